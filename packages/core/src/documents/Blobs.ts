@@ -1,0 +1,54 @@
+/** The port to where bytes live: inputs as they were submitted, and the artifacts made from them. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
+
+export const BlobInfo = Schema.Struct({
+  /** `sha256:` and 64 hex digits. */
+  digest: Schema.String,
+  bytes: Schema.Number
+})
+export type BlobInfo = typeof BlobInfo.Type
+
+export interface Published extends BlobInfo {
+  /** False when another writer got there first; the digest and size are then the winner's. */
+  readonly created: boolean
+}
+
+export class BlobError extends Schema.TaggedError<BlobError>()("BlobError", {
+  reason: Schema.Literal("blob_missing", "disk_full", "blobs_unavailable"),
+  message: Schema.String
+}) {}
+
+/** Keys are relative paths whose segments match `[A-Za-z0-9_-][A-Za-z0-9._-]*`. Any other key is a defect. */
+export interface Service {
+  /** Names the store in messages to an operator. */
+  readonly location: string
+  /**
+   * Streams `content` to `key`. The blob appears whole or not at all, and is durable when this returns.
+   * The first writer wins. If `content` fails, its error comes back and nothing is left behind.
+   */
+  readonly put: <E, R>(
+    key: string,
+    content: Stream.Stream<Uint8Array, E, R>
+  ) => Effect.Effect<Published, E | BlobError, R>
+  /**
+   * Like `put`, for an artifact made from the input whose digest is `source`. An earlier writer wins only
+   * if `findArtifact` accepts its blob; any other blob at `key` is set aside.
+   */
+  readonly putArtifact: (key: string, content: Uint8Array, source: string) => Effect.Effect<Published, BlobError>
+  /** The artifact at `key`, if it is durable, its bytes are those that were published, and it was made from `source`. */
+  readonly findArtifact: (key: string, source: string) => Effect.Effect<Option.Option<BlobInfo>, BlobError>
+  readonly read: (key: string) => Stream.Stream<Uint8Array, BlobError>
+  /** A path from which another process can read the blob until the scope closes. */
+  readonly localFile: (key: string) => Effect.Effect<string, BlobError, Scope.Scope>
+  /** Removing a blob that is not there succeeds. */
+  readonly remove: (key: string) => Effect.Effect<void, BlobError>
+  /** The blob's absolute path, where blobs are local files. */
+  readonly pathOf: (key: string) => string | undefined
+}
+
+export class Blobs extends Context.Tag("docflow/Blobs")<Blobs, Service>() {}

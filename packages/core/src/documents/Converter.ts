@@ -1,0 +1,70 @@
+/** The port to whatever parses a document's bytes. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+
+export const Metadata = Schema.Struct({
+  mediaType: Schema.String,
+  bytes: Schema.Number,
+  pages: Schema.optional(Schema.Number),
+  /** Of the first page as displayed: pixels for an image, points for a PDF. */
+  width: Schema.optional(Schema.Number),
+  height: Schema.optional(Schema.Number),
+  title: Schema.optional(Schema.String),
+  author: Schema.optional(Schema.String),
+  /** ISO 8601, with an offset only where the document gives one. */
+  createdAt: Schema.optional(Schema.String),
+  modifiedAt: Schema.optional(Schema.String)
+})
+export type Metadata = typeof Metadata.Type
+
+/** Verdicts on a document's bytes. Only these reject it. */
+export const Rejection = Schema.Literal("corrupt", "encrypted_unsupported", "unsupported_type")
+export type Rejection = typeof Rejection.Type
+
+/** Budgets that the same bytes would pass again, until an operator raises them. */
+export const Limit = Schema.Literal("deadline_exceeded", "memory_limit", "pixel_limit", "output_limit")
+export type Limit = typeof Limit.Type
+
+/** Trouble that may pass by itself. */
+export const Outage = Schema.Literal("converter_unavailable", "converter_crashed")
+export type Outage = typeof Outage.Type
+
+/** How the converter's process came out of a request: `ok` if it answered, `killed` if docflow ended it. */
+export const ExitClass = Schema.Literal("ok", "error", "signal", "killed", "not_started")
+export type ExitClass = typeof ExitClass.Type
+
+export class ConverterError extends Schema.TaggedError<ConverterError>()("ConverterError", {
+  reason: Schema.Union(Rejection, Limit, Outage),
+  /** The cause and, for a limit, its value and setting. Never any of the document's content. */
+  message: Schema.String,
+  exit: ExitClass
+}) {}
+
+export interface Source {
+  /** A local file, whose name says nothing of its type. */
+  readonly path: string
+  readonly bytes: number
+}
+
+export interface TypedSource extends Source {
+  readonly mediaType: string
+}
+
+export interface Preview {
+  /** The first page, upright, on white, at most 1024 px on its longer side. Never empty. */
+  readonly png: Uint8Array
+}
+
+/** Interrupting a call ends the work behind it, processes and scratch files included, before it returns. */
+export interface Service {
+  /** Part of each artifact's key, such as `transform-v2`. It changes whenever the same input would give other output. */
+  readonly transforms: { readonly preview: string; readonly metadata: string }
+  /** Tells the type from the content, and checks that the document opens. */
+  readonly validate: (source: Source) => Effect.Effect<{ readonly mediaType: string }, ConverterError>
+  readonly preview: (source: TypedSource) => Effect.Effect<Preview, ConverterError>
+  /** Text comes back as the document has it; the metadata stage cleans and bounds it. */
+  readonly metadata: (source: TypedSource) => Effect.Effect<Metadata, ConverterError>
+}
+
+export class Converter extends Context.Tag("docflow/Converter")<Converter, Service>() {}

@@ -1,0 +1,20 @@
+import { readFileSync } from "node:fs"
+import { fileURLToPath } from "node:url"
+import { defineConfig } from "vitest/config"
+
+const { exports } = JSON.parse(readFileSync(new URL("package.json", import.meta.url), "utf8"))
+
+// Tests import the package by its public names, and get the source behind each.
+const alias = Object.entries<string>(exports).map(([name, built]) => ({
+  find: new RegExp(`^docflow${name.slice(1)}$`),
+  replacement: fileURLToPath(new URL(built.replace("./dist/", "packages/").replace(/\.js$/, ".ts"), import.meta.url))
+}))
+
+export default defineConfig({
+  resolve: { alias },
+  test: {
+    include: ["packages/*/test/**/*.test.ts", "test/**/*.test.ts"],
+    testTimeout: 60_000,
+    hookTimeout: 60_000
+  }
+})
