@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs"
 import { fileURLToPath } from "node:url"
 import { defineConfig } from "vitest/config"
+import { postgresReporter } from "./test/support/postgres-reporter.js"
 
 const { exports } = JSON.parse(readFileSync(new URL("package.json", import.meta.url), "utf8"))
 
@@ -14,6 +15,8 @@ export default defineConfig({
   resolve: { alias },
   test: {
     include: ["packages/*/test/**/*.test.ts", "test/**/*.test.ts"],
+    globalSetup: "test/support/global-setup.ts",
+    reporters: ["default", postgresReporter],
     testTimeout: 60_000,
     hookTimeout: 60_000
   }

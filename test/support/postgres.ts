@@ -1,0 +1,32 @@
+import { randomBytes } from "node:crypto"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import pg from "pg"
+import { findPostgres } from "./cluster.mjs"
+
+const serverUrl = process.env.DOCFLOW_TEST_DATABASE_URL ?? ""
+
+/** Whether `scratchDatabase` works. Guard its tests with `describe.skipIf(!hasPostgres)`. */
+export const hasPostgres: boolean = serverUrl !== ""
+
+/** Whether `startCluster` works. A server given by URL is not enough for that. */
+export const canStartCluster: boolean = findPostgres() !== undefined
+
+const administer = (statement: string) =>
+  Effect.promise(async () => {
+    if (!hasPostgres) throw new Error("This test needs Postgres: guard it with describe.skipIf(!hasPostgres).")
+    const client = new pg.Client({ connectionString: serverUrl })
+    await client.connect()
+    await client.query(statement).finally(() => client.end())
+  })
+
+/** The URL of a new, empty database. It is dropped when the scope closes, even if connections remain. */
+export const scratchDatabase: Effect.Effect<string, never, Scope.Scope> = Effect.gen(function* () {
+  const name = `docflow_test_${randomBytes(8).toString("hex")}`
+  yield* Effect.acquireRelease(administer(`CREATE DATABASE ${name} TEMPLATE template0`), () =>
+    administer(`DROP DATABASE ${name} WITH (FORCE)`)
+  )
+  const url = new URL(serverUrl)
+  url.pathname = name
+  return url.href
+})
