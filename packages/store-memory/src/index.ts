@@ -1,1 +1,1 @@
-export {}
+export * as MemoryBlobs from "./MemoryBlobs.js"

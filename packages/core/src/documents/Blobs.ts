@@ -52,3 +52,14 @@ export interface Service {
 }
 
 export class Blobs extends Context.Tag("docflow/Blobs")<Blobs, Service>() {}
+
+const segment = /^[A-Za-z0-9_-][A-Za-z0-9._-]*$/
+
+/** Returns `key`, or throws if it is not a valid one. A store calls this before a key becomes a path. */
+export const checkKey = (key: string): string => {
+  if (key.split("/").every((part) => segment.test(part))) return key
+  throw new TypeError(`Invalid blob key ${JSON.stringify(key)}: each segment must match ${segment.source}`)
+}
+
+export const missing = (key: string, location: string): BlobError =>
+  new BlobError({ reason: "blob_missing", message: `The blob ${key} is missing from ${location}` })
