@@ -1,1 +1,2 @@
-export {}
+export * as FileBlobs from "./FileBlobs.js"
+export * as WebhookNotifier from "./WebhookNotifier.js"

@@ -1,0 +1,124 @@
+/** Sends notifications by HTTP POST, signed as Standard Webhooks. */
+import * as QueryString from "node:querystring"
+import { Notifier } from "docflow"
+import * as Clock from "effect/Clock"
+import * as Config from "effect/Config"
+import type { ConfigError } from "effect/ConfigError"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Redacted from "effect/Redacted"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import { Webhook } from "standardwebhooks"
+import { type Answer, makePost } from "./internal/webhook/post.js"
+import { retryAfterMs } from "./internal/webhook/retryAfter.js"
+
+export interface Options {
+  /** An http or https URL. A user name and password in it are sent as Basic authentication. */
+  readonly url: Redacted.Redacted<string>
+  /** `whsec_` and a base64 key. Without one, notifications are not signed. */
+  readonly secret?: Redacted.Redacted<string> | undefined
+  /** How long the receiver has to answer. 15 seconds by default. */
+  readonly timeout?: Duration.DurationInput | undefined
+}
+
+export class WebhookConfigError extends Schema.TaggedError<WebhookConfigError>()("WebhookConfigError", {
+  setting: Schema.Literal("url", "secret"),
+  /** Never the setting's value. */
+  message: Schema.String
+}) {}
+
+const parseUrl = (url: Redacted.Redacted<string>): Effect.Effect<URL, WebhookConfigError> => {
+  const parsed = URL.canParse(Redacted.value(url)) ? new URL(Redacted.value(url)) : undefined
+  if (parsed?.protocol === "http:" || parsed?.protocol === "https:") return Effect.succeed(parsed)
+  return new WebhookConfigError({
+    setting: "url",
+    message:
+      "The webhook URL is not a valid http or https URL. Write it in full, as in https://example.com/hooks, " +
+      "and percent-encode any password in it."
+  })
+}
+
+// The specification writes a secret with its prefix. Without one, the receiver might take the same text
+// as base64 or as the key itself, and a wrong guess would fail every signature.
+const secretForm = /^whsec_(?=.)((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}(?:==)?|[A-Za-z0-9+/]{3}=?)?)$/
+
+const parseSecret = (secret: Redacted.Redacted<string>): Effect.Effect<Webhook, WebhookConfigError> => {
+  const key = secretForm.exec(Redacted.value(secret).trim())?.[1]
+  if (key !== undefined) return Effect.succeed(new Webhook(Buffer.from(key, "base64"), { format: "raw" }))
+  return new WebhookConfigError({
+    setting: "secret",
+    message:
+      'The webhook secret is not "whsec_" followed by base64. Put that prefix before a base64 key, or make a new ' +
+      `secret with: node -p "'whsec_' + crypto.randomBytes(32).toString('base64')"`
+  })
+}
+
+const authorization = ({ username, password }: URL): Record<string, string> =>
+  username === "" && password === ""
+    ? {}
+    : { authorization: `Basic ${Buffer.from(QueryString.unescape(`${username}:${password}`)).toString("base64")}` }
+
+const classify = (receiver: string, answer: Answer, now: number): Effect.Effect<string, Notifier.NotifierError> => {
+  const { status } = answer
+  if (status >= 200 && status < 300) return Effect.succeed(`HTTP ${status}`)
+  const message = `${receiver} answered HTTP ${status}`
+  if (status === 429) {
+    const wait = retryAfterMs(answer.retryAfter, now)
+    return new Notifier.NotifierError({ reason: "receiver_rate_limited", message, retryAfterMs: wait })
+  }
+  if (status === 408 || (status >= 500 && status < 600)) {
+    return new Notifier.NotifierError({ reason: "receiver_unavailable", message })
+  }
+  const remedy = status >= 300 && status < 400 ? ". Redirects are not followed: use the final URL" : ""
+  return new Notifier.NotifierError({ reason: "receiver_refused", message: message + remedy })
+}
+
+/** Connections to the receiver are reused until the scope closes. */
+export const make: (options: Options) => Effect.Effect<Notifier.Service, WebhookConfigError, Scope.Scope> =
+  Effect.fnUntraced(function* (options: Options) {
+    const url = yield* parseUrl(options.url)
+    const signer = options.secret && (yield* parseSecret(options.secret))
+    const timeout = Duration.decode(options.timeout ?? "15 seconds")
+    const post = yield* makePost(new URL(url.origin + url.pathname + url.search))
+    const fixedHeaders = { "content-type": "application/json", "user-agent": "docflow", ...authorization(url) }
+    // Only the origin is named, since many services put a token in the path.
+    const receiver = `The receiver at ${url.origin}`
+
+    const headersFor = ({ key, body }: Notifier.Notification, now: number): Record<string, string> => ({
+      ...fixedHeaders,
+      "idempotency-key": key,
+      "webhook-id": key,
+      "webhook-timestamp": String(Math.floor(now / 1000)),
+      ...(signer && { "webhook-signature": signer.sign(key, new Date(now), body) })
+    })
+    const unreachable = ({ code }: NodeJS.ErrnoException): Notifier.NotifierError =>
+      new Notifier.NotifierError({
+        reason: "receiver_unavailable",
+        message: `${receiver} gave no answer: the connection failed with ${code ?? "an unknown error"}`
+      })
+    const onTimeout = (): Notifier.NotifierError =>
+      new Notifier.NotifierError({
+        reason: "receiver_timeout",
+        message: `${receiver} did not answer within ${Duration.format(timeout)}`
+      })
+
+    const send = Effect.fnUntraced(function* (notification: Notifier.Notification) {
+      const headers = headersFor(notification, yield* Clock.currentTimeMillis)
+      const answer = yield* post(headers, notification.body).pipe(
+        Effect.mapError(unreachable),
+        Effect.timeoutFail({ duration: timeout, onTimeout })
+      )
+      return yield* classify(receiver, answer, yield* Clock.currentTimeMillis)
+    })
+    return { external: true, send }
+  })
+
+export const layer = (options: Options): Layer.Layer<Notifier.Notifier, WebhookConfigError> =>
+  Layer.scoped(Notifier.Notifier, make(options))
+
+export const layerConfig = (
+  options: Config.Config.Wrap<Options>
+): Layer.Layer<Notifier.Notifier, WebhookConfigError | ConfigError> =>
+  Layer.scoped(Notifier.Notifier, Effect.flatMap(Config.unwrap(options), make))

@@ -1,0 +1,101 @@
+/** File system steps that the blob folder is built from. */
+import { createHash, type Hash } from "node:crypto"
+import { type FileHandle, link, mkdir, open } from "node:fs/promises"
+import { dirname } from "node:path"
+import type { Blobs } from "docflow"
+
+// The umask decides about the group, so that several users can share a store. Others get nothing.
+export const fileMode = 0o660
+const folderMode = 0o770
+
+export const chunkBytes = 256 * 1024
+
+/** Error codes that mean there is no file at a path. */
+export const absent: ReadonlyArray<string> = ["ENOENT", "ENOTDIR", "EISDIR"]
+
+export const hasCode = (error: unknown, codes: ReadonlyArray<string>): boolean =>
+  error instanceof Error && "code" in error && codes.includes(String(error.code))
+
+/** The step's result, or undefined if it fails with one of `codes`. */
+export const tolerate = <A>(codes: ReadonlyArray<string>, step: Promise<A>): Promise<A | undefined> =>
+  step.catch((error: unknown) => {
+    if (hasCode(error, codes)) return undefined
+    throw error
+  })
+
+/** Repeats a step that gives undefined when another process changed `path` under it. */
+export const untilSettled = async <A>(path: string, step: () => Promise<A | undefined>): Promise<A> => {
+  for (let round = 0; round < 32; round++) {
+    const result = await step()
+    if (result !== undefined) return result
+  }
+  throw new Error(`${path} keeps changing or is not a regular file. Check what else writes to this folder`)
+}
+
+export const withHandle = async <A>(
+  opening: Promise<FileHandle>,
+  use: (file: FileHandle) => Promise<A>
+): Promise<A> => {
+  const file = await opening
+  try {
+    return await use(file)
+  } finally {
+    await file.close()
+  }
+}
+
+export const makeFolder = (path: string): Promise<unknown> => mkdir(path, { recursive: true, mode: folderMode })
+
+/** The folders that hold `path`, from the nearest up to `top`, or else to the file system's root. */
+export const foldersAbove = (path: string, top?: string): ReadonlyArray<string> =>
+  path === top || dirname(path) === path ? [] : [dirname(path), ...foldersAbove(dirname(path), top)]
+
+/** Makes a folder's entries durable. Windows and some network file systems have no such call. */
+export const syncFolder = async (path: string): Promise<void> => {
+  if (process.platform === "win32") return
+  await tolerate(
+    [...absent, "EINVAL"],
+    withHandle(open(path, "r"), (folder) => folder.sync())
+  )
+}
+
+/** Makes the entries at `paths` durable. Every folder up to `root` is synced: whoever made it may have died before doing so. */
+export const syncEntries = async (root: string, ...paths: ReadonlyArray<string>): Promise<void> => {
+  await Promise.all([...new Set(paths.flatMap((path) => foldersAbove(path, root)))].map(syncFolder))
+}
+
+/** Gives a file a second name, unless the name is taken. */
+export const hardLink = (from: string, to: string): Promise<boolean> =>
+  link(from, to).then(
+    () => true,
+    (error: unknown) => {
+      if (hasCode(error, ["EEXIST"])) return false
+      // Windows reports a volume without links as EISDIR.
+      if (!hasCode(error, ["EPERM", "ENOTSUP", "EOPNOTSUPP", "ENOSYS", "EISDIR"])) throw error
+      throw new Error(
+        `the file system refused a hard link (${(error as Error).message}). ` +
+          "Keep blobs on one that has them, such as ext4, APFS, NTFS or NFS; FAT, exFAT and bucket mounts do not"
+      )
+    }
+  )
+
+export const digestOf = (hash: Hash): string => `sha256:${hash.digest("hex")}`
+
+/** Reads and hashes a file, if there is one. */
+export const measure = (path: string): Promise<Blobs.BlobInfo | undefined> =>
+  tolerate(
+    absent,
+    withHandle(open(path, "r"), async (file) => {
+      const hash = createHash("sha256")
+      const buffer = Buffer.allocUnsafe(chunkBytes)
+      for (let bytes = 0; ; ) {
+        const { bytesRead } = await file.read(buffer, 0, chunkBytes, null)
+        if (bytesRead === 0) return { digest: digestOf(hash), bytes }
+        hash.update(buffer.subarray(0, bytesRead))
+        bytes += bytesRead
+      }
+    })
+  )
+
+/** A fixed-length file name that stands for `text`. */
+export const nameFor = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32)
