@@ -5,6 +5,7 @@ import { createRequire } from "node:module"
 import { basename, dirname, join } from "node:path"
 import { fileURLToPath } from "node:url"
 import { build } from "esbuild"
+import { writeEmptyDatabase } from "./empty-database.mjs"
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)))
 rmSync("dist", { recursive: true, force: true })
@@ -36,3 +37,5 @@ await build({
   banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
   logLevel: "warning"
 })
+
+await writeEmptyDatabase("dist/empty-database.tar.gz")

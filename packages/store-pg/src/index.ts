@@ -1,1 +1,1 @@
-export {}
+export * as Embedded from "./Embedded.js"

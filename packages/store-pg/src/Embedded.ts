@@ -1,0 +1,35 @@
+/** A Postgres that needs no installing: PGlite in a background process, shared by all who name the same directory. */
+import type { Socket } from "node:net"
+import { resolve } from "node:path"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { ensureOwner, OwnerSocket, stopOwner } from "./embedded/client.js"
+
+export class EmbeddedError extends Schema.TaggedError<EmbeddedError>()("EmbeddedError", {
+  message: Schema.String
+}) {}
+
+/** For `new pg.Pool({ connectionString: url, stream: socket })`. */
+export interface Connection {
+  /** Names no real host: it works only together with `socket`. */
+  readonly url: string
+  /** A socket that reaches the database when connected, and starts it again first if need be. */
+  readonly socket: () => Socket
+}
+
+const attempt = (action: () => Promise<void>): Effect.Effect<void, EmbeddedError> =>
+  Effect.tryPromise({ try: action, catch: (error) => new EmbeddedError({ message: (error as Error).message }) })
+
+/** Creates and starts the database in `directory` as needed, and succeeds once it is serving. */
+export const connection = (directory: string): Effect.Effect<Connection, EmbeddedError> =>
+  Effect.suspend(() => {
+    const absolute = resolve(directory)
+    return Effect.as(
+      attempt(() => ensureOwner(absolute)),
+      { url: "postgres://postgres@embedded.invalid/postgres?sslmode=disable", socket: () => new OwnerSocket(absolute) }
+    )
+  })
+
+/** Shuts down the database in `directory`, if it is running, and waits for that. Open transactions roll back. */
+export const stop = (directory: string): Effect.Effect<void, EmbeddedError> =>
+  attempt(() => stopOwner(resolve(directory)))
