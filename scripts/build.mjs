@@ -1,41 +1,59 @@
-// Builds dist/: the library with tsc, and every program under packages/*/src/bin as a bundle that starts quickly.
-import { execFileSync } from "node:child_process"
-import { existsSync, readdirSync, rmSync } from "node:fs"
-import { createRequire } from "node:module"
-import { basename, dirname, join } from "node:path"
+// Installs and compiles, each only when out of date, and says so on stderr. It must run before any package is there.
+import { spawnSync } from "node:child_process"
+import { createHash } from "node:crypto"
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
 import { fileURLToPath } from "node:url"
-import { build } from "esbuild"
-import { writeEmptyDatabase } from "./empty-database.mjs"
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)))
-rmSync("dist", { recursive: true, force: true })
 
-const typescript = dirname(createRequire(import.meta.url).resolve("typescript/package.json"))
-execFileSync(process.execPath, [join(typescript, "bin/tsc")], { stdio: "inherit" })
+function run(message, command, args, options) {
+  console.error(message)
+  const { status, error } = spawnSync(command, args, { stdio: ["ignore", 2, 2], ...options })
+  if (error) throw error
+  if (status !== 0) process.exit(status ?? 1)
+}
 
-const programs = readdirSync("packages")
-  .map((name) => join("packages", name, "src/bin"))
-  .filter((folder) => existsSync(folder))
-  .flatMap((folder) => readdirSync(folder).map((file) => join(folder, file)))
+const readJson = (path) => (existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : {})
 
-await build({
-  entryPoints: programs.map((path) => ({
-    in: path.replace(/^packages/, "dist").replace(/\.ts$/, ".js"),
-    out: basename(path, ".ts")
-  })),
-  outdir: "dist/bin",
-  bundle: true,
-  splitting: true,
-  minifySyntax: true,
-  minifyWhitespace: true,
-  format: "esm",
-  platform: "node",
-  target: "node20",
-  // These load native code or data files from their own folders.
-  external: ["sharp", "@embedpdf/pdfium", "@electric-sql/pglite", "fs-native-extensions", "pg-native"],
-  // Bundled CommonJS modules call require() for Node's own modules.
-  banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
-  logLevel: "warning"
-})
+function isInstalled() {
+  // npm writes this record last, so an interrupted install has none.
+  const { packages: installed } = readJson("node_modules/.package-lock.json")
+  const { packages: locked = {} } = readJson("package-lock.json")
+  const isPresent = ([path, { version, optional, devOptional }]) =>
+    path === "" || optional || devOptional || (installed[path]?.version === version && existsSync(path))
+  return installed !== undefined && Object.entries(locked).every(isPresent)
+}
 
-await writeEmptyDatabase("dist/empty-database.tar.gz")
+const filesIn = (folder) =>
+  (existsSync(folder) ? readdirSync(folder, { recursive: true }) : [])
+    .map((name) => join(folder, name))
+    .filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile())
+    .sort()
+
+/** By content, because checkouts and copies change modification times. */
+function hashSources() {
+  const folders = ["scripts", ...readdirSync("packages").map((name) => join("packages", name, "src"))]
+  const paths = ["package.json", "package-lock.json", "tsconfig.json", ...folders.flatMap(filesIn)]
+  const hash = createHash("sha256")
+  for (const path of paths.filter((path) => existsSync(path))) hash.update(`${path}\0`).update(readFileSync(path))
+  return hash.digest("hex")
+}
+
+const stamp = join("dist", ".fingerprint")
+const sources = hashSources()
+const fingerprint = () => [sources, ...filesIn("dist").filter((path) => path !== stamp)].join("\n")
+const isCompiled = existsSync(stamp) && readFileSync(stamp, "utf8") === fingerprint()
+
+// `npm install --omit=dev` beside a finished build must not bring the development packages back.
+if (!(isCompiled && process.env.npm_lifecycle_event === "prepare") && !isInstalled()) {
+  // No package needs its install script, and `prepare` would come back here. The last two flags undo what
+  // `npm install --global` and `npm pack --dry-run` pass down.
+  const flags = "--no-save --include=dev --ignore-scripts --no-audit --no-fund --global=false --dry-run=false"
+  run("Installing dependencies...", `npm install ${flags}`, [], { shell: true })
+}
+
+if (!isCompiled) {
+  run("Building docflow...", process.execPath, ["scripts/compile.mjs"])
+  writeFileSync(stamp, fingerprint())
+}

@@ -1,0 +1,47 @@
+// Writes dist/: the library with tsc, and every program under packages/*/src/bin as a bundle that starts quickly.
+import { execFileSync } from "node:child_process"
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { createRequire } from "node:module"
+import { basename, dirname, join } from "node:path"
+import { build } from "esbuild"
+import { writeEmptyDatabase } from "./empty-database.mjs"
+
+rmSync("dist", { recursive: true, force: true })
+
+const typescript = dirname(createRequire(import.meta.url).resolve("typescript/package.json"))
+execFileSync(process.execPath, [join(typescript, "bin/tsc")], { stdio: ["ignore", 2, 2] })
+
+const programs = readdirSync("packages")
+  .map((name) => join("packages", name, "src/bin"))
+  .filter((folder) => existsSync(folder))
+  .flatMap((folder) => readdirSync(folder).map((file) => join(folder, file)))
+  .filter((path) => path.endsWith(".ts"))
+
+const { metafile } = await build({
+  entryPoints: programs.map((path) => ({
+    in: path.replace(/^packages/, "dist").replace(/\.ts$/, ".js"),
+    out: basename(path, ".ts")
+  })),
+  outdir: "dist/bin",
+  bundle: true,
+  splitting: true,
+  minifySyntax: true,
+  minifyWhitespace: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
+  // These load native code or data files from their own folders.
+  external: ["sharp", "@embedpdf/pdfium", "@electric-sql/pglite", "fs-native-extensions", "pg-native"],
+  // Bundled CommonJS modules call require() for Node's own modules.
+  banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
+  metafile: true,
+  logLevel: "warning"
+})
+
+for (const [path, { entryPoint }] of Object.entries(metafile.outputs)) {
+  if (!entryPoint?.includes("/src/bin/")) continue
+  writeFileSync(path, readFileSync(path, "utf8").replace(/^(#!.*\n)?/, "#!/usr/bin/env node\n"))
+  chmodSync(path, 0o755)
+}
+
+await writeEmptyDatabase("dist/empty-database.tar.gz")
