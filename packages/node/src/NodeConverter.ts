@@ -1,0 +1,26 @@
+/** The Converter for PDFs and images: PDFium and sharp, in a pool of child processes. */
+import { Converter } from "docflow"
+import type * as Config from "effect/Config"
+import type * as ConfigError from "effect/ConfigError"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import * as Budgets from "./converter/options.js"
+import * as Pool from "./converter/pool.js"
+
+export type Options = Budgets.Options
+
+/** The `DOCFLOW_CONVERTER_*` settings. */
+export const config: Config.Config<Options> = Budgets.config
+
+/** No process starts until the first call, and all end with the scope. An option out of range is a defect. */
+export const make = (options: Options = {}): Effect.Effect<Converter.Service, never, Scope.Scope> =>
+  Effect.suspend(() => Pool.make("converter", Budgets.budgetsOf(options))).pipe(Effect.map(Pool.serviceOf))
+
+export const layer = (options?: Options): Layer.Layer<Converter.Converter> =>
+  Layer.scoped(Converter.Converter, make(options))
+
+export const layerConfig: Layer.Layer<Converter.Converter, ConfigError.ConfigError> = Layer.scoped(
+  Converter.Converter,
+  Effect.flatMap(config, make)
+)

@@ -1,0 +1,62 @@
+/** Supplies the Chinese, Japanese and Korean fonts that a PDF names but does not embed. PDFium has its own Latin ones. */
+import { readFileSync } from "node:fs"
+import { createRequire } from "node:module"
+import { join } from "node:path"
+import { unavailable } from "../failure.js"
+import { type Pdfium, struct, view } from "./pdfium.js"
+
+interface Font {
+  readonly package: string
+  readonly file: string
+  /** Windows character sets. */
+  readonly charsets: ReadonlyArray<number>
+}
+
+const [SHIFT_JIS, HANGUL, GB2312, BIG5] = [128, 129, 134, 136]
+
+// The system's fonts are not used, so that every worker makes the same preview.
+const FONTS: ReadonlyArray<Font> = [
+  { package: "@embedpdf/fonts-sc", file: "NotoSansHans-Regular.otf", charsets: [SHIFT_JIS, GB2312, BIG5] },
+  { package: "@embedpdf/fonts-kr", file: "NotoSansKR-Regular.otf", charsets: [HANGUL] }
+]
+
+const readFont = (font: Font): Buffer => {
+  try {
+    // The packages export only their entry point, which is in dist/.
+    return readFileSync(join(createRequire(import.meta.url).resolve(font.package), "../../fonts", font.file))
+  } catch (error) {
+    throw unavailable("Cannot load a font (reinstall docflow if this lasts)", error)
+  }
+}
+
+/** Registers an FPDF_SYSFONTINFO. A font's handle is its place in the list, counted from 1. */
+export const installFonts = (library: Pdfium): void => {
+  const { addFunction } = library.pdfium
+  const loaded: Array<Buffer> = []
+
+  const mapFont = (_self: number, _weight: number, _italic: number, charset: number): number =>
+    FONTS.findIndex(({ charsets }) => charsets.includes(charset)) + 1
+
+  const getFontData = (_self: number, handle: number, table: number, target: number, room: number): number => {
+    const font = FONTS[handle - 1]
+    // Table 0 is the whole file. PDFium asks for another only to learn whether the file is a collection.
+    if (font === undefined || table !== 0) return 0
+    loaded[handle] ??= readFont(font)
+    const data = loaded[handle]
+    if (target !== 0 && room >= data.length) data.copy(view(library, target, data.length))
+    return data.length
+  }
+
+  const fields = {
+    version: 1,
+    release: 0,
+    enumFonts: 0,
+    mapFont: addFunction(mapFont, "iiiiiiii"),
+    getFont: 0,
+    getFontData: addFunction(getFontData, "iiiiii"),
+    getFaceName: 0,
+    getFontCharset: 0,
+    deleteFont: 0
+  }
+  library.FPDF_SetSystemFontInfo(struct(library, Object.values(fields)))
+}
