@@ -1,0 +1,73 @@
+/** What is written to a store. Every change names its preconditions, and applies whole or not at all. */
+import type { LedgerEntry, RecordRef, Run, Spent, StoredRecord } from "./Model.js"
+
+export interface NewJob {
+  readonly stage: string
+  readonly kind: string
+  readonly queue: string
+  /** Attempts that the stage has already had, so that their numbers only rise. */
+  readonly attempt: number
+}
+
+/** Ends a claim. Requires that the job is still claimed, at this attempt. */
+export interface Settlement {
+  readonly job: number
+  readonly attempt: number
+  /** Puts the job back in its queue. Without this it is deleted. */
+  readonly again?: Spent & {
+    readonly delayMs: number
+    /** Only a worker that is running nothing else may claim it. */
+    readonly alone: boolean
+  }
+}
+
+export interface NewResult {
+  readonly stage: string
+  readonly attempt: number
+  readonly output: unknown
+}
+
+/** A store applies the parts in the order in which they stand here. */
+export interface RunChange {
+  /** The revision that the stored run must have; 0 if it must not exist. */
+  readonly expected: number
+  readonly run: Run
+  readonly settlements: ReadonlyArray<Settlement>
+  /** Deletes the run's unclaimed jobs, and tells the workers that hold the others. */
+  readonly stop: boolean
+  /** Stages whose unclaimed jobs become due now. */
+  readonly hurry: ReadonlyArray<string>
+  readonly jobs: ReadonlyArray<NewJob>
+  readonly results: ReadonlyArray<NewResult>
+  readonly ledger: ReadonlyArray<LedgerEntry>
+}
+
+export interface Change {
+  /** A record that must have this revision, or 0 if it must not exist. It is read, not locked. */
+  readonly guard?: RecordRef & { readonly revision: number }
+  /** Revision 1 requires that the id and the key are free; any other, that the stored revision is one less. */
+  readonly record?: StoredRecord & { readonly remove?: boolean }
+  readonly runs: ReadonlyArray<RunChange>
+}
+
+/** True if the change locks no row that anyone else could need. */
+export const onlyInserts = ({ record, runs }: Change): boolean =>
+  (record === undefined || record.revision === 1) && runs.every(({ expected }) => expected === 0)
+
+/** News that saves a poll: a job was queued, a run's jobs must stop, a run ended. Never needed for correctness. */
+export const HINTS = ["queued", "stop", "ended"] as const
+export type Hint = (typeof HINTS)[number]
+
+export const hintsOf = (changes: ReadonlyArray<Change>): Set<Hint> => {
+  const hints = new Set<Hint>()
+  for (const { runs } of changes) {
+    for (const { hurry, jobs, run, settlements, stop } of runs) {
+      if (jobs.length > 0 || hurry.length > 0 || settlements.some(({ again }) => again?.delayMs === 0)) {
+        hints.add("queued")
+      }
+      if (stop) hints.add("stop")
+      if (run.state !== "active") hints.add("ended")
+    }
+  }
+  return hints
+}

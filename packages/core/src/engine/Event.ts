@@ -1,0 +1,43 @@
+/** What can happen to a run. */
+import type { Job, Notes } from "./Model.js"
+
+export interface Explanation {
+  readonly reason: string
+  readonly message?: string | undefined
+}
+
+/** How one attempt ended: a handler's success or Outcome, or what befell its worker. */
+export type Ending =
+  | { readonly _tag: "Success"; readonly output: unknown }
+  | ({ readonly _tag: "Retry" } & Explanation)
+  | ({ readonly _tag: "Snooze"; readonly delayMs: number } & Explanation)
+  | ({ readonly _tag: "Discard"; readonly fault: "input" | "environment" } & Explanation)
+  | ({ readonly _tag: "Cancel" } & Explanation)
+  /** The worker gave the job back through no fault of the job's. */
+  | ({ readonly _tag: "Interrupted" } & Explanation)
+  /** The worker's lease was closed while it held the job. */
+  | { readonly _tag: "Lost" }
+
+export interface AttemptEnded {
+  readonly _tag: "AttemptEnded"
+  readonly job: Job
+  readonly ending: Ending
+  /** A random number in [0, 1), for jitter. */
+  readonly chance: number
+  readonly durationMs?: number | undefined
+  readonly notes?: Notes | undefined
+}
+
+export interface Author {
+  /** Who is asking. */
+  readonly actor?: string | undefined
+  /** Why. */
+  readonly message?: string | undefined
+}
+
+export type Command =
+  | ({ readonly _tag: "Cancel"; readonly reason: string } & Author)
+  /** Gives failed stages a fresh retry budget, and ends the wait of those that are backing off. */
+  | ({ readonly _tag: "Retry"; readonly stage?: string | undefined } & Author)
+
+export type Event = AttemptEnded | Command

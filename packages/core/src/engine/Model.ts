@@ -1,0 +1,128 @@
+/** What the engine stores: runs, their jobs, results and ledger, and small revisioned records. Times are epoch ms. */
+import * as Schema from "effect/Schema"
+
+export const RecordRef = Schema.Struct({ kind: Schema.String, id: Schema.String })
+export type RecordRef = typeof RecordRef.Type
+
+export const StoredRecord = Schema.Struct({
+  ...RecordRef.fields,
+  /** 1 when inserted, and one more with each write. */
+  revision: Schema.Number,
+  tenant: Schema.optional(Schema.String),
+  /** Unique within the kind and tenant. Neither key nor tenant ever changes. */
+  key: Schema.optional(Schema.String),
+  /** The record's current run, if it is the subject of any. */
+  run: Schema.optional(Schema.String),
+  body: Schema.Unknown
+})
+export type StoredRecord = typeof StoredRecord.Type
+
+export const RunState = Schema.Literal("active", "completed", "rejected", "failed", "cancelled")
+export type RunState = typeof RunState.Type
+
+export const StageProgress = Schema.Struct({
+  name: Schema.String,
+  /** `waiting` for other stages; `pending` while it has a job. */
+  state: Schema.Literal("waiting", "pending", "succeeded", "failed", "rejected", "cancelled"),
+  /** The number of the last attempt that ended; the other fields describe that attempt. */
+  attempts: Schema.Number,
+  job: Schema.optional(Schema.Number),
+  reason: Schema.optional(Schema.String),
+  message: Schema.optional(Schema.String)
+})
+export type StageProgress = typeof StageProgress.Type
+
+/** One pass of one input through a plan. */
+export const Run = Schema.Struct({
+  id: Schema.String,
+  revision: Schema.Number,
+  workflow: Schema.String,
+  plan: Schema.String,
+  tenant: Schema.optional(Schema.String),
+  subject: Schema.optional(RecordRef),
+  input: Schema.Unknown,
+  state: RunState,
+  /** Why it was rejected, failed or cancelled. */
+  reason: Schema.optional(Schema.String),
+  stages: Schema.Array(StageProgress)
+})
+export type Run = typeof Run.Type
+
+/** What a job has used of its retry policy. */
+export const Spent = Schema.Struct({ failures: Schema.Number, losses: Schema.Number, snoozedMs: Schema.Number })
+export type Spent = typeof Spent.Type
+
+export const Job = Schema.Struct({
+  id: Schema.Number,
+  stage: Schema.String,
+  /** Rises with each claim. With `id`, it is the token that a commit must show. */
+  attempt: Schema.Number,
+  ...Spent.fields,
+  /** When it may be claimed or, while a worker holds it, when it was. */
+  at: Schema.Number,
+  worker: Schema.optional(Schema.String)
+})
+export type Job = typeof Job.Type
+
+/** Each finished stage's encoded output, by stage name. */
+export const Results = Schema.Record({ key: Schema.String, value: Schema.Unknown })
+export type Results = typeof Results.Type
+
+export const AttemptOutcome = Schema.Literal(
+  "succeeded",
+  "temporary_failure",
+  "snoozed",
+  "discarded",
+  "cancelled",
+  "exhausted",
+  "worker_lost",
+  /** Handed back by a worker that was shutting down or could not renew its lease. */
+  "interrupted",
+  /** The stage had already ended through another job. */
+  "duplicate"
+)
+export type AttemptOutcome = typeof AttemptOutcome.Type
+
+/** Facts that a handler adds to its attempt's record. */
+export const Notes = Schema.Record({
+  key: Schema.String,
+  value: Schema.Union(Schema.String, Schema.Number, Schema.Boolean)
+})
+export type Notes = typeof Notes.Type
+
+export const AttemptEntry = Schema.Struct({
+  event: Schema.Literal("attempt"),
+  stage: Schema.String,
+  job: Schema.Number,
+  attempt: Schema.Number,
+  outcome: AttemptOutcome,
+  worker: Schema.optional(Schema.String),
+  startedAt: Schema.Number,
+  durationMs: Schema.optional(Schema.Number),
+  reason: Schema.optional(Schema.String),
+  message: Schema.optional(Schema.String),
+  retryInMs: Schema.optional(Schema.Number),
+  notes: Schema.optional(Notes)
+})
+export type AttemptEntry = typeof AttemptEntry.Type
+
+export const RunEntry = Schema.Struct({
+  event: Schema.Literal("started", "completed", "rejected", "failed", "cancelled", "retried"),
+  stage: Schema.optional(Schema.String),
+  reason: Schema.optional(Schema.String),
+  /** Who asked for it, and why, where an operator did. */
+  actor: Schema.optional(Schema.String),
+  message: Schema.optional(Schema.String)
+})
+export type RunEntry = typeof RunEntry.Type
+
+export const LedgerEntry = Schema.Union(AttemptEntry, RunEntry)
+export type LedgerEntry = typeof LedgerEntry.Type
+
+/** The input of a plan's `onStop` run. */
+export const Stopped = Schema.Struct({
+  run: Schema.String,
+  state: Schema.Literal("rejected", "failed", "cancelled"),
+  reason: Schema.String
+})
+export type Stopped = typeof Stopped.Type

@@ -1,0 +1,61 @@
+/** A workflow as plain data. A run finishes on the plan it began with, so any process can steer it without its code. */
+import * as Schema from "effect/Schema"
+import { RetryPolicy } from "./RetryPolicy.js"
+
+export const Stage = Schema.Struct({
+  name: Schema.String,
+  queue: Schema.String,
+  after: Schema.Array(Schema.String),
+  retry: RetryPolicy
+})
+export type Stage = typeof Stage.Type
+
+const Graph = Schema.Struct({
+  /** Derived from everything else, so equal plans share it. */
+  id: Schema.String,
+  workflow: Schema.String,
+  version: Schema.Number,
+  /** Each stage stands after those it waits for. */
+  stages: Schema.Array(Stage)
+})
+
+export const Plan = Schema.Struct({
+  ...Graph.fields,
+  /** Started in the commit that rejects, fails or cancels a run. */
+  onStop: Schema.optional(Graph)
+})
+export type Plan = typeof Plan.Type
+
+/** 64-bit FNV-1a. It only has to tell apart the few plans of one workflow. */
+const fingerprint = (text: string): string => {
+  let hash = 0xcbf29ce484222325n
+  for (let i = 0; i < text.length; i++) hash = BigInt.asUintN(64, (hash ^ BigInt(text.charCodeAt(i))) * 0x100000001b3n)
+  return hash.toString(16).padStart(16, "0")
+}
+
+export const make = (fields: Omit<Plan, "id">): Plan => ({
+  id: `${fields.workflow}@${fingerprint(JSON.stringify(fields))}`,
+  ...fields
+})
+
+/** What a worker must have a handler for to claim this stage's jobs. */
+export const kindOf = (workflow: string, stage: string): string => `${workflow}/${stage}`
+
+export const stageOf = (plan: Plan, name: string): Stage => {
+  const stage = plan.stages.find((candidate) => candidate.name === name)
+  if (stage === undefined) throw new Error(`Plan ${plan.id} has no stage ${name}`)
+  return stage
+}
+
+const keepsEveryEdge = (candidate: Plan, current: Plan): boolean =>
+  current.stages.every(({ name, after }) =>
+    candidate.stages.some((stage) => stage.name === name && after.every((parent) => stage.after.includes(parent)))
+  )
+
+/**
+ * Whether `candidate` may replace an installation's current plan. Dropping a stage or an edge takes a higher version,
+ * so that a process on older code cannot undo a stage that newer code added.
+ */
+export const supersedes = (candidate: Plan, current: Plan): boolean =>
+  candidate.id !== current.id &&
+  (candidate.version === current.version ? keepsEveryEdge(candidate, current) : candidate.version > current.version)

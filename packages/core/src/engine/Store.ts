@@ -1,0 +1,101 @@
+/** The port through which the engine writes. A store keeps preconditions and leases, and holds no workflow rules. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type { Change, Hint } from "./Change.js"
+import { Job, type RecordRef, Results, Run } from "./Model.js"
+
+export class StoreError extends Schema.TaggedError<StoreError>()("StoreError", {
+  /**
+   * `unavailable`: no answer came, so the call may or may not have been applied. `busy`: it met another transaction
+   * and was not applied. `refused`: it was not applied, and would not be if sent again.
+   */
+  reason: Schema.Literal("unavailable", "busy", "refused"),
+  message: Schema.String,
+  cause: Schema.optional(Schema.Defect)
+}) {}
+
+/** The lease is closed for good, and its jobs go to others. */
+export class LeaseClosed extends Schema.TaggedError<LeaseClosed>()("LeaseClosed", {}) {}
+
+/** A job that a worker holds, with all that its handler needs. */
+export const Claim = Schema.Struct({ job: Job, queue: Schema.String, run: Run, results: Results })
+export type Claim = typeof Claim.Type
+
+export interface Demand {
+  readonly queue: string
+  readonly kinds: ReadonlyArray<string>
+  /** May be 0, to learn `aloneWaiting` without claiming. */
+  readonly limit: number
+}
+
+export interface Exchange {
+  readonly worker: string
+  /** Rises with each call. A call that repeats the last number changes nothing, and gets the first one's reply. */
+  readonly sequence: number
+  /** No two may touch the same run or record. */
+  readonly changes: ReadonlyArray<Change>
+  /** Served after the changes, so successors can be claimed at once. Jobs go in order of due time, then id. */
+  readonly demands: ReadonlyArray<Demand>
+  /** Kinds not to claim while a record exists. */
+  readonly bars: ReadonlyArray<{ readonly kind: string; readonly record: RecordRef }>
+  /** Claim only one job, of those that must run alone. Otherwise such jobs are passed over. */
+  readonly alone: boolean
+}
+
+export const Reply = Schema.Struct({
+  /** How many changes were in the call that first used this sequence number. */
+  changes: Schema.Number,
+  /** The changes that were not applied. A repeated call need give only their indexes. */
+  conflicts: Schema.Array(
+    Schema.Struct({
+      index: Schema.Number,
+      /** The runs that it touches, as they stand now. */
+      runs: Schema.Array(Run),
+      /** The jobs whose tokens no longer hold. */
+      fenced: Schema.Array(Schema.Number)
+    })
+  ),
+  claims: Schema.Array(Claim),
+  /** A job that must run alone is due in one of the demands. */
+  aloneWaiting: Schema.Boolean
+})
+export type Reply = typeof Reply.Type
+
+export const Renewal = Schema.Struct({
+  /** This worker's jobs whose runs have stopped. */
+  stopped: Schema.Array(Schema.Number),
+  /** Some lease has run out or closed, so `rescue` has work to do. */
+  rescuable: Schema.Boolean
+})
+export type Renewal = typeof Renewal.Type
+
+export interface Service {
+  /**
+   * Applies each change whose preconditions hold, durably and in one transaction, and says which those were.
+   * No two may touch the same run or record. Joins the caller's transaction if `inTransaction`.
+   */
+  readonly commit: (changes: ReadonlyArray<Change>) => Effect.Effect<ReadonlyArray<boolean>, StoreError>
+  readonly inTransaction: Effect.Effect<boolean>
+  /** The next of a rising series from 1, which may have gaps. For ids that people read. */
+  readonly nextNumber: Effect.Effect<number, StoreError>
+
+  /** Opening the same lease again changes nothing. */
+  readonly openLease: (worker: string, durationMs: number) => Effect.Effect<void, StoreError>
+  /** A lease that has run out stays open, and can be renewed, until `rescue` closes it. */
+  readonly renewLease: (worker: string) => Effect.Effect<Renewal, StoreError | LeaseClosed>
+  readonly closeLease: (worker: string) => Effect.Effect<void, StoreError>
+  /** A worker's group commit: applies changes as `commit` does, then claims. */
+  readonly exchange: (request: Exchange) => Effect.Effect<Reply, StoreError | LeaseClosed>
+  /** Closes the leases that have run out, and lists the jobs still held under closed ones, in order of id. */
+  readonly rescue: (page: {
+    readonly afterJob: number
+    readonly limit: number
+  }) => Effect.Effect<ReadonlyArray<Claim>, StoreError>
+
+  /** Calls `listener` until the scope closes. `worker` is set where the hint comes from an exchange in this process. */
+  readonly subscribe: (listener: (hint: Hint, worker?: string) => void) => Effect.Effect<void, never, Scope.Scope>
+}
+
+export class Store extends Context.Tag("docflow/Store")<Store, Service>() {}

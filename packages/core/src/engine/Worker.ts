@@ -1,0 +1,37 @@
+/** Runs workflows' stages. Any number of workers can share a store. */
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import { Engine } from "./Engine.js"
+import type { InvalidInput } from "./Errors.js"
+import { session } from "./internal/worker/session.js"
+import { settingsOf } from "./internal/worker/settings.js"
+import type { Store, StoreError } from "./Store.js"
+import type { Runnable } from "./Workflow.js"
+
+export interface Options {
+  /** The queues to serve, and how many jobs of each to run at a time. By default all, as their workflows say. */
+  readonly queues?: Readonly<Record<string, number>> | undefined
+  /** How long the worker may be silent before its jobs go to another. No limit on a job's length. Default 10 seconds. */
+  readonly lease?: Duration.DurationInput | undefined
+  /** How often to look for work when no hint comes. Default 1 second. */
+  readonly pollInterval?: Duration.DurationInput | undefined
+  /** How long running jobs get to finish at shutdown before they are handed back. Default 10 seconds. */
+  readonly grace?: Duration.DurationInput | undefined
+  /** Shown in each attempt's record, such as a host name and process id. */
+  readonly name?: string | undefined
+}
+
+/** Works until interrupted, then shuts down gracefully. Once it has started, it outlasts any outage of the store. */
+export const run = Effect.fnUntraced(function* <R>(
+  workflows: ReadonlyArray<Runnable<R>>,
+  options: Options = {}
+): Effect.fn.Return<never, InvalidInput | StoreError, R | Engine | Store> {
+  const settings = yield* settingsOf(workflows, options)
+  yield* Effect.forEach(workflows, (yield* Engine).register)
+  return yield* session(settings).pipe(
+    Effect.catchTag("LeaseClosed", () =>
+      Effect.logWarning("The worker was silent for too long, and its jobs went to others. It is starting afresh.")
+    ),
+    Effect.forever
+  )
+}, Effect.interruptible)

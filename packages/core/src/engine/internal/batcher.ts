@@ -1,0 +1,85 @@
+/** Lets concurrent callers share a commit: sends at once when idle, and gathers while a commit is in flight. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type * as Scope from "effect/Scope"
+import type { Change } from "../Change.js"
+import type * as Store from "../Store.js"
+import { makeSignal } from "./signal.js"
+
+const MAX_BATCH = 500
+
+interface Waiter {
+  readonly change: Change
+  readonly resume: (result: Effect.Effect<boolean, Store.StoreError>) => void
+  abandoned: boolean
+}
+
+const rowsOf = ({ record, runs }: Change): Array<string> => {
+  const rows = runs.map(({ run }) => run.id)
+  return record ? [...rows, `${record.kind}\n${record.id}`] : rows
+}
+
+/** Splits off a batch in which no two changes touch the same row. */
+const takeBatch = (waiters: ReadonlyArray<Waiter>): { batch: Array<Waiter>; rest: Array<Waiter> } => {
+  const touched = new Set<string>()
+  const batch: Array<Waiter> = []
+  const rest: Array<Waiter> = []
+  for (const waiter of waiters) {
+    if (waiter.abandoned) continue
+    const rows = batch.length < MAX_BATCH ? rowsOf(waiter.change) : undefined
+    if (rows === undefined || rows.some((row) => touched.has(row))) {
+      rest.push(waiter)
+    } else {
+      for (const row of rows) touched.add(row)
+      batch.push(waiter)
+    }
+  }
+  return { batch, rest }
+}
+
+export const makeBatcher = Effect.fnUntraced(function* (
+  store: Store.Service
+): Effect.fn.Return<(change: Change) => Effect.Effect<boolean, Store.StoreError>, never, Scope.Scope> {
+  const scope = yield* Effect.scope
+  const signal = makeSignal()
+  let waiting: Array<Waiter> = []
+
+  const send = (batch: ReadonlyArray<Waiter>): Effect.Effect<void> =>
+    store.commit(batch.map(({ change }) => change)).pipe(
+      Effect.map((applied) => {
+        for (const [index, { resume }] of batch.entries()) resume(Exit.succeed(applied[index] === true))
+      }),
+      Effect.catchIf(
+        ({ reason }) => reason !== "unavailable" && batch.length > 1,
+        // Off the main lane, so that one bad or blocked change holds up no other.
+        () => {
+          const half = Math.ceil(batch.length / 2)
+          const halves = [send(batch.slice(0, half)), send(batch.slice(half))]
+          return Effect.asVoid(Effect.forkIn(Effect.all(halves, { concurrency: 2 }), scope))
+        }
+      ),
+      Effect.catchAllCause((cause) =>
+        Effect.sync(() => {
+          for (const { resume } of batch) resume(Exit.failCause(cause))
+        })
+      )
+    )
+
+  const pass = Effect.suspend(() => {
+    const { batch, rest } = takeBatch(waiting)
+    waiting = rest
+    // The yield lets the callers just answered join the next batch.
+    return batch.length === 0 ? signal.next : Effect.zipRight(send(batch), Effect.yieldNow())
+  })
+  yield* Effect.forkScoped(Effect.interruptible(Effect.forever(pass)))
+
+  return (change) =>
+    Effect.async((resume) => {
+      const waiter: Waiter = { change, resume, abandoned: false }
+      waiting.push(waiter)
+      signal.raise()
+      return Effect.sync(() => {
+        waiter.abandoned = true
+      })
+    })
+})

@@ -1,0 +1,79 @@
+/** An installation's plans, and the current one for each workflow, kept as records. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { Change } from "../Change.js"
+import * as Plan from "../Plan.js"
+import type * as Reader from "../Reader.js"
+import type { StoreError } from "../Store.js"
+
+const Pointer = Schema.Struct({ plan: Schema.String })
+
+export interface Current {
+  readonly plan: Plan.Plan
+  /** Fails a change once another plan has become current. */
+  readonly guard: NonNullable<Change["guard"]>
+}
+
+export interface Plans {
+  readonly byId: (id: string) => Effect.Effect<Plan.Plan, StoreError>
+  /** The current plan of `own`'s workflow, perhaps from memory. The first call offers `own` as that plan. */
+  readonly current: (own: Plan.Plan) => Effect.Effect<Current, StoreError>
+  /** Makes the next `current` read the store. */
+  readonly forget: (workflow: string) => void
+}
+
+export const makePlans = (
+  reader: Reader.Service,
+  commit: (change: Change) => Effect.Effect<boolean, StoreError>
+): Plans => {
+  const known = new Map<string, Plan.Plan>()
+  const currents = new Map<string, Current>()
+  // Offered only once, or two processes with different retry policies would take turns for ever.
+  const offered = new Set<string>()
+
+  const load = Effect.fnUntraced(function* (id: string): Effect.fn.Return<Plan.Plan, StoreError> {
+    const [record] = yield* reader.records({ kind: "plan", id })
+    if (record === undefined) return yield* Effect.dieMessage(`The store has no plan ${id}`)
+    const plan = Schema.decodeUnknownSync(Plan.Plan)(record.body)
+    known.set(id, plan)
+    return plan
+  })
+
+  const byId: Plans["byId"] = (id) =>
+    Effect.suspend(() => {
+      const plan = known.get(id)
+      return plan ? Effect.succeed(plan) : load(id)
+    })
+
+  const save = (plan: Plan.Plan): Effect.Effect<boolean, StoreError> =>
+    commit({ record: { kind: "plan", id: plan.id, revision: 1, body: plan }, runs: [] })
+
+  const refresh = Effect.fnUntraced(function* (own: Plan.Plan): Effect.fn.Return<Current, StoreError> {
+    const ref = { kind: "workflow", id: own.workflow }
+    const [record] = yield* reader.records(ref)
+    let revision = record?.revision ?? 0
+    let plan = record && (yield* byId(Schema.decodeUnknownSync(Pointer)(record.body).plan))
+    if (plan === undefined || (!offered.has(own.id) && Plan.supersedes(own, plan))) {
+      yield* Effect.forEach(own.onStop ? [own.onStop, own] : [own], save)
+      revision++
+      if (!(yield* commit({ record: { ...ref, revision, body: { plan: own.id } }, runs: [] }))) {
+        return yield* refresh(own)
+      }
+      plan = own
+    }
+    const current = { plan, guard: { ...ref, revision } }
+    offered.add(own.id)
+    currents.set(own.workflow, current)
+    return current
+  })
+
+  return {
+    byId,
+    current: (own) =>
+      Effect.suspend(() => {
+        const current = currents.get(own.workflow)
+        return current && offered.has(own.id) ? Effect.succeed(current) : refresh(own)
+      }),
+    forget: (workflow) => void currents.delete(workflow)
+  }
+}

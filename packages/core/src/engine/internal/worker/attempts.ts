@@ -1,0 +1,102 @@
+/** The handlers that a worker is running, and the one timer that holds all their deadlines. */
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import * as FiberId from "effect/FiberId"
+import * as Runtime from "effect/Runtime"
+import type { AttemptEnded, Ending } from "../../Event.js"
+import type { Notes } from "../../Model.js"
+import type { Claim } from "../../Store.js"
+import type { Handler } from "../../Workflow.js"
+import { makeSignal, nextWithin } from "../signal.js"
+import { boundNotes, classify, execute } from "./execute.js"
+import type { Lease } from "./lease.js"
+
+export type Report = Pick<AttemptEnded, "ending" | "durationMs" | "notes">
+
+export const LEASE_LAPSED: Ending = { _tag: "Interrupted", reason: "lease_lapsed" }
+const PAST_DEADLINE: Ending = { _tag: "Retry", reason: "deadline_exceeded" }
+/** Timers overflow at about 25 days. */
+const MAX_SLEEP_MS = 3_600_000
+
+interface Running {
+  readonly job: number
+  readonly deadline: number
+  readonly fiber: Fiber.RuntimeFiber<unknown, unknown>
+  interruption?: Ending
+}
+
+export interface Attempts<R> {
+  /** `done` is called only once the handler and its finalizers have ended, so no attempt overlaps its retry. */
+  readonly start: (handler: Handler<R>, claim: Claim, deadlineMs: number, done: (report: Report) => void) => void
+  readonly inQueue: (queue: string) => number
+  readonly count: () => number
+  /** Interrupts the attempts of these jobs, or all. */
+  readonly interrupt: (why: Ending, jobs?: ReadonlyArray<number>) => void
+  /** Waits until nothing is running. */
+  readonly drained: Effect.Effect<void>
+  /** Interrupts attempts at their deadlines, and all of them when the lease lapses. */
+  readonly watch: Effect.Effect<never>
+}
+
+export const makeAttempts = <R>(runtime: Runtime.Runtime<R>, lease: Lease, now: () => number): Attempts<R> => {
+  const running = new Set<Running>()
+  const byQueue = new Map<string, number>()
+  const empty = Effect.unsafeMakeLatch(true)
+  const rearm = makeSignal()
+  let alarmAt = Number.POSITIVE_INFINITY
+
+  const count = (queue: string, by: number): void => void byQueue.set(queue, (byQueue.get(queue) ?? 0) + by)
+  const interrupt = (attempt: Running, why: Ending): void => {
+    if (attempt.interruption) return
+    attempt.interruption = why
+    attempt.fiber.unsafeInterruptAsFork(FiberId.none)
+  }
+
+  const check = (): Effect.Effect<void> => {
+    const time = now()
+    alarmAt = Number.POSITIVE_INFINITY
+    for (const attempt of running) {
+      // The lease comes first: a process that was frozen has passed both, through no fault of the job's.
+      if (!lease.holds()) interrupt(attempt, LEASE_LAPSED)
+      else if (attempt.deadline <= time) interrupt(attempt, PAST_DEADLINE)
+      else if (!attempt.interruption) alarmAt = Math.min(alarmAt, attempt.deadline, lease.until())
+    }
+    return nextWithin(rearm, Math.min(alarmAt - time, MAX_SLEEP_MS))
+  }
+
+  return {
+    start: (handler, claim, deadlineMs, done) => {
+      const startedAt = now()
+      let notes: Notes | undefined
+      const note = (more: Notes): Effect.Effect<void> =>
+        Effect.sync(() => {
+          notes = boundNotes({ ...notes, ...more })
+        })
+      const fiber = Runtime.runFork(runtime, execute(handler, claim, note))
+      const attempt: Running = { job: claim.job.id, deadline: startedAt + deadlineMs, fiber }
+      running.add(attempt)
+      count(claim.queue, 1)
+      empty.unsafeClose()
+      fiber.addObserver((exit) => {
+        running.delete(attempt)
+        count(claim.queue, -1)
+        const durationMs = Math.round(now() - startedAt)
+        done({ ending: classify(exit, attempt.interruption), durationMs, notes })
+        if (running.size === 0) empty.unsafeOpen()
+      })
+      const due = Math.min(attempt.deadline, lease.until())
+      if (running.has(attempt) && due < alarmAt) {
+        alarmAt = due
+        rearm.raise()
+      }
+    },
+    inQueue: (queue) => byQueue.get(queue) ?? 0,
+    count: () => running.size,
+    interrupt: (why, jobs) => {
+      const wanted = jobs && new Set(jobs)
+      for (const attempt of running) if (wanted?.has(attempt.job) ?? true) interrupt(attempt, why)
+    },
+    drained: empty.await,
+    watch: Effect.forever(Effect.suspend(check))
+  }
+}

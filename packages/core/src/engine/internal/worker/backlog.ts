@@ -1,0 +1,80 @@
+/** The attempts that have ended but are not yet committed, grouped by run, and the order in which to send them. */
+import type { AttemptEnded } from "../../Event.js"
+import type { Run } from "../../Model.js"
+import type { Plan } from "../../Plan.js"
+
+const MAX_BATCH = 1000
+
+/** A run of which the worker holds at least one job. */
+export interface Held {
+  readonly plan: Plan
+  /** The newest revision seen, so that branches which end one after another do not conflict. */
+  run: Run
+  holds: number
+  ended: Array<AttemptEnded>
+  /** How many times the store has refused this run's change when sent alone. */
+  refusals: number
+  /** True while it is in a batch, or set aside to be sent apart from the others. */
+  apart: boolean
+}
+
+export interface Backlog {
+  readonly hold: (plan: Plan, run: Run) => Held
+  /** An attempt that is already here is ignored: a rescue can list a job again before its loss has committed. */
+  readonly add: (held: Held, event: AttemptEnded) => void
+  /** The next runs to commit. Each must come back through `release` or `setAside`. */
+  readonly take: () => ReadonlyArray<Held>
+  /** Ends a run's turn. Those of its attempts that are not `settled` go into a later batch. */
+  readonly release: (held: Held, settled: ReadonlyArray<AttemptEnded>) => void
+  /** Makes these runs a batch of their own. */
+  readonly setAside: (batch: ReadonlyArray<Held>) => void
+  readonly hasReady: () => boolean
+  /** True if no job is held, running or ended. */
+  readonly isEmpty: () => boolean
+}
+
+export const observe = (held: Held, run: Run): void => {
+  if (run.revision > held.run.revision) held.run = run
+}
+
+export const makeBacklog = (): Backlog => {
+  const runs = new Map<string, Held>()
+  const ready = new Set<Held>()
+  const aside: Array<ReadonlyArray<Held>> = []
+
+  return {
+    hold: (plan, run) => {
+      const held = runs.get(run.id) ?? { plan, run, holds: 0, ended: [], refusals: 0, apart: false }
+      runs.set(run.id, held)
+      observe(held, run)
+      held.holds++
+      return held
+    },
+    add: (held, event) => {
+      if (held.ended.some(({ job }) => job.id === event.job.id && job.attempt === event.job.attempt)) held.holds--
+      else held.ended.push(event)
+      if (!held.apart) ready.add(held)
+    },
+    take: () => {
+      const suspects = aside.shift()
+      if (suspects) return suspects
+      const batch: Array<Held> = []
+      for (const held of ready) {
+        ready.delete(held)
+        held.apart = true
+        if (batch.push(held) === MAX_BATCH) break
+      }
+      return batch
+    },
+    release: (held, settled) => {
+      held.apart = false
+      held.ended = held.ended.filter((event) => !settled.includes(event))
+      held.holds -= settled.length
+      if (held.ended.length > 0) ready.add(held)
+      if (held.holds === 0) runs.delete(held.run.id)
+    },
+    setAside: (batch) => void aside.push(batch),
+    hasReady: () => ready.size > 0 || aside.length > 0,
+    isEmpty: () => runs.size === 0
+  }
+}

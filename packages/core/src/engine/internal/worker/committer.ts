@@ -1,0 +1,131 @@
+/** Group commit: one call to the store records every attempt that has ended, and claims more work. */
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import type * as Scope from "effect/Scope"
+import type { AttemptEnded, Ending } from "../../Event.js"
+import * as Rules from "../../Rules.js"
+import type * as Store from "../../Store.js"
+import { type Backlog, type Held, observe } from "./backlog.js"
+import type { Outage } from "./outage.js"
+
+const MAX_PARK_MS = 10_000
+/** A retry that is due sooner than this gets a timer; later ones are left to polling. */
+const MAX_TIMER_MS = 10_000
+
+export type Wants = Pick<Store.Exchange, "demands" | "bars" | "alone">
+
+/** Commits the next batch, and returns the store's reply, unless the batch has to be sent again. */
+export type Commit = (wants: Wants) => Effect.Effect<Store.Reply | undefined, Store.LeaseClosed>
+
+interface Item {
+  readonly held: Held
+  readonly events: ReadonlyArray<AttemptEnded>
+  readonly decision: Rules.Decision
+}
+
+interface Dependencies {
+  readonly store: Store.Service
+  readonly worker: string
+  readonly backlog: Backlog
+  readonly outage: Outage
+  readonly scope: Scope.Scope
+  /** Asks for another commit, even an empty one. */
+  readonly wake: () => void
+}
+
+const itemOf = (held: Held): Item => {
+  const events = [...held.ended]
+  return { held, events, decision: Rules.decide(held.plan, held.run, ...events) }
+}
+
+/** A result that the store keeps refusing becomes a failed attempt, so that it ends in plain sight. */
+const withoutResult = (event: AttemptEnded, { message }: Store.StoreError): AttemptEnded => {
+  const ending: Ending = { _tag: "Retry", reason: "result_not_stored", message }
+  return event.ending._tag === "Success" ? { ...event, ending } : event
+}
+
+const later = ({ scope, wake }: Dependencies, ms: number, action?: () => void): Effect.Effect<unknown> =>
+  Effect.forkIn(
+    Effect.map(Effect.sleep(ms), () => {
+      action?.()
+      wake()
+    }),
+    scope
+  )
+
+/** Halves a batch that the store would not take until the offender is alone, then parks that one for a while. */
+const isolate = Effect.fnUntraced(function* (
+  dependencies: Dependencies,
+  batch: ReadonlyArray<Held>,
+  error: Store.StoreError
+): Effect.fn.Return<void> {
+  const { backlog } = dependencies
+  const [offender] = batch
+  if (offender === undefined || batch.length > 1) {
+    const half = Math.ceil(batch.length / 2)
+    backlog.setAside(batch.slice(0, half))
+    backlog.setAside(batch.slice(half))
+    return
+  }
+  if (offender.refusals++ === 0) {
+    yield* Effect.logWarning(`Run ${offender.run.id} could not be saved, and will be tried again: ${error.message}`)
+  } else if (error.reason === "refused") {
+    offender.ended = offender.ended.map((event) => withoutResult(event, error))
+  }
+  yield* later(dependencies, Math.min(100 * 2 ** offender.refusals, MAX_PARK_MS), () => backlog.setAside(batch))
+})
+
+/** Returns the delays after which the batch's own retries fall due. */
+const absorb = (backlog: Backlog, items: ReadonlyArray<Item>, reply: Store.Reply): Set<number> => {
+  const conflicts = new Map(reply.conflicts.map((conflict) => [conflict.index, conflict]))
+  const delays = new Set<number>()
+  items.forEach(({ decision: [change], events, held }, index) => {
+    const conflict = conflicts.get(index)
+    if (index >= reply.changes) return backlog.release(held, [])
+    if (conflict) {
+      // The handler does not run again: what is not fenced is decided afresh on the newer run.
+      for (const run of conflict.runs) if (run.id === held.run.id) observe(held, run)
+      const fenced = events.filter(({ job }) => conflict.fenced.includes(job.id))
+      return backlog.release(held, fenced)
+    }
+    observe(held, change.run)
+    held.refusals = 0
+    for (const { again } of change.settlements) if (again && again.delayMs > 0) delays.add(again.delayMs)
+    return backlog.release(held, events)
+  })
+  return delays
+}
+
+export const makeCommit = (dependencies: Dependencies): Commit => {
+  const { backlog, outage, store, wake, worker } = dependencies
+  let sequence = 0
+  let failures = 0
+
+  // An empty call with the same number either fetches the lost reply, or uses the number up,
+  // so that the first call can no longer be applied however late it arrives.
+  const resolve = (): Effect.Effect<Store.Reply, Store.LeaseClosed> =>
+    outage.outlast(store.exchange({ worker, sequence, changes: [], demands: [], bars: [], alone: false }))
+
+  return Effect.fnUntraced(function* (wants) {
+    const batch = backlog.take()
+    const items = batch.map(itemOf)
+    const changes = items.map(({ decision }) => ({ runs: decision }))
+    const result = yield* Effect.either(store.exchange({ ...wants, worker, sequence: ++sequence, changes }))
+    let reply: Store.Reply
+    if (Either.isRight(result)) {
+      reply = result.right
+      failures = 0
+      yield* outage.answered
+    } else if (result.left._tag === "LeaseClosed") {
+      return yield* result.left
+    } else if (result.left.reason !== "unavailable" && batch.length > 0) {
+      return yield* Effect.as(isolate(dependencies, batch, result.left), undefined)
+    } else {
+      yield* outage.pause(result.left, failures++)
+      reply = yield* resolve()
+      wake()
+    }
+    for (const delayMs of absorb(backlog, items, reply)) if (delayMs < MAX_TIMER_MS) yield* later(dependencies, delayMs)
+    return reply
+  })
+}

@@ -1,0 +1,32 @@
+/** A worker's one lease, as the worker sees it. */
+import * as Effect from "effect/Effect"
+import type * as Store from "../../Store.js"
+import type { Outage } from "./outage.js"
+
+export interface Lease {
+  readonly worker: string
+  /** Counted from when the last renewal was sent, so it passes before the store's copy does. */
+  readonly until: () => number
+  readonly holds: () => boolean
+  readonly renew: Effect.Effect<Store.Renewal, Store.LeaseClosed>
+}
+
+export const openLease = Effect.fnUntraced(function* (options: {
+  readonly store: Store.Service
+  readonly outage: Outage
+  readonly worker: string
+  readonly durationMs: number
+  readonly now: () => number
+}): Effect.fn.Return<Lease> {
+  const { durationMs, now, outage, store, worker } = options
+  yield* outage.outlast(store.openLease(worker, durationMs))
+  // Not held until the first renewal: an open that had to be repeated may date from long ago.
+  let until = Number.NEGATIVE_INFINITY
+  const renew = Effect.suspend(() => {
+    const sentAt = now()
+    return Effect.tap(store.renewLease(worker), () => {
+      until = sentAt + durationMs
+    })
+  })
+  return { worker, until: () => until, holds: () => now() < until, renew: outage.outlast(renew) }
+})

@@ -1,0 +1,107 @@
+/** A worker's life under one lease: heartbeat, rescue of others' jobs, and graceful shutdown. */
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import { Engine } from "../../Engine.js"
+import { type Claim, type LeaseClosed, Store } from "../../Store.js"
+import * as Text from "../../Text.js"
+import { makeSignal, nextWithin, type Signal } from "../signal.js"
+import { LEASE_LAPSED, makeAttempts } from "./attempts.js"
+import { type Dependencies, type Dispatcher, makeDispatcher, RUN_STOPPED, SHUTDOWN } from "./dispatcher.js"
+import { openLease } from "./lease.js"
+import { makeOutage } from "./outage.js"
+import type { Settings } from "./settings.js"
+
+const BEATS_PER_LEASE = 5
+const RESCUE_PAGE = 500
+/** How long a shutdown waits for interrupted handlers and for the database, after the grace period. */
+const HAND_BACK_MS = 5000
+
+const rescueAll = Effect.fnUntraced(function* <R>(
+  { outage, store }: Dependencies<R>,
+  dispatcher: Dispatcher
+): Effect.fn.Return<void> {
+  for (let afterJob: number | undefined = 0; afterJob !== undefined; ) {
+    const page = { afterJob, limit: RESCUE_PAGE }
+    // One try only: the heartbeat must go on, and its next beat asks again.
+    const orphans: ReadonlyArray<Claim> = yield* Effect.catchAll(store.rescue(page), (error) =>
+      Effect.as(outage.pause(error, 0), [])
+    )
+    yield* dispatcher.rescue(orphans)
+    afterJob = orphans[RESCUE_PAGE - 1]?.job.id
+  }
+})
+
+const heartbeat = Effect.fnUntraced(function* <R>(
+  dependencies: Dependencies<R>,
+  dispatcher: Dispatcher,
+  beatNow: Signal
+): Effect.fn.Return<never, LeaseClosed> {
+  const { attempts, lease, outage, settings } = dependencies
+  while (true) {
+    const held = lease.holds()
+    const { rescuable, stopped } = yield* lease.renew
+    if (!held) dispatcher.wake()
+    attempts.interrupt(RUN_STOPPED, stopped)
+    // After an outage every lease has run out, so the others first get one period in which to renew theirs.
+    if (rescuable && outage.calmForMs() >= settings.leaseMs) yield* rescueAll(dependencies, dispatcher)
+    yield* nextWithin(beatNow, settings.leaseMs / BEATS_PER_LEASE)
+  }
+})
+
+const shutDown = Effect.fnUntraced(function* <R>(
+  { attempts, lease, settings, store }: Dependencies<R>,
+  dispatcher: Dispatcher
+): Effect.fn.Return<void> {
+  const finishing = yield* Effect.fork(dispatcher.finish)
+  yield* Effect.timeoutOption(Fiber.await(finishing), settings.graceMs)
+  attempts.interrupt(SHUTDOWN)
+  yield* Fiber.await(finishing).pipe(
+    Effect.zipRight(store.closeLease(lease.worker)),
+    Effect.timeout(HAND_BACK_MS),
+    Effect.catchAll(() =>
+      Effect.logWarning("The worker could not hand its jobs back. Another takes them once its lease runs out.")
+    )
+  )
+})
+
+/** Runs in a fiber of its own, since a fiber that is being interrupted cannot time anything out. */
+const apart = (effect: Effect.Effect<unknown>): Effect.Effect<unknown> =>
+  Effect.flatMap(Effect.forkDaemon(Effect.interruptible(effect)), Fiber.await)
+
+/** Works until the lease is closed, or shuts down gracefully when interrupted. */
+export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClosed, R | Engine | Store> =>
+  Effect.gen(function* () {
+    const runtime = yield* Effect.runtime<R>()
+    return yield* Effect.scoped(
+      Effect.gen(function* () {
+        const store = yield* Store
+        const engine = yield* Engine
+        const clock = yield* Effect.clock
+        // Nanoseconds are the monotonic reading, so setting the machine's clock moves no deadline.
+        const now = (): number => Number(clock.unsafeCurrentTimeNanos() / 1000n) / 1000
+        const outage = makeOutage(now, settings.leaseMs / BEATS_PER_LEASE)
+        const worker = `${Text.clean(settings.name, 80)}#${engine.newId().slice(-12)}`
+        const lease = yield* openLease({ store, outage, worker, durationMs: settings.leaseMs, now })
+        const attempts = makeAttempts(runtime, lease, now)
+        const dependencies: Dependencies<R> = { settings, store, engine, outage, lease, attempts }
+        const dispatcher = yield* makeDispatcher(dependencies)
+        const beatNow = makeSignal()
+
+        yield* Effect.addFinalizer(() => {
+          attempts.interrupt(LEASE_LAPSED)
+          return apart(Effect.timeoutOption(attempts.drained, HAND_BACK_MS))
+        })
+        yield* store.subscribe((hint, from) => {
+          if (hint === "queued" && from !== worker) dispatcher.wake()
+          if (hint === "stop" && attempts.count() > 0) beatNow.raise()
+        })
+        const poll = Effect.forever(Effect.map(Effect.sleep(settings.pollMs), dispatcher.wake))
+        const loops = [dispatcher.loop, heartbeat(dependencies, dispatcher, beatNow), attempts.watch, poll]
+        const working = yield* Effect.forkScoped(Effect.all(loops, { concurrency: "unbounded" }))
+        yield* Effect.onInterrupt(Fiber.join(working), () =>
+          apart(Effect.race(shutDown(dependencies, dispatcher), Fiber.await(working)))
+        )
+        return yield* Effect.never
+      })
+    )
+  })

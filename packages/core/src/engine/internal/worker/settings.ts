@@ -1,0 +1,61 @@
+/** A worker's options, checked and filled in. */
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import { InvalidInput } from "../../Errors.js"
+import type * as Store from "../../Store.js"
+import type { Options } from "../../Worker.js"
+import type { Handler, Runnable } from "../../Workflow.js"
+
+const DEFAULT_CONCURRENCY = 10
+const MAX_CONCURRENCY = 100_000
+
+export interface Settings<R> {
+  readonly name: string
+  readonly handlers: ReadonlyMap<string, Handler<R>>
+  /** Each queue that is served, with its whole concurrency as the limit. */
+  readonly queues: ReadonlyArray<Store.Demand>
+  readonly bars: Store.Exchange["bars"]
+  readonly leaseMs: number
+  readonly pollMs: number
+  readonly graceMs: number
+}
+
+const millis = (name: string, input: Duration.DurationInput, leastMs: number): Effect.Effect<number, InvalidInput> => {
+  const ms = Math.ceil(Duration.toMillis(input))
+  return ms >= leastMs && ms <= 86_400_000
+    ? Effect.succeed(ms)
+    : new InvalidInput({ message: `A worker's ${name} must be between ${leastMs} ms and a day.` })
+}
+
+export const settingsOf = Effect.fnUntraced(function* <R>(
+  workflows: ReadonlyArray<Runnable<R>>,
+  options: Options
+): Effect.fn.Return<Settings<R>, InvalidInput> {
+  const handlers = workflows.flatMap((workflow) => workflow.handlers)
+  const defaults = new Map(handlers.map(({ stage }) => [stage.queue, DEFAULT_CONCURRENCY]))
+  for (const [queue, limit] of workflows.flatMap(({ concurrency }) => Object.entries(concurrency))) {
+    defaults.set(queue, limit)
+  }
+  const queues: Array<Store.Demand> = []
+  for (const [queue, limit] of options.queues ? Object.entries(options.queues) : defaults) {
+    const kinds = handlers.filter(({ stage }) => stage.queue === queue).map(({ kind }) => kind)
+    if (kinds.length === 0) {
+      const known = [...new Set(handlers.map(({ stage }) => stage.queue))].join(", ")
+      return yield* new InvalidInput({ message: `No stage uses the queue ${JSON.stringify(queue)}. Use: ${known}.` })
+    }
+    if (!Number.isInteger(limit) || limit < 1 || limit > MAX_CONCURRENCY) {
+      const message = `The concurrency of ${queue} must be a whole number from 1 to ${MAX_CONCURRENCY}.`
+      return yield* new InvalidInput({ message })
+    }
+    queues.push({ queue, kinds, limit })
+  }
+  return {
+    name: options.name ?? "worker",
+    handlers: new Map(handlers.map((handler) => [handler.kind, handler])),
+    queues,
+    bars: handlers.flatMap(({ kind, unless }) => (unless ? [{ kind, record: unless }] : [])),
+    leaseMs: yield* millis("lease", options.lease ?? "10 seconds", 100),
+    pollMs: yield* millis("pollInterval", options.pollInterval ?? "1 second", 1),
+    graceMs: yield* millis("grace", options.grace ?? "10 seconds", 0)
+  }
+})
