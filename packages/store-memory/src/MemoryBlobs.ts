@@ -69,6 +69,7 @@ export const make: Effect.Effect<MemoryBlobs> = Effect.sync(() => {
         return { ...info, created: true }
       }),
     findArtifact: (key, source) => Effect.sync(() => artifactOf(entryAt(key), source)),
+    inspect: (key) => Effect.map(contentAt(key), infoOf),
     read: (key) => Stream.fromEffect(Effect.map(contentAt(key), copy)),
     localFile: (key) => Effect.as(contentAt(key), pathPrefix + key),
     remove: (key) => Effect.sync(() => void entries.delete(Blobs.checkKey(key))),

@@ -1,1 +1,2 @@
 export * as MemoryBlobs from "./MemoryBlobs.js"
+export * as MemoryStore from "./MemoryStore.js"

@@ -1,1 +1,2 @@
 export * as Embedded from "./Embedded.js"
+export * as PgStore from "./PgStore.js"

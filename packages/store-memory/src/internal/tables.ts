@@ -1,0 +1,120 @@
+/** The memory store's tables, with an undo log that makes a group of writes atomic. */
+import type { Model, Reader } from "docflow"
+
+export interface RunRow {
+  readonly run: Model.Run
+  readonly createdAt: number
+  readonly updatedAt: number
+}
+
+export interface JobRow extends Model.Spent {
+  readonly id: number
+  readonly run: string
+  readonly stage: string
+  readonly kind: string
+  readonly queue: string
+  readonly attempt: number
+  readonly alone: boolean
+  readonly stopped: boolean
+  readonly createdAt: number
+  readonly dueAt: number
+  readonly claim?: { readonly worker: string; readonly sequence: number; readonly at: number } | undefined
+}
+
+export interface WorkerRow {
+  readonly durationMs: number
+  readonly expiresAt: number
+  readonly closed: boolean
+  readonly sequence: number
+  /** Which changes of the call with that number were applied. */
+  readonly applied: ReadonlyArray<boolean>
+}
+
+export interface Table<K, V> extends Pick<ReadonlyMap<K, V>, "get" | "has" | "values" | "entries"> {
+  readonly set: (key: K, value: V) => void
+  readonly delete: (key: K) => void
+}
+
+export interface Tables {
+  readonly records: Table<string, Model.StoredRecord>
+  /** The id of the record that has each key. */
+  readonly keys: Table<string, string>
+  readonly runs: Table<string, RunRow>
+  readonly jobs: Table<number, JobRow>
+  readonly results: Table<string, Model.Results>
+  readonly ledger: Table<number, Reader.LedgerRow>
+  readonly workers: Table<string, WorkerRow>
+}
+
+export type TableName = keyof Tables
+
+export interface Database extends Tables {
+  /** Like a Postgres sequence, these do not roll back. */
+  readonly next: { job: number; ledger: number; number: number }
+  /** Undoes every write of `body` if it throws. */
+  readonly transaction: <A>(body: () => A) => A
+}
+
+/** Values cross the store's boundary as JSON, as they do on a real one. */
+export const copy = <A>(value: A): A => JSON.parse(JSON.stringify(value))
+
+export const recordId = ({ id, kind }: Model.RecordRef): string => JSON.stringify([kind, id])
+export const recordKey = (kind: string, tenant: string | undefined, key: string): string =>
+  JSON.stringify([kind, tenant ?? "", key])
+
+export const jobsOf = (db: Database, run: string): Array<JobRow> =>
+  [...db.jobs.values()].filter((job) => job.run === run).sort((a, b) => a.id - b.id)
+
+export const jobOf = ({ attempt, claim, dueAt, failures, id, losses, snoozedMs, stage }: JobRow): Model.Job => ({
+  id,
+  stage,
+  attempt,
+  failures,
+  losses,
+  snoozedMs,
+  at: claim?.at ?? dueAt,
+  worker: claim?.worker
+})
+
+export const makeDatabase = (beforeWrite: (table: TableName) => void): Database => {
+  let undo: Array<() => void> = []
+  const table = <K, V>(name: TableName): Table<K, V> => {
+    const rows = new Map<K, V>()
+    const put = (key: K, value: V | undefined): unknown =>
+      value === undefined ? rows.delete(key) : rows.set(key, value)
+    const write = (key: K, value?: V): void => {
+      beforeWrite(name)
+      const before = rows.get(key)
+      undo.push(() => put(key, before))
+      put(key, value)
+    }
+    return {
+      get: (key) => rows.get(key),
+      has: (key) => rows.has(key),
+      values: () => rows.values(),
+      entries: () => rows.entries(),
+      set: write,
+      delete: write
+    }
+  }
+  return {
+    records: table("records"),
+    keys: table("keys"),
+    runs: table("runs"),
+    jobs: table("jobs"),
+    results: table("results"),
+    ledger: table("ledger"),
+    workers: table("workers"),
+    next: { job: 1001, ledger: 1, number: 1 },
+    transaction: (body) => {
+      try {
+        return body()
+      } catch (error) {
+        for (const step of undo.reverse()) step()
+        throw error
+      } finally {
+        undo = []
+      }
+    }
+  }
+}

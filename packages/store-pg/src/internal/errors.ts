@@ -1,0 +1,23 @@
+/** Classifies the driver's errors, once. */
+import type { SqlError } from "@effect/sql/SqlError"
+import { Store } from "docflow"
+import * as Predicate from "effect/Predicate"
+
+/** A lock timeout, a deadlock, a serialization failure, or a cancelled statement. */
+const BUSY = /^(55P03|40P01|40001|57014)$/
+/** Faults in the statement or its data. Any other error may have come after the commit, or may pass by itself. */
+const REFUSED = /^(0A|2[0-3]|25P02|3F|42|44|54|P0)/
+
+const field = (error: unknown, name: string): string | undefined =>
+  Predicate.hasProperty(error, name) && typeof error[name] === "string" ? error[name] : undefined
+
+/** The SQLSTATE of an error from the server, or Node's code for one from the network. */
+export const codeOf = ({ cause }: SqlError): string => field(cause, "code") ?? ""
+
+export const classify = (error: SqlError): Store.StoreError => {
+  const code = codeOf(error)
+  const reason = BUSY.test(code) ? "busy" : REFUSED.test(code) ? "refused" : "unavailable"
+  // The cause's `detail` can quote a row, so only its message is passed on as text.
+  const message = field(error.cause, "message") || code || error.message
+  return new Store.StoreError({ reason, message, cause: error.cause })
+}

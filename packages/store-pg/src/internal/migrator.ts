@@ -1,0 +1,99 @@
+/** Applies numbered migrations, and checks that a schema suits this code. */
+import type { Store } from "docflow"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { migrations } from "../migrations/index.js"
+import type { Pool } from "./connections.js"
+import { classify } from "./errors.js"
+
+export class SchemaError extends Schema.TaggedError<SchemaError>()("SchemaError", {
+  reason: Schema.Literal("bad_name", "old_server", "not_migrated", "incompatible"),
+  message: Schema.String
+}) {}
+
+export interface Migrated {
+  readonly from: number
+  readonly to: number
+}
+
+const OLDEST_SERVER = 140_000
+const Server = Schema.Tuple(Schema.Number, Schema.Boolean, Schema.Boolean)
+const Applied = Schema.Array(Schema.Tuple(Schema.Number, Schema.Boolean))
+
+/** Returns the name as it stands in SQL. */
+export const quoteSchema = (name: string): Effect.Effect<string, SchemaError> =>
+  /^[a-z_][a-z0-9_]{0,62}$/.test(name)
+    ? Effect.succeed(`"${name}"`)
+    : new SchemaError({
+        reason: "bad_name",
+        message: `A schema's name is up to 63 lower-case letters, digits and "_", not ${JSON.stringify(name)}.`
+      })
+
+interface Found {
+  readonly hasSchema: boolean
+  readonly version: number
+}
+
+/** A newer schema is welcome unless a migration that this code does not know says otherwise. */
+const inspect = Effect.fnUntraced(function* (
+  { query }: Pool,
+  s: string
+): Effect.fn.Return<Found, SchemaError | Store.StoreError> {
+  // The catalogues are queried directly: a cached lookup could miss what a rival migration has just committed.
+  const [json] = yield* query(
+    `select json_build_array(
+       current_setting('server_version_num')::int,
+       exists(select from pg_namespace where nspname = $1),
+       exists(select from pg_tables where schemaname = $1 and tablename = 'migrations'))::text`,
+    [s.slice(1, -1)]
+  )
+  const [server, hasSchema, hasTable] = Schema.decodeUnknownSync(Server)(json)
+  if (server < OLDEST_SERVER) {
+    const message = `docflow needs Postgres 14 or later, and this server is ${Math.floor(server / 10_000)}.`
+    return yield* new SchemaError({ reason: "old_server", message })
+  }
+  const rows = hasTable
+    ? yield* query(`select json_build_array(version, incompatible)::text from ${s}.migrations`, [])
+    : []
+  const applied = Schema.decodeUnknownSync(Applied)(rows)
+  const blocker = applied.find(([version, incompatible]) => incompatible && version > migrations.length)
+  if (blocker) {
+    const message = `Migration ${blocker[0]} of schema ${s} is incompatible with this docflow. Upgrade docflow.`
+    return yield* new SchemaError({ reason: "incompatible", message })
+  }
+  return { hasSchema, version: applied.length }
+})
+
+export const check = (pool: Pool, s: string): Effect.Effect<void, SchemaError | Store.StoreError> =>
+  Effect.flatMap(inspect(pool, s), ({ version }) =>
+    version >= migrations.length
+      ? Effect.void
+      : new SchemaError({
+          reason: "not_migrated",
+          message: `The database's schema ${s} is ${version === 0 ? "not set up" : "out of date"}. Run "docflow migrate".`
+        })
+  )
+
+/** All in one transaction, under a lock: rivals wait and then find nothing to do, and a killed one leaves no trace. */
+export const migrate = (pool: Pool, s: string): Effect.Effect<Migrated, SchemaError | Store.StoreError> =>
+  Effect.gen(function* () {
+    const { sql } = pool
+    yield* sql`set transaction isolation level read committed`
+    yield* sql`select pg_advisory_xact_lock(hashtextextended(${`docflow migrate ${s}`}, 0))`
+    const { hasSchema, version } = yield* inspect(pool, s)
+    // "if not exists" would need the right to create schemas even where an administrator has made this one.
+    if (!hasSchema) yield* sql.unsafe(`create schema ${s}`)
+    if (version === 0) {
+      yield* sql.unsafe(`create table ${s}.migrations (
+        version integer primary key, incompatible boolean not null, applied_at timestamptz not null default now())`)
+    }
+    for (const [index, migration] of migrations.entries()) {
+      if (index < version) continue
+      yield* sql.unsafe(migration.sql(s))
+      yield* sql.unsafe(`insert into ${s}.migrations values ($1, $2)`, [index + 1, migration.incompatible])
+    }
+    return { from: version, to: Math.max(version, migrations.length) }
+  }).pipe(
+    pool.sql.withTransaction,
+    Effect.catchTag("SqlError", (error) => classify(error))
+  )

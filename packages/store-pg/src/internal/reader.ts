@@ -1,0 +1,82 @@
+/** The Reader's filters as SQL. Every value is a parameter. */
+import type { Reader } from "docflow"
+import * as Effect from "effect/Effect"
+import type { Pool } from "./connections.js"
+import * as Replies from "./replies.js"
+
+interface Statement {
+  readonly params: Array<unknown>
+  /** Returns the placeholder for `value`. */
+  readonly bind: (value: unknown) => string
+}
+
+const statement = (): Statement => {
+  const params: Array<unknown> = []
+  return { params, bind: (value) => `$${params.push(value)}` }
+}
+
+const all = (conditions: ReadonlyArray<string | false | undefined>): string =>
+  conditions.filter(Boolean).join(" and ") || "true"
+
+const runConditions = (s: string, filter: Reader.RunFilter, now: number | null, { bind }: Statement): string => {
+  const { before, ids, jobAgeMs, reason, stage, started, states, subject, tenant, workflows } = filter
+  const hasStage = (condition: string): string =>
+    `exists(select from json_array_elements(r.stages) e where ${condition})`
+  const hasJob = (condition: string): string => `exists(select from ${s}.jobs j where j.run = r.id and ${condition})`
+  return all([
+    ids && `r.id = any(${bind(ids)})`,
+    workflows && `r.workflow = any(${bind(workflows)})`,
+    tenant !== undefined && `r.tenant = ${bind(tenant)}`,
+    // One state is an equality, so that the index also gives the order.
+    states && (states.length === 1 ? `r.state = ${bind(states[0])}` : `r.state = any(${bind(states)})`),
+    before !== undefined && `r.id < ${bind(before)}`,
+    subject && `r.subject_kind = ${bind(subject.kind)}`,
+    subject?.ids && `r.subject_id = any(${bind(subject.ids)})`,
+    subject?.current && `r.id = (select run from ${s}.records where kind = r.subject_kind and id = r.subject_id)`,
+    started !== undefined && `(r.revision > 1 or ${hasJob("j.claimed_at is not null")}) = ${bind(started)}`,
+    stage && hasStage(`e->>'name' = ${bind(stage.name)} and e->>'state' = any(${bind(stage.states)})`),
+    reason !== undefined && `(r.reason = ${bind(reason)} or ${hasStage(`e->>'reason' = ${bind(reason)}`)})`,
+    jobAgeMs !== undefined &&
+      hasJob(
+        all([
+          `j.created_at <= (select ${s}.clock(${bind(now)}) - ${bind(jobAgeMs)} * interval '1 ms')`,
+          stage && `j.stage = ${bind(stage.name)}`
+        ])
+      )
+  ])
+}
+
+export const makeReader = (s: string, { query }: Pool, now: () => number | null): Reader.Service => ({
+  runs: (filter) =>
+    Effect.suspend(() => {
+      const sql = statement()
+      const text = `
+        select json_build_array(
+          ${s}.run_json(r), ${s}.epoch_ms(r.created_at), ${s}.epoch_ms(r.updated_at),
+          (select ${s}.record_json(d) from ${s}.records d where d.kind = r.subject_kind and d.id = r.subject_id),
+          array(select ${s}.job_json(j) from ${s}.jobs j where j.run = r.id order by j.id),
+          (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = r.id))::text
+        from ${s}.runs r where ${runConditions(s, filter, now(), sql)}
+        order by r.id desc limit ${sql.bind(filter.limit ?? null)}`
+      return Effect.map(query(text, sql.params), (rows) => rows.map(Replies.runView))
+    }),
+  records: ({ after, id, key, kind, limit }) => {
+    const { bind, params } = statement()
+    const where = all([
+      `kind = ${bind(kind)}`,
+      id !== undefined && `id = ${bind(id)}`,
+      key && `tenant = ${bind(key.tenant ?? "")} and key = ${bind(key.key)}`,
+      after !== undefined && `id > ${bind(after)}`
+    ])
+    // A key names one record at most, and asking for an order would tempt the planner to walk the other index.
+    const order = key ? "" : "order by id"
+    const text = `select ${s}.record_json(d)::text from ${s}.records d where ${where} ${order} limit ${bind(limit ?? null)}`
+    return Effect.map(query(text, params), (rows) => rows.map(Replies.record))
+  },
+  ledger: (runs) => {
+    const text = `
+      select json_build_object('run', run, 'at', ${s}.epoch_ms(at), 'entry', entry)::text
+      from ${s}.ledger where run = any($1) order by id`
+    return Effect.map(query(text, [runs]), (rows) => rows.map(Replies.ledgerRow))
+  }
+})

@@ -1,0 +1,108 @@
+/** Decodes the JSON that the database returns. Runs and jobs come as arrays, which are cheaper to build and parse. */
+import { Model, Reader, Store } from "docflow"
+import * as Schema from "effect/Schema"
+
+const Text = Schema.String
+const OptionalText = Schema.NullOr(Text)
+const Count = Schema.Number
+
+const RunRow = Schema.Tuple(
+  Text,
+  Count,
+  Text,
+  Text,
+  OptionalText,
+  OptionalText,
+  OptionalText,
+  Schema.Unknown,
+  Model.RunState,
+  OptionalText,
+  Model.Run.fields.stages
+)
+const JobRow = Schema.Tuple(Count, Text, Count, Count, Count, Count, Count, OptionalText)
+const ResultsRow = Schema.NullOr(Model.Results)
+const ClaimRows = Schema.NullOr(Schema.Array(Schema.Tuple(JobRow, Text, RunRow, ResultsRow)))
+const ConflictRows = Schema.NullOr(Schema.Array(Schema.Tuple(Count, Schema.Array(RunRow), Schema.Array(Count))))
+const RecordRow = Schema.Struct({
+  ...Model.StoredRecord.fields,
+  tenant: OptionalText,
+  key: OptionalText,
+  run: OptionalText
+})
+
+const runOf = (row: typeof RunRow.Type): Model.Run => {
+  const [id, revision, workflow, plan, tenant, kind, subject, input, state, reason, stages] = row
+  return {
+    id,
+    revision,
+    workflow,
+    plan,
+    tenant: tenant ?? undefined,
+    subject: kind === null || subject === null ? undefined : { kind, id: subject },
+    input,
+    state,
+    reason: reason ?? undefined,
+    stages
+  }
+}
+
+const jobOf = ([id, stage, attempt, failures, losses, snoozedMs, at, worker]: typeof JobRow.Type): Model.Job => ({
+  id,
+  stage,
+  attempt,
+  failures,
+  losses,
+  snoozedMs,
+  at,
+  worker: worker ?? undefined
+})
+
+const claimsOf = (rows: typeof ClaimRows.Type): Array<Store.Claim> =>
+  (rows ?? []).map(([job, queue, run, results]) => ({
+    job: jobOf(job),
+    queue,
+    run: runOf(run),
+    results: results ?? {}
+  }))
+
+const recordOf = (row: typeof RecordRow.Type): Model.StoredRecord => ({
+  ...row,
+  tenant: row.tenant ?? undefined,
+  key: row.key ?? undefined,
+  run: row.run ?? undefined
+})
+
+/** A reply that does not fit is a bug, or a schema changed by hand, so it throws. */
+const decoder = <Row, A>(schema: Schema.Schema<Row>, build: (row: Row) => A): ((json: unknown) => A) => {
+  const decode = Schema.decodeUnknownSync(schema)
+  return (json) => build(decode(json))
+}
+
+export const reply: (json: unknown) => Store.Reply = decoder(
+  Schema.Tuple(Count, ConflictRows, ClaimRows, Schema.Boolean),
+  ([changes, conflicts, claims, aloneWaiting]) => ({
+    changes,
+    conflicts: (conflicts ?? []).map(([index, runs, fenced]) => ({ index, runs: runs.map(runOf), fenced })),
+    claims: claimsOf(claims),
+    aloneWaiting
+  })
+)
+
+export const runView: (json: unknown) => Reader.RunView = decoder(
+  Schema.Tuple(RunRow, Count, Count, Schema.NullOr(RecordRow), Schema.Array(JobRow), ResultsRow),
+  ([run, createdAt, updatedAt, subject, jobs, results]) => ({
+    run: runOf(run),
+    createdAt,
+    updatedAt,
+    subject: subject === null ? undefined : recordOf(subject),
+    jobs: jobs.map(jobOf),
+    results: results ?? {}
+  })
+)
+
+export const claims: (json: unknown) => Array<Store.Claim> = decoder(ClaimRows, claimsOf)
+export const record: (json: unknown) => Model.StoredRecord = decoder(RecordRow, recordOf)
+export const ledgerRow: (json: unknown) => Reader.LedgerRow = Schema.decodeUnknownSync(Reader.LedgerRow)
+export const renewal: (json: unknown) => Store.Renewal = Schema.decodeUnknownSync(Store.Renewal)
+export const number: (json: unknown) => number = Schema.decodeUnknownSync(Count)
+export const numbers: (json: unknown) => ReadonlyArray<number> = Schema.decodeUnknownSync(Schema.Array(Count))

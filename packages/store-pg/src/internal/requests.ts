@@ -1,0 +1,63 @@
+/** Turns changes into the rows that the `apply` function reads: one list for each statement, absent when empty. */
+import type { Change, Model } from "docflow"
+
+type Row = Readonly<Record<string, unknown>>
+/** Lists that take locks are sent in order, so that no two calls can deadlock. */
+type Sorted = "updates" | "inserts" | "rewrites" | "records"
+type Unsorted = "settlements" | "requeues" | "stops" | "hurries" | "jobs" | "results" | "ledger"
+
+/** Sent as a string, so that jsonb neither reorders nor refuses what is inside. */
+const opaque = (value: unknown): string => JSON.stringify(value) ?? "null"
+
+const guardsOf = (changes: ReadonlyArray<Change.Change>): Array<Row> | undefined => {
+  const guards = new Map<string, Model.RecordRef & { ns: Array<number> }>()
+  changes.forEach(({ guard }, n) => {
+    if (guard === undefined) return
+    const name = `${guard.revision}\n${guard.kind}\n${guard.id}`
+    if (!guards.get(name)?.ns.push(n)) guards.set(name, { ...guard, ns: [n] })
+  })
+  return guards.size > 0 ? [...guards.values()] : undefined
+}
+
+export const rowsOf = (changes: ReadonlyArray<Change.Change>): Row => {
+  const lists: { [K in Sorted | Unsorted]?: Array<Row> } = {}
+  const add = (list: Sorted | Unsorted, row: Row): void => {
+    lists[list] ??= []
+    lists[list].push(row)
+  }
+  const locking: Array<{ order: string; list: Sorted; row: Row }> = []
+
+  const addRun = (n: number, change: Change.RunChange): void => {
+    const { id: run, input, plan, reason, revision, state, subject, tenant, workflow } = change.run
+    const row = { n, id: run, expected: change.expected, revision, state, reason, stages: opaque(change.run.stages) }
+    if (change.expected > 0) {
+      locking.push({ order: run, list: "updates", row })
+    } else {
+      const rest = { workflow, plan, tenant, kind: subject?.kind, subject: subject?.id, input: opaque(input) }
+      locking.push({ order: run, list: "inserts", row: Object.assign(row, rest) })
+    }
+    for (const { again, attempt, job } of change.settlements) {
+      add("settlements", { n, job, attempt, again: again && true })
+      if (again) add("requeues", { n, job, ...again })
+    }
+    if (change.stop) add("stops", { n, run })
+    for (const stage of change.hurry) add("hurries", { n, run, stage })
+    for (const { attempt, kind, queue, stage } of change.jobs) add("jobs", { n, run, stage, kind, queue, attempt })
+    for (const { attempt, output, stage } of change.results) {
+      add("results", { n, run, stage, attempt, output: opaque(output) })
+    }
+    for (const entry of change.ledger) add("ledger", { n, run, entry: opaque(entry) })
+  }
+
+  changes.forEach(({ record, runs }, n) => {
+    for (const change of runs) addRun(n, change)
+    if (record === undefined) return
+    const { id, key, kind, revision, tenant = "" } = record
+    const row = { ...record, n, tenant, body: opaque(record.body) }
+    if (revision > 1) locking.push({ order: `${kind}\n${id}`, list: "rewrites", row })
+    else locking.push({ order: `${kind}\n${tenant}\n${key ?? id}`, list: "records", row })
+  })
+  locking.sort((a, b) => (a.order < b.order ? -1 : a.order > b.order ? 1 : 0))
+  for (const { list, row } of locking) add(list, row)
+  return { ...lists, guards: guardsOf(changes) }
+}

@@ -1,0 +1,79 @@
+/** The Store port over the schema's functions: one statement for each call, so no lock outlives a round trip. */
+import { TransactionConnection } from "@effect/sql/SqlClient"
+import { Change, Store } from "docflow"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type { Pool } from "./connections.js"
+import type { Hints } from "./hints.js"
+import * as Replies from "./replies.js"
+import { rowsOf } from "./requests.js"
+
+export interface Dependencies {
+  /** The schema's quoted name. */
+  readonly s: string
+  readonly channel: string
+  readonly pool: Pool
+  /** Apart from the rest, so that no amount of other work can delay a renewal. */
+  readonly leasePool: Pool
+  readonly hints: Hints
+  readonly now: () => number | null
+}
+
+const whileOpen = <A>(
+  call: Effect.Effect<Array<unknown>, Store.StoreError>,
+  decode: (json: unknown) => A
+): Effect.Effect<A, Store.StoreError | Store.LeaseClosed> =>
+  Effect.flatMap(call, ([json]) => (json === null ? new Store.LeaseClosed() : Effect.succeed(decode(json))))
+
+export const makeStore = ({ channel, hints, leasePool, now, pool, s }: Dependencies): Store.Service => {
+  const inTransaction = Effect.map(Effect.serviceOption(TransactionConnection), Option.isSome)
+
+  const send = (
+    text: string,
+    changes: ReadonlyArray<Change.Change>,
+    joins: boolean,
+    more?: { readonly worker: string }
+  ): Effect.Effect<Array<unknown>, Store.StoreError> => {
+    const news = Change.hintsOf(changes)
+    const payload = hints.toSend(news, joins)
+    const request = JSON.stringify({ ...rowsOf(changes), ...more, now: now(), channel, hints: payload })
+    const call = pool.query(text, [request])
+    return joins ? call : Effect.tap(call, () => hints.committed(news, payload !== undefined, more?.worker))
+  }
+
+  return {
+    inTransaction,
+    commit: (changes) =>
+      Effect.flatMap(inTransaction, (joins) =>
+        // The caller's transaction keeps its own lock timeout.
+        Effect.map(
+          send(`select to_json(${s}.${joins ? "apply" : "commit_batch"}($1))::text`, changes, joins),
+          ([json]) => {
+            const conflicts = new Set(Replies.numbers(json))
+            return changes.map((_, index) => !conflicts.has(index))
+          }
+        )
+      ),
+    nextNumber: Effect.map(pool.query(`select nextval('${s}.numbers')::text`, []), ([json]) => Replies.number(json)),
+    exchange: ({ bars, changes, ...request }) =>
+      Effect.suspend(() => {
+        const barRows = bars.length > 0 ? bars.map(({ kind, record }) => ({ barred: kind, ...record })) : undefined
+        const more = { ...request, bars: barRows, changes: changes.length }
+        return whileOpen(send(`select ${s}.exchange($1)::text`, changes, false, more), Replies.reply)
+      }),
+    openLease: (worker, durationMs) =>
+      Effect.suspend(() => leasePool.query(`select ${s}.open_lease($1, $2, $3)::text`, [worker, durationMs, now()])),
+    renewLease: (worker) =>
+      Effect.suspend(() =>
+        whileOpen(leasePool.query(`select ${s}.renew_lease($1, $2)::text`, [worker, now()]), Replies.renewal)
+      ),
+    closeLease: (worker) => leasePool.query(`select ${s}.close_leases($1)::text`, [[worker]]),
+    rescue: ({ afterJob, limit }) =>
+      Effect.suspend(() =>
+        Effect.map(leasePool.query(`select ${s}.rescue($1, $2, $3)::text`, [afterJob, limit, now()]), ([json]) =>
+          Replies.claims(json)
+        )
+      ),
+    subscribe: hints.subscribe
+  }
+}

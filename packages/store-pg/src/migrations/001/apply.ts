@@ -1,0 +1,150 @@
+/**
+ * A function's plans are made once per connection, perhaps while its tables are empty. These settings leave the
+ * planner only index lookups driven by the request, which suit a table of any size.
+ */
+export const STABLE_PLANS = `
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
+set enable_hashjoin = off set enable_mergejoin = off set enable_material = off set jit = off`
+
+/**
+ * Each row of a request carries `n`, the index of its change. Locks are taken on runs, records, then keys, in the
+ * order of the request, which the client sorts. A job is only ever waited for under its run's lock.
+ */
+const check = (s: string): string => `
+  if request ? 'updates' then
+    conflicts := array(
+      select c.n from jsonb_to_recordset(request->'updates') c(n int, id text, expected int)
+      left join lateral (select revision from ${s}.runs where id = c.id for no key update) r on true
+      where r.revision is distinct from c.expected);
+  end if;
+  if request ? 'settlements' then
+    conflicts := conflicts || array(
+      select c.n from jsonb_to_recordset(request->'settlements') c(n int, job bigint, attempt int)
+      where (select attempt from ${s}.jobs where id = c.job and claimed_at is not null) is distinct from c.attempt);
+  end if;
+  if request ? 'inserts' then
+    conflicts := conflicts || array(
+      select c.n from jsonb_to_recordset(request->'inserts') c(n int, id text)
+      where (select true from ${s}.runs where id = c.id));
+  end if;
+  if request ? 'guards' then
+    conflicts := conflicts || array(
+      select unnest(c.ns) from jsonb_to_recordset(request->'guards') c(ns int[], kind text, id text, revision int)
+      where coalesce((select revision from ${s}.records where kind = c.kind and id = c.id), 0) <> c.revision);
+  end if;
+  if request ? 'rewrites' then
+    conflicts := conflicts || array(
+      select c.n from jsonb_to_recordset(request->'rewrites') c(n int, kind text, id text, revision int)
+      left join lateral (select revision from ${s}.records where kind = c.kind and id = c.id for update) d on true
+      where d.revision is distinct from c.revision - 1);
+  end if;
+  -- Only an insert can tell whether a key is free, so this check comes last and is also the first write.
+  if request ? 'records' then
+    with wanted as (
+      select * from jsonb_to_recordset(request->'records')
+        c(n int, kind text, id text, tenant text, key text, run text, body text)
+      where c.n <> all(conflicts)
+    ), inserted as (
+      insert into ${s}.records (kind, id, revision, tenant, key, run, body)
+      select kind, id, 1, tenant, key, run, body::json from wanted
+      on conflict do nothing returning kind, id
+    )
+    select conflicts || array(select n from wanted where (kind, id) not in (select kind, id from inserted))
+    into conflicts;
+  end if;`
+
+const writeRuns = (s: string): string => `
+  if request ? 'rewrites' then
+    with wanted as (
+      select * from jsonb_to_recordset(request->'rewrites')
+        c(n int, kind text, id text, revision int, run text, body text, remove boolean)
+      where c.n <> all(conflicts)
+    ), removed as (
+      delete from ${s}.records d using wanted c where c.remove and d.kind = c.kind and d.id = c.id
+    )
+    update ${s}.records d set revision = c.revision, run = c.run, body = c.body::json
+    from wanted c where c.remove is not true and d.kind = c.kind and d.id = c.id;
+  end if;
+  if request ? 'updates' then
+    update ${s}.runs r
+    set revision = c.revision, state = c.state, reason = c.reason, stages = c.stages::json, updated_at = moment
+    from jsonb_to_recordset(request->'updates') c(n int, id text, revision int, state text, reason text, stages text)
+    where r.id = c.id and c.n <> all(conflicts);
+  end if;
+  if request ? 'inserts' then
+    insert into ${s}.runs (
+      created_at, updated_at, revision, id, workflow, plan, tenant, subject_kind, subject_id, state, reason, input, stages)
+    select moment, moment, revision, id, workflow, plan, tenant, kind, subject, state, reason, input::json, stages::json
+    from jsonb_to_recordset(request->'inserts') c(
+      n int, revision int, id text, workflow text, plan text, tenant text, kind text, subject text, state text,
+      reason text, input text, stages text)
+    where c.n <> all(conflicts);
+  end if;
+  if request ? 'results' then
+    insert into ${s}.results (created_at, attempt, run, stage, output)
+    select moment, attempt, run, stage, output::json
+    from jsonb_to_recordset(request->'results') c(n int, run text, stage text, attempt int, output text)
+    where c.n <> all(conflicts);
+  end if;
+  if request ? 'ledger' then
+    insert into ${s}.ledger (at, run, entry)
+    select moment, run, entry::json from jsonb_to_recordset(request->'ledger') c(n int, run text, entry text)
+    where c.n <> all(conflicts);
+  end if;`
+
+const writeJobs = (s: string): string => `
+  if request ? 'settlements' then
+    delete from ${s}.jobs where id = any(array(
+      select job from jsonb_to_recordset(request->'settlements') c(n int, job bigint, again boolean)
+      where c.again is null and c.n <> all(conflicts)));
+  end if;
+  if request ? 'requeues' then
+    update ${s}.jobs j
+    set worker = null, claimed_at = null, due_at = moment + c."delayMs" * interval '1 ms',
+      failures = c.failures, losses = c.losses, snoozed_ms = c."snoozedMs", alone = c.alone
+    from jsonb_to_recordset(request->'requeues')
+      c(n int, job bigint, "delayMs" float8, failures int, losses int, "snoozedMs" bigint, alone boolean)
+    where j.id = c.job and c.n <> all(conflicts);
+  end if;
+  -- A claim takes no run lock. The delete waits for one under way, and the update then sees it.
+  if request ? 'stops' then
+    stopping := array(select run from jsonb_to_recordset(request->'stops') c(n int, run text) where c.n <> all(conflicts));
+    delete from ${s}.jobs where run = any(stopping) and claimed_at is null;
+    update ${s}.jobs set stopped = true where run = any(stopping);
+  end if;
+  if request ? 'hurries' then
+    update ${s}.jobs j set due_at = least(j.due_at, moment)
+    from jsonb_to_recordset(request->'hurries') c(n int, run text, stage text)
+    where j.run = c.run and j.stage = c.stage and j.claimed_at is null and c.n <> all(conflicts);
+  end if;
+  if request ? 'jobs' then
+    insert into ${s}.jobs (created_at, due_at, attempt, run, stage, kind, queue)
+    select moment, moment, attempt, run, stage, kind, queue
+    from jsonb_to_recordset(request->'jobs') c(n int, run text, stage text, kind text, queue text, attempt int)
+    where c.n <> all(conflicts);
+  end if;`
+
+/** `apply` writes each change whose preconditions hold, and returns the indexes of the others. */
+export const apply = (s: string): string => `
+create function ${s}.apply(request jsonb) returns integer[] language plpgsql ${STABLE_PLANS} as $$
+declare
+  conflicts integer[] := '{}';
+  stopping text[];
+  moment timestamptz;
+begin
+  ${check(s)}
+  -- Read after the locks, so that a run's times never go backwards.
+  moment := ${s}.clock((request->>'now')::float8);
+  ${writeRuns(s)}
+  ${writeJobs(s)}
+  if request ? 'hints' then
+    perform pg_notify(request->>'channel', request->>'hints');
+  end if;
+  return conflicts;
+end $$;
+
+create function ${s}.commit_batch(request jsonb) returns integer[] language plpgsql set lock_timeout = '500ms' as $$
+begin
+  return ${s}.apply(request);
+end $$;
+`

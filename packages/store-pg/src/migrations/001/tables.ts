@@ -1,0 +1,91 @@
+/**
+ * Users' values are `json`, not `jsonb`: it keeps any string, NUL included, and the order of keys. Ids sort bytewise.
+ * There are no foreign keys, since a run's rows are only ever written together with it, under its lock.
+ */
+export const tables = (s: string): string => `
+create sequence ${s}.numbers;
+
+create table ${s}.records (
+  kind text collate "C" not null,
+  id text collate "C" not null,
+  revision integer not null,
+  tenant text collate "C" not null,
+  key text collate "C",
+  run text collate "C",
+  body json not null,
+  primary key (kind, id)
+);
+create unique index records_by_key on ${s}.records (kind, tenant, key) where key is not null;
+
+-- The spare room lets most of a run's updates stay on its page and touch no index.
+create table ${s}.runs (
+  created_at timestamptz not null,
+  updated_at timestamptz not null,
+  revision integer not null,
+  id text collate "C" primary key,
+  workflow text collate "C" not null,
+  plan text collate "C" not null,
+  tenant text collate "C",
+  subject_kind text collate "C",
+  subject_id text collate "C",
+  state text collate "C" not null,
+  reason text,
+  input json not null,
+  stages json not null
+) with (fillfactor = 70);
+create index runs_by_subject on ${s}.runs (subject_kind, subject_id) where subject_id is not null;
+create index runs_unfinished on ${s}.runs (state, id) where state <> 'completed';
+
+-- Live jobs only. Every row is deleted in the end, so vacuum goes by their number and not their share.
+create table ${s}.jobs (
+  id bigint generated always as identity (start with 1001) primary key,
+  created_at timestamptz not null,
+  due_at timestamptz not null,
+  claimed_at timestamptz,
+  sequence bigint,
+  snoozed_ms bigint not null default 0,
+  attempt integer not null,
+  failures integer not null default 0,
+  losses integer not null default 0,
+  alone boolean not null default false,
+  stopped boolean not null default false,
+  run text collate "C" not null,
+  stage text collate "C" not null,
+  kind text collate "C" not null,
+  queue text collate "C" not null,
+  worker text collate "C"
+) with (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000);
+create index jobs_in_claim_order on ${s}.jobs (queue, due_at, id) where worker is null and not alone;
+create index jobs_alone on ${s}.jobs (due_at, id) where worker is null and alone;
+create index jobs_by_worker on ${s}.jobs (worker, stopped) where worker is not null;
+create index jobs_by_run on ${s}.jobs (run);
+
+create table ${s}.results (
+  created_at timestamptz not null,
+  attempt integer not null,
+  item integer not null default 0,
+  run text collate "C" not null,
+  stage text collate "C" not null,
+  output json not null,
+  primary key (run, stage, item)
+);
+
+create table ${s}.ledger (
+  id bigint generated always as identity,
+  at timestamptz not null,
+  run text collate "C" not null,
+  entry json not null,
+  primary key (run, id)
+);
+
+-- sequence, changes and conflicts describe the worker's last exchange, so that a repeat gets the same reply.
+create table ${s}.workers (
+  id text collate "C" primary key,
+  duration interval not null,
+  expires_at timestamptz not null,
+  closed boolean not null default false,
+  sequence bigint not null default 0,
+  changes integer not null default 0,
+  conflicts integer[] not null default '{}'
+) with (fillfactor = 20);
+`

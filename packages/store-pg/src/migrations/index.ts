@@ -1,0 +1,16 @@
+import { apply } from "./001/apply.js"
+import { leases } from "./001/leases.js"
+import { tables } from "./001/tables.js"
+import { views } from "./001/views.js"
+
+export interface Migration {
+  /** True if code that does not know this migration can no longer use the schema. */
+  readonly incompatible: boolean
+  /** Takes the schema's quoted name. */
+  readonly sql: (schema: string) => string
+}
+
+/** Numbered from 1 by position. A released migration never changes. */
+export const migrations: ReadonlyArray<Migration> = [
+  { incompatible: true, sql: (schema) => [tables, views, apply, leases].map((part) => part(schema)).join("") }
+]
