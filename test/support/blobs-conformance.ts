@@ -44,6 +44,14 @@ function* expectOneWinner(blobs: Blobs.Service, write: (text: string) => Effect.
 }
 
 const putting = (test: Test) => {
+  test("measures a blob as it is now", function* ({ blobs, damage }) {
+    expect((yield* Effect.flip(blobs.inspect(key))).reason).toBe("blob_missing")
+    yield* blobs.put(key, streamOf("whole"))
+    expect(yield* blobs.inspect(key)).toEqual(infoOf("whole"))
+    damage(key, bytes("torn"))
+    expect(yield* blobs.inspect(key)).toEqual(infoOf("torn"))
+  })
+
   test("stores a stream and reports its digest and size", function* ({ blobs, readLocalFile }) {
     expect(yield* blobs.put(key, streamOf("hé", "", "llo"))).toEqual({ ...infoOf("héllo"), created: true })
     expect(yield* textAt(blobs, key)).toBe("héllo")

@@ -14,7 +14,7 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { findArtifact, publishArtifact } from "./internal/blobs/artifacts.js"
-import { absent, chunkBytes, digestOf, hasCode, tolerate } from "./internal/blobs/disk.js"
+import { absent, chunkBytes, digestOf, hasCode, measure, tolerate } from "./internal/blobs/disk.js"
 import { type Entry, entryOf, publish, remove } from "./internal/blobs/entries.js"
 import { discard, type TemporaryFile, type TemporaryFolder, temporaryFolder } from "./internal/blobs/temporary.js"
 
@@ -111,6 +111,13 @@ export const make = (directory: string): Effect.Effect<Blobs.Service> =>
         at(key, (entry) => withTemporaryFile(root, temporary, (file) => writeArtifact(entry, file, content, source))),
       findArtifact: (key, source) =>
         at(key, (entry) => attempt(root, () => findArtifact(entry, source).then(Option.fromNullable))),
+      inspect: (key) =>
+        at(key, ({ blob }) =>
+          Effect.flatMap(
+            attempt(root, () => measure(blob)),
+            (info) => (info ? Effect.succeed(info) : Blobs.missing(key, root))
+          )
+        ),
       read: (key) => Stream.suspend(() => readBlob(root, key)),
       localFile: (key) =>
         at(key, ({ blob }) =>

@@ -42,6 +42,8 @@ export interface Service {
   readonly putArtifact: (key: string, content: Uint8Array, source: string) => Effect.Effect<Published, BlobError>
   /** The artifact at `key`, if it is durable, its bytes are those that were published, and it was made from `source`. */
   readonly findArtifact: (key: string, source: string) => Effect.Effect<Option.Option<BlobInfo>, BlobError>
+  /** Measures the blob as it is now, by reading all of it. */
+  readonly inspect: (key: string) => Effect.Effect<BlobInfo, BlobError>
   readonly read: (key: string) => Stream.Stream<Uint8Array, BlobError>
   /** A path from which another process can read the blob until the scope closes. */
   readonly localFile: (key: string) => Effect.Effect<string, BlobError, Scope.Scope>

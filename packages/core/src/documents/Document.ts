@@ -1,0 +1,125 @@
+/** A document as users and receivers see it, derived from its record and one of its runs. */
+import * as Schema from "effect/Schema"
+import type { Model, Reader } from "../engine/index.js"
+import { BlobInfo } from "./Blobs.js"
+import { Metadata } from "./Converter.js"
+import { Delivered, Described, DocumentBody, Input, StoredArtifact } from "./internal/stored.js"
+import { Notification } from "./Notifier.js"
+
+export const State = Schema.Literal("queued", "running", "completed", "rejected", "failed", "cancelled")
+export type State = typeof State.Type
+
+export const Stage = Schema.Struct({
+  /** `waiting` for earlier stages; `queued` for a worker; `retrying` after an attempt that did not succeed. */
+  state: Schema.Literal("waiting", "queued", "running", "retrying", "succeeded", "failed", "rejected", "cancelled"),
+  /** How many have begun. */
+  attempts: Schema.Number,
+  job: Schema.optional(Schema.Number),
+  /** Why the last attempt did not succeed. */
+  reason: Schema.optional(Schema.String),
+  message: Schema.optional(Schema.String),
+  nextAttemptAt: Schema.optional(Schema.String)
+})
+export type Stage = typeof Stage.Type
+
+export const Artifact = Schema.Struct({
+  stage: Schema.String,
+  ...StoredArtifact.fields,
+  /** Absolute, where blobs are local files. */
+  path: Schema.optional(Schema.String)
+})
+export type Artifact = typeof Artifact.Type
+
+/** Times are ISO 8601. */
+export const Document = Schema.Struct({
+  document: Schema.String,
+  key: Schema.optional(Schema.String),
+  tenant: Schema.optional(Schema.String),
+  ref: Schema.optional(Schema.String),
+  filename: Schema.String,
+  inputVersion: Schema.Number,
+  input: BlobInfo,
+  /** The engine's run of this input version. */
+  run: Schema.String,
+  state: State,
+  /** Why it was rejected, failed or cancelled: a code, and the same for a person. */
+  reason: Schema.optional(Schema.String),
+  message: Schema.optional(Schema.String),
+  warnings: Schema.Array(Schema.String),
+  /** In the workflow's order. */
+  stages: Schema.Record({ key: Schema.String, value: Stage }),
+  metadata: Schema.optional(Metadata),
+  artifacts: Schema.Array(Artifact),
+  notification: Schema.optional(
+    Schema.Struct({
+      key: Schema.String,
+      /** `attempted` means that the receiver may have it. */
+      state: Schema.Literal("prepared", "attempted", "confirmed"),
+      receipt: Schema.optional(Schema.String)
+    })
+  ),
+  submittedAt: Schema.String,
+  updatedAt: Schema.String
+})
+export type Document = typeof Document.Type
+
+const decodeBody = Schema.decodeUnknownSync(DocumentBody)
+const decodeInput = Schema.decodeUnknownSync(Input)
+const hasArtifact = Schema.is(Schema.Struct({ artifact: StoredArtifact }))
+const isDescribed = Schema.is(Described)
+const isNotification = Schema.is(Notification)
+const isDelivered = Schema.is(Delivered)
+
+const iso = (ms: number): string => new Date(ms).toISOString()
+
+const stageOf = ({ name, state, ...last }: Model.StageProgress, jobs: ReadonlyArray<Model.Job>): Stage => {
+  const job = jobs.find(({ stage }) => stage === name)
+  const stage = { ...last, attempts: job?.attempt ?? last.attempts, job: job?.id ?? last.job }
+  if (state !== "pending") return { state, ...stage }
+  if (job?.worker !== undefined) return { state: "running", ...stage }
+  return last.reason === undefined
+    ? { state: "queued", ...stage }
+    : { state: "retrying", ...stage, nextAttemptAt: job && iso(job.at) }
+}
+
+const stateOf = ({ jobs, run }: Reader.RunView): State => {
+  if (run.state !== "active") return run.state
+  return run.revision > 1 || jobs.some(({ worker }) => worker !== undefined) ? "running" : "queued"
+}
+
+const notificationOf = ({ finalize, notify }: Model.Results, attempts: number): Document["notification"] => {
+  if (!isNotification(finalize)) return undefined
+  if (isDelivered(notify)) return { key: finalize.key, state: "confirmed", receipt: notify.receipt }
+  return { key: finalize.key, state: attempts > 0 ? "attempted" : "prepared" }
+}
+
+/** `view` must be of a run whose subject is a document. */
+export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | undefined): Document => {
+  const { jobs, results, run, subject } = view
+  const { filename, ref } = decodeBody(subject?.body)
+  const { bytes, digest, document, version } = decodeInput(run.input)
+  const stages = Object.fromEntries(run.stages.map((stage) => [stage.name, stageOf(stage, jobs)]))
+  return {
+    document,
+    key: subject?.key,
+    tenant: run.tenant,
+    ref,
+    filename,
+    inputVersion: version,
+    input: { digest, bytes },
+    run: run.id,
+    state: stateOf(view),
+    reason: run.reason,
+    message: run.stages.find(({ reason, state }) => state === run.state && reason === run.reason)?.message,
+    warnings: [],
+    stages,
+    metadata: isDescribed(results.metadata) ? results.metadata.metadata : undefined,
+    artifacts: run.stages.flatMap(({ name }) => {
+      const result = results[name]
+      return hasArtifact(result) ? [{ stage: name, ...result.artifact, path: pathOf(result.artifact.key) }] : []
+    }),
+    notification: notificationOf(results, stages.notify?.attempts ?? 0),
+    submittedAt: iso(view.createdAt),
+    updatedAt: iso(view.updatedAt)
+  }
+}

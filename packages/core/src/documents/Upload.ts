@@ -1,0 +1,21 @@
+/** What a caller hands in. */
+import type * as Stream from "effect/Stream"
+
+export interface Upload<E = never, R = never> {
+  /** Kept for people to read. It never decides the type, and is never used as a path. */
+  readonly filename: string
+  readonly content: Uint8Array | Stream.Stream<Uint8Array, E, R>
+  /** The size, if known. An input past the limit is then refused unread, and one of another size after reading. */
+  readonly bytes?: number | undefined
+  /** `sha256:` and the hex digest, if known. A repeated submit then reads nothing, and other content is refused. */
+  readonly digest?: string | undefined
+}
+
+export interface Submission<E = never, R = never> extends Upload<E, R> {
+  /** The same key, tenant and bytes return the same document, for ever. At most 512 characters. */
+  readonly key?: string | undefined
+  /** At most 128 characters. */
+  readonly tenant?: string | undefined
+  /** The caller's own reference, returned with the document and in its notifications. At most 1024 characters. */
+  readonly ref?: string | undefined
+}

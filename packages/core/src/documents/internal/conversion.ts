@@ -1,0 +1,123 @@
+/** The stages that read a document's bytes: validate, preview and metadata. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import { Discard, type Outcome, Retry, Text, type Workflow } from "../../engine/index.js"
+import type * as Blobs from "../Blobs.js"
+import * as Converter from "../Converter.js"
+import type { Described, Input, Previewed, StoredArtifact, Validated } from "./stored.js"
+
+const MAX_FIELD_LENGTH = 1000
+const MetadataJson = Schema.parseJson(Converter.Metadata)
+
+export interface Ports {
+  readonly blobs: Blobs.Service
+  readonly converter: Converter.Service
+}
+
+type Attempt = Workflow.Attempt<Input, unknown>
+type LaterAttempt = Workflow.Attempt<Input, { readonly validate: typeof Validated.Type }>
+
+const blobTrouble = ({ message, reason }: Blobs.BlobError): Retry => new Retry({ reason, message })
+
+/** A verdict stands only if the bytes that were judged are the bytes that were submitted. */
+const reject = (blobs: Blobs.Service, input: Input, error: Converter.ConverterError): Effect.Effect<never, Outcome> =>
+  Effect.flatMap(Effect.mapError(blobs.inspect(input.blob), blobTrouble), ({ digest }) =>
+    digest === input.digest
+      ? new Discard({ fault: "input", reason: error.reason, message: error.message })
+      : new Discard({
+          fault: "environment",
+          reason: "input_damaged",
+          message: `${input.blob} has changed since it was submitted. Restore it and retry, or replace the document.`
+        })
+  )
+
+const outcomeOf = (
+  blobs: Blobs.Service,
+  input: Input,
+  error: Converter.ConverterError
+): Effect.Effect<never, Outcome> => {
+  const { message, reason } = error
+  if (Schema.is(Converter.Rejection)(reason)) return reject(blobs, input, error)
+  return Schema.is(Converter.Limit)(reason)
+    ? new Discard({ fault: "environment", reason, message })
+    : new Retry({ reason, message })
+}
+
+/** Runs one call of the converter on the input, and puts its exit class and duration on record. */
+const convert = <A>(
+  { blobs }: Ports,
+  { input, note }: Attempt,
+  call: (source: Converter.Source) => Effect.Effect<A, Converter.ConverterError>
+): Effect.Effect<A, Outcome> =>
+  Effect.gen(function* () {
+    const path = yield* Effect.mapError(blobs.localFile(input.blob), blobTrouble)
+    const clock = yield* Effect.clock
+    const startedAt = clock.unsafeCurrentTimeMillis()
+    const record = (exit: Converter.ExitClass): Effect.Effect<void> =>
+      note({ converterExit: exit, converterMs: clock.unsafeCurrentTimeMillis() - startedAt })
+    return yield* call({ path, bytes: input.bytes }).pipe(
+      Effect.onInterrupt(() => record("killed")),
+      Effect.tap(() => record("ok")),
+      Effect.catchAll((error) => Effect.zipRight(record(error.exit), outcomeOf(blobs, input, error)))
+    )
+  }).pipe(Effect.scoped)
+
+/** Reuses the artifact that an earlier attempt left, or else makes and publishes it. The key never names the attempt. */
+const artifactOf = Effect.fnUntraced(function* (
+  { blobs }: Ports,
+  { input, note }: Attempt,
+  [stage, file]: readonly [stage: string, file: string],
+  make: Effect.Effect<Uint8Array, Outcome>
+): Effect.fn.Return<{ readonly artifact: StoredArtifact; readonly content: Uint8Array | undefined }, Outcome> {
+  const key = `${stage}/${input.document}/v${input.version}/${file}`
+  const found = yield* Effect.mapError(blobs.findArtifact(key, input.digest), blobTrouble)
+  const made = Option.isSome(found) ? undefined : yield* make
+  const { bytes, created, digest } = made
+    ? yield* Effect.mapError(blobs.putArtifact(key, made, input.digest), blobTrouble)
+    : { ...Option.getOrThrow(found), created: false }
+  yield* note({ artifact: key, artifactReused: !created, outputBytes: bytes })
+  return { artifact: { key, digest, bytes }, content: created ? made : undefined }
+})
+
+export const validate = (ports: Ports, attempt: Attempt): Effect.Effect<typeof Validated.Type, Outcome> =>
+  convert(ports, attempt, ports.converter.validate)
+
+export const preview = (ports: Ports, attempt: LaterAttempt): Effect.Effect<typeof Previewed.Type, Outcome> => {
+  const { converter } = ports
+  const render = convert(ports, attempt, (source) =>
+    converter.preview({ ...source, ...attempt.results.validate })
+  ).pipe(
+    Effect.map(({ png }) => png),
+    Effect.filterOrFail(
+      (png) => png.length > 0,
+      () => new Retry({ reason: "converter_crashed", message: "The converter gave an empty preview." })
+    )
+  )
+  const published = artifactOf(ports, attempt, ["preview", `${converter.transforms.preview}.png`], render)
+  return Effect.map(published, ({ artifact }) => ({ artifact }))
+}
+
+const tidy = (text: string | undefined): string | undefined =>
+  Text.clean(text?.trim() ?? "", MAX_FIELD_LENGTH).trim() || undefined
+
+export const metadata = Effect.fnUntraced(function* (
+  ports: Ports,
+  attempt: LaterAttempt
+): Effect.fn.Return<typeof Described.Type, Outcome> {
+  const { blobs, converter } = ports
+  const extract = Effect.map(
+    convert(ports, attempt, (source) => converter.metadata({ ...source, ...attempt.results.validate })),
+    (found) => {
+      const cleaned = { ...found, title: tidy(found.title), author: tidy(found.author) }
+      return new TextEncoder().encode(Schema.encodeSync(MetadataJson)(cleaned))
+    }
+  )
+  const file = `${converter.transforms.metadata}.json`
+  const { artifact, content } = yield* artifactOf(ports, attempt, ["metadata", file], extract)
+  // The result is read from the artifact, so the two agree whichever attempt wrote it.
+  const bytes = content ? Stream.succeed(content) : blobs.read(artifact.key)
+  const text = yield* Effect.mapError(Stream.mkString(Stream.decodeText(bytes)), blobTrouble)
+  return { artifact, metadata: Schema.decodeSync(MetadataJson)(text) }
+})

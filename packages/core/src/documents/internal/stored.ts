@@ -1,0 +1,34 @@
+/** What the document workflow keeps in the engine: a document's record, its runs' input, and the stages' outputs. */
+import * as Schema from "effect/Schema"
+import { BlobInfo } from "../Blobs.js"
+import { Metadata } from "../Converter.js"
+
+export const DOCUMENT = "document"
+/** The reason with which a run is cancelled when a newer input version takes its place. */
+export const REPLACED = "replaced"
+
+export const DocumentBody = Schema.Struct({
+  filename: Schema.String,
+  ref: Schema.optional(Schema.String),
+  /** Of the bytes that came with the key, so that a repeated submit is known as one even after a replace. */
+  firstDigest: Schema.String
+})
+export type DocumentBody = typeof DocumentBody.Type
+
+/** Ids and versions only: nothing that a user named or wrote. */
+export const Input = Schema.Struct({
+  schemaVersion: Schema.Literal(1),
+  document: Schema.String,
+  version: Schema.Number,
+  blob: Schema.String,
+  ...BlobInfo.fields
+})
+export type Input = typeof Input.Type
+
+export const StoredArtifact = Schema.Struct({ key: Schema.String, ...BlobInfo.fields })
+export type StoredArtifact = typeof StoredArtifact.Type
+
+export const Validated = Schema.Struct({ mediaType: Schema.String })
+export const Previewed = Schema.Struct({ artifact: StoredArtifact })
+export const Described = Schema.Struct({ artifact: StoredArtifact, metadata: Metadata })
+export const Delivered = Schema.Struct({ receipt: Schema.String })

@@ -1,0 +1,51 @@
+/** An installation remembers that it has a webhook, so that a process which lacks the setting loses no notification. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { type Engine, Model, type Reader, type Store } from "../../engine/index.js"
+
+export type StopEvent = Model.Stopped["state"]
+
+const Setting = Schema.Struct({ events: Schema.Array(Model.Stopped.fields.state) })
+
+export const webhookRef = (workflow: string): Model.RecordRef => ({ kind: "webhook", id: workflow })
+
+const eventsOf = (record: Model.StoredRecord): ReadonlyArray<StopEvent> =>
+  Schema.decodeUnknownSync(Setting)(record.body).events
+
+/** The events that the webhook has asked for, or undefined if the installation has no webhook. */
+export const webhookEvents = (
+  reader: Reader.Service,
+  workflow: string
+): Effect.Effect<ReadonlyArray<StopEvent> | undefined, Store.StoreError> =>
+  Effect.map(reader.records(webhookRef(workflow)), ([record]) => record && eventsOf(record))
+
+/** Without `events`, those that were asked for before still stand. */
+export const rememberWebhook = (
+  engine: Engine.Service,
+  reader: Reader.Service,
+  workflow: string,
+  events: ReadonlyArray<StopEvent> | undefined
+): Effect.Effect<void, Store.StoreError> =>
+  engine.transact(() =>
+    Effect.map(reader.records(webhookRef(workflow)), ([stored]): Engine.Proposal<void> => {
+      const wanted = events && [...new Set(events)].sort()
+      if (stored && (wanted === undefined || wanted.join() === eventsOf(stored).join())) return { value: undefined }
+      const record = { ...webhookRef(workflow), revision: (stored?.revision ?? 0) + 1, body: { events: wanted ?? [] } }
+      return { change: { record, runs: [] }, value: undefined }
+    })
+  )
+
+export const forgetWebhook = (
+  engine: Engine.Service,
+  reader: Reader.Service,
+  workflow: string
+): Effect.Effect<void, Store.StoreError> =>
+  engine.transact(() =>
+    Effect.map(reader.records(webhookRef(workflow)), ([stored]): Engine.Proposal<void> => {
+      if (stored === undefined) return { value: undefined }
+      return {
+        change: { record: { ...stored, revision: stored.revision + 1, remove: true }, runs: [] },
+        value: undefined
+      }
+    })
+  )

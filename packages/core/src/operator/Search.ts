@@ -1,0 +1,43 @@
+/** Searching for documents. */
+import * as Duration from "effect/Duration"
+import type { Document, State } from "../documents/Document.js"
+import { DOCUMENT } from "../documents/internal/stored.js"
+import type { Reader } from "../engine/index.js"
+
+export const DEFAULT_LIMIT = 50
+export const MAX_LIMIT = 1000
+
+/** A document must match every field that is given. */
+export interface Filter {
+  readonly state?: State | undefined
+  /** The stage that it is at, or at which it stopped. */
+  readonly stage?: string | undefined
+  /** Why it stopped, or why a stage's last attempt did not succeed. */
+  readonly reason?: string | undefined
+  /** One of its stages has been due, running or retrying for at least this long. */
+  readonly stuckFor?: Duration.DurationInput | undefined
+  readonly tenant?: string | undefined
+  /** Default 50, at most 1000. */
+  readonly limit?: number | undefined
+  /** The `next` of the page before. */
+  readonly cursor?: string | undefined
+}
+
+export interface Page {
+  /** Newest input first. */
+  readonly documents: ReadonlyArray<Document>
+  /** Absent on the last page. */
+  readonly next: string | undefined
+}
+
+export const toRunFilter = ({ cursor, reason, stage, state, stuckFor, tenant }: Filter): Reader.RunFilter => ({
+  subject: { kind: DOCUMENT, current: true },
+  ...(state === "queued" || state === "running"
+    ? { states: ["active"], started: state === "running" }
+    : { states: state && [state] }),
+  stage: stage === undefined ? undefined : { name: stage, states: ["pending", "failed", "rejected", "cancelled"] },
+  jobAgeMs: stuckFor === undefined ? undefined : Duration.toMillis(stuckFor),
+  reason,
+  tenant,
+  before: cursor
+})

@@ -1,0 +1,73 @@
+/** The operator's reads. */
+import * as Effect from "effect/Effect"
+import type * as Blobs from "../../documents/Blobs.js"
+import * as Document from "../../documents/Document.js"
+import { DOCUMENT } from "../../documents/internal/stored.js"
+import { Engine, InvalidInput, type Model, NotFound, type Reader, type Store, Text } from "../../engine/index.js"
+import type { Service } from "../Docflow.js"
+import * as History from "../History.js"
+import * as Search from "../Search.js"
+
+export type Current = Reader.RunView & { readonly subject: Model.StoredRecord }
+
+export interface Queries extends Pick<Service, "status" | "history" | "attempts" | "list"> {
+  /** A document's current run, by the document's id or key. */
+  readonly current: (document: string) => Effect.Effect<Current, NotFound | Store.StoreError>
+}
+
+const makeCurrent = (reader: Reader.Service): Queries["current"] => {
+  const byId = (id: string): Effect.Effect<Reader.RunView | undefined, Store.StoreError> =>
+    Effect.map(reader.runs({ subject: { kind: DOCUMENT, ids: [id], current: true } }), ([view]) => view)
+  const byKey = (key: string): Effect.Effect<Reader.RunView | undefined, Store.StoreError> =>
+    Effect.flatMap(reader.records({ kind: DOCUMENT, key: { key } }), ([record]) =>
+      record ? byId(record.id) : Effect.succeed(undefined)
+    )
+  return Effect.fnUntraced(function* (name) {
+    const view = Text.isClean(name, 512) ? ((yield* byId(name)) ?? (yield* byKey(name))) : undefined
+    if (view?.subject) return { ...view, subject: view.subject }
+    return yield* new NotFound({ message: `No document has the id or key ${JSON.stringify(Text.clean(name, 512))}.` })
+  })
+}
+
+const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): Effect.fn.Return<number, InvalidInput> {
+  for (const field of ["stage", "reason", "tenant", "cursor"] as const) {
+    yield* Engine.checkText(field, filter[field], 200)
+  }
+  const { limit = Search.DEFAULT_LIMIT } = filter
+  if (Number.isInteger(limit) && limit >= 1 && limit <= Search.MAX_LIMIT) return limit
+  return yield* new InvalidInput({ message: `A page's limit is a whole number from 1 to ${Search.MAX_LIMIT}.` })
+})
+
+export const makeQueries = (reader: Reader.Service, blobs: Blobs.Service): Queries => {
+  const current = makeCurrent(reader)
+  const documentOf = (view: Reader.RunView): Document.Document => Document.fromRun(view, blobs.pathOf)
+  const timeline = (runs: ReadonlyArray<Model.Run>): Effect.Effect<Array<History.Entry>, Store.StoreError> =>
+    Effect.map(reader.ledger(runs.map(({ id }) => id)), (rows) => History.fromLedger(runs, rows))
+
+  return {
+    current,
+    status: (document) => Effect.map(current(document), documentOf),
+    history: Effect.fnUntraced(function* (document) {
+      const { subject } = yield* current(document)
+      const views = yield* reader.runs({ subject: { kind: DOCUMENT, ids: [subject.id] } })
+      return yield* timeline(views.map(({ run }) => run))
+    }),
+    attempts: Effect.fnUntraced(function* (document, { stage } = {}) {
+      const { run } = yield* current(document)
+      const names = run.stages.map(({ name }) => name)
+      if (stage !== undefined && !names.includes(stage)) {
+        return yield* new InvalidInput({
+          message: `There is no stage ${JSON.stringify(stage)}. Use: ${names.join(", ")}.`
+        })
+      }
+      const attempts = (yield* timeline([run])).filter((entry) => entry.event === "attempt")
+      return attempts.filter((attempt) => attempt.stage === (stage ?? attempt.stage))
+    }),
+    list: Effect.fnUntraced(function* (filter = {}) {
+      const limit = yield* checkFilter(filter)
+      const views = yield* reader.runs({ ...Search.toRunFilter(filter), limit: limit + 1 })
+      const documents = views.slice(0, limit).map(documentOf)
+      return { documents, next: views.length > limit ? documents.at(-1)?.run : undefined }
+    })
+  }
+}
