@@ -1,0 +1,48 @@
+// docflow through its public API. The engine keeps the upload keys and the stage results itself, so the
+// checks read its tables. Build the package first.
+import { Effect, Fiber, Layer, ManagedRuntime, Schema } from "effect"
+import { Engine, Worker, Workflow } from "../../dist/core/src/index.js"
+import { PgStore } from "../../dist/store-pg/src/index.js"
+import { count } from "../database.mjs"
+
+// Queue concurrency is the only setting that differs from the defaults.
+export const presets = { default: { concurrency: 500 }, tuned: { concurrency: 500 } }
+
+const CHECKED_TABLES = `
+  drop table stage_results, documents;
+  create view documents as select id from docflow.runs;
+  create view stage_results as select run as document_id, stage, created_at from docflow.results;`
+
+function defineWorkflow(onStage) {
+  const stage = (name, queue, after) => [name, { queue, after, run: () => Effect.sync(() => onStage(name)) }]
+  return Workflow.make("document", { input: Schema.Struct({ uploadKey: Schema.String }) })
+    .stage(...stage("validate", "validation", []))
+    .stage(...stage("preview", "conversion", ["validate"]))
+    .stage(...stage("metadata", "metadata", ["validate"]))
+    .stage(...stage("finalize", "notification", ["preview", "metadata"]))
+    .stage(...stage("notify", "notification", ["finalize"]))
+}
+
+export async function open(url, { concurrency }, db) {
+  const runtime = ManagedRuntime.make(Layer.provideMerge(Engine.layer, PgStore.layer({ url, migrate: true })))
+  const engine = await runtime.runPromise(Engine.Engine)
+  await db.query(CHECKED_TABLES)
+  let onStage
+  let worker
+  const workflow = defineWorkflow((stage) => onStage(stage))
+  const queues = Object.fromEntries(workflow.plan.stages.map(({ queue }) => [queue, concurrency]))
+
+  return {
+    pollMs: 0,
+    submit: (uploadKey) => runtime.runPromise(engine.start(workflow, { uploadKey }, { key: uploadKey })),
+    workDocuments(listener) {
+      onStage = listener
+      worker = runtime.runFork(Worker.run([workflow], { queues }))
+    },
+    unfinished: () => count(db, `docflow.runs where state <> 'completed'`),
+    async close() {
+      if (worker) await runtime.runPromise(Fiber.interrupt(worker))
+      await runtime.dispose()
+    }
+  }
+}
