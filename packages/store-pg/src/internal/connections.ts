@@ -7,6 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import pg from "pg"
+import { makeBorrow } from "./borrow.js"
 import { classify, codeOf } from "./errors.js"
 
 const CONNECT_TIMEOUT_MS = 10_000
@@ -66,15 +67,19 @@ export const makePool = Effect.fnUntraced(function* (
       })
   )
   const sql = yield* Effect.orDie(Effect.provide(PgClient.fromPool({ acquire }), Reactivity.layer))
+  const borrow = yield* makeBorrow(sql)
 
   const query: Pool["query"] = (text, params) =>
-    Effect.mapBoth(sql.unsafe(text, params).values, {
-      onSuccess: (rows) => rows.map(([json]) => (typeof json === "string" && json !== "" ? JSON.parse(json) : null)),
-      onFailure: (error) => {
-        // After a failover the old primary may come back as a standby; only a new connection finds the new one.
-        if (codeOf(error) === READ_ONLY) hangUp()
-        return classify(error)
+    Effect.mapBoth(
+      borrow((connection) => connection.executeValues(text, params)),
+      {
+        onSuccess: (rows) => rows.map(([json]) => (typeof json === "string" && json !== "" ? JSON.parse(json) : null)),
+        onFailure: (error) => {
+          // After a failover the old primary may come back as a standby; only a new connection finds the new one.
+          if (codeOf(error) === READ_ONLY) hangUp()
+          return classify(error)
+        }
       }
-    })
+    )
   return { sql, query }
 })

@@ -1,5 +1,5 @@
 /** Decodes the JSON that the database returns. Runs and jobs come as arrays, which are cheaper to build and parse. */
-import { Model, Reader, Store } from "docflow"
+import { type Change, Model, Reader, Store } from "docflow"
 import * as Schema from "effect/Schema"
 
 const Text = Schema.String
@@ -22,6 +22,7 @@ const RunRow = Schema.Tuple(
 const JobRow = Schema.Tuple(Count, Text, Count, Count, Count, Count, Count, OptionalText)
 const ResultsRow = Schema.NullOr(Model.Results)
 const ClaimRows = Schema.NullOr(Schema.Array(Schema.Tuple(JobRow, Text, RunRow, ResultsRow)))
+const SuccessorRows = Schema.NullOr(Schema.Array(Schema.Tuple(Count, Text, Count, Text, Text, ResultsRow)))
 const ConflictRows = Schema.NullOr(Schema.Array(Schema.Tuple(Count, Schema.Array(RunRow), Schema.Array(Count))))
 const RecordRow = Schema.Struct({
   ...Model.StoredRecord.fields,
@@ -78,15 +79,29 @@ const decoder = <Row, A>(schema: Schema.Schema<Row>, build: (row: Row) => A): ((
   return (json) => build(decode(json))
 }
 
-export const reply: (json: unknown) => Store.Reply = decoder(
-  Schema.Tuple(Count, ConflictRows, ClaimRows, Schema.Boolean),
-  ([changes, conflicts, claims, aloneWaiting]) => ({
+const decodeReply = Schema.decodeUnknownSync(
+  Schema.Tuple(Count, ConflictRows, ClaimRows, Count, SuccessorRows, Schema.Boolean)
+)
+
+/** A successor that was claimed as it was inserted comes without its run, which the request itself has just written. */
+export const reply = (json: unknown, sent: ReadonlyArray<Change.Change>, worker: string): Store.Reply => {
+  const [changes, conflicts, older, at, successors, aloneWaiting] = decodeReply(json)
+  const claims = claimsOf(older)
+  const written = new Map<string, Model.Run>()
+  if (successors) for (const { runs } of sent) for (const { run } of runs) written.set(run.id, run)
+  for (const [id, stage, attempt, queue, runId, results] of successors ?? []) {
+    const run = written.get(runId)
+    if (run === undefined) throw new Error(`The database gave a successor of ${runId}, which was not in the request`)
+    const job = { id, stage, attempt, failures: 0, losses: 0, snoozedMs: 0, at, worker }
+    claims.push({ job, queue, run, results: results ?? {} })
+  }
+  return {
     changes,
     conflicts: (conflicts ?? []).map(([index, runs, fenced]) => ({ index, runs: runs.map(runOf), fenced })),
-    claims: claimsOf(claims),
+    claims,
     aloneWaiting
-  })
-)
+  }
+}
 
 export const runView: (json: unknown) => Reader.RunView = decoder(
   Schema.Tuple(RunRow, Count, Count, Schema.NullOr(RecordRow), Schema.Array(JobRow), ResultsRow),

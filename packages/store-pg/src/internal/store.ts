@@ -45,21 +45,19 @@ export const makeStore = ({ channel, hints, leasePool, now, pool, s }: Dependenc
     inTransaction,
     commit: (changes) =>
       Effect.flatMap(inTransaction, (joins) =>
-        // The caller's transaction keeps its own lock timeout.
-        Effect.map(
-          send(`select to_json(${s}.${joins ? "apply" : "commit_batch"}($1))::text`, changes, joins),
-          ([json]) => {
-            const conflicts = new Set(Replies.numbers(json))
-            return changes.map((_, index) => !conflicts.has(index))
-          }
-        )
+        Effect.map(send(`select to_json(${s}.commit_changes($1, ${!joins}))::text`, changes, joins), ([json]) => {
+          const conflicts = new Set(Replies.numbers(json))
+          return changes.map((_, index) => !conflicts.has(index))
+        })
       ),
     nextNumber: Effect.map(pool.query(`select nextval('${s}.numbers')::text`, []), ([json]) => Replies.number(json)),
     exchange: ({ bars, changes, ...request }) =>
       Effect.suspend(() => {
         const barRows = bars.length > 0 ? bars.map(({ kind, record }) => ({ barred: kind, ...record })) : undefined
         const more = { ...request, bars: barRows, changes: changes.length }
-        return whileOpen(send(`select ${s}.exchange($1)::text`, changes, false, more), Replies.reply)
+        return whileOpen(send(`select ${s}.exchange($1)::text`, changes, false, more), (json) =>
+          Replies.reply(json, changes, request.worker)
+        )
       }),
     openLease: (worker, durationMs) =>
       Effect.suspend(() => leasePool.query(`select ${s}.open_lease($1, $2, $3)::text`, [worker, durationMs, now()])),

@@ -1,4 +1,5 @@
 import { apply } from "./001/apply.js"
+import { exchange } from "./001/exchange.js"
 import { leases } from "./001/leases.js"
 import { tables } from "./001/tables.js"
 import { views } from "./001/views.js"
@@ -12,5 +13,5 @@ export interface Migration {
 
 /** Numbered from 1 by position. A released migration never changes. */
 export const migrations: ReadonlyArray<Migration> = [
-  { incompatible: true, sql: (schema) => [tables, views, apply, leases].map((part) => part(schema)).join("") }
+  { incompatible: true, sql: (schema) => [tables, views, apply, exchange, leases].map((part) => part(schema)).join("") }
 ]

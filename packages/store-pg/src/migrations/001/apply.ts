@@ -6,6 +6,8 @@ export const STABLE_PLANS = `
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
 set enable_hashjoin = off set enable_mergejoin = off set enable_material = off set jit = off`
 
+export const LOCK_TIMEOUT = "'500ms'"
+
 /**
  * Each row of a request carries `n`, the index of its change. Locks are taken on runs, records, then keys, in the
  * order of the request, which the client sorts. A job is only ever waited for under its run's lock.
@@ -116,22 +118,18 @@ const writeJobs = (s: string): string => `
     update ${s}.jobs j set due_at = least(j.due_at, moment)
     from jsonb_to_recordset(request->'hurries') c(n int, run text, stage text)
     where j.run = c.run and j.stage = c.stage and j.claimed_at is null and c.n <> all(conflicts);
-  end if;
-  if request ? 'jobs' then
-    insert into ${s}.jobs (created_at, due_at, attempt, run, stage, kind, queue)
-    select moment, moment, attempt, run, stage, kind, queue
-    from jsonb_to_recordset(request->'jobs') c(n int, run text, stage text, kind text, queue text, attempt int)
-    where c.n <> all(conflicts);
   end if;`
 
-/** `apply` writes each change whose preconditions hold, and returns the indexes of the others. */
+/**
+ * `apply` writes each change whose preconditions hold, and returns the indexes of the others. It leaves new jobs to its
+ * two callers, since a worker inserts as already claimed those that it has room for.
+ */
 export const apply = (s: string): string => `
-create function ${s}.apply(request jsonb) returns integer[] language plpgsql ${STABLE_PLANS} as $$
+create function ${s}.apply(request jsonb, out conflicts integer[], out moment timestamptz) language plpgsql as $$
 declare
-  conflicts integer[] := '{}';
   stopping text[];
-  moment timestamptz;
 begin
+  conflicts := '{}';
   ${check(s)}
   -- Read after the locks, so that a run's times never go backwards.
   moment := ${s}.clock((request->>'now')::float8);
@@ -140,11 +138,24 @@ begin
   if request ? 'hints' then
     perform pg_notify(request->>'channel', request->>'hints');
   end if;
-  return conflicts;
 end $$;
 
-create function ${s}.commit_batch(request jsonb) returns integer[] language plpgsql set lock_timeout = '500ms' as $$
+-- Only a shared batch has a lock timeout. It lasts as long as its transaction, which is this one statement.
+create function ${s}.commit_changes(request jsonb, shared boolean) returns integer[] language plpgsql
+${STABLE_PLANS} as $$
+declare
+  applied record;
 begin
-  return ${s}.apply(request);
+  if shared then
+    set local lock_timeout = ${LOCK_TIMEOUT};
+  end if;
+  applied := ${s}.apply(request);
+  if request ? 'jobs' then
+    insert into ${s}.jobs (created_at, due_at, attempt, run, stage, kind, queue)
+    select applied.moment, applied.moment, attempt, run, stage, kind, queue
+    from jsonb_to_recordset(request->'jobs') c(n int, run text, stage text, kind text, queue text, attempt int)
+    where c.n <> all(applied.conflicts);
+  end if;
+  return applied.conflicts;
 end $$;
 `
