@@ -1,0 +1,36 @@
+/** Waiting for conditions, in tests that run on either clock. */
+import { Clock, Duration, Effect, Fiber, Option, type TestClock } from "effect"
+
+const realClock = Clock.make()
+
+/** The TestClock, unless the test runs in real time. */
+export const testClock = Effect.map(Effect.clock, (clock) =>
+  "adjust" in clock ? (clock as TestClock.TestClock) : undefined
+)
+
+export const inRealTime = Effect.withClock(realClock)
+
+/** Reads until `accept` holds, and gives that value. The TestClock stands still meanwhile. */
+export const until = Effect.fnUntraced(function* <A, E, R>(
+  read: Effect.Effect<A, E, R>,
+  accept: (value: A) => unknown = Boolean
+) {
+  const giveUpAt = performance.now() + 20_000
+  while (true) {
+    const value = yield* read
+    if (accept(value)) return value
+    if (performance.now() > giveUpAt) return yield* Effect.dieMessage(`Never ${accept}: ${JSON.stringify(value)}`)
+    yield* realClock.sleep(Duration.millis(5))
+  }
+})
+
+export const eventually = (check: () => unknown) => until(Effect.sync(check))
+
+/** Interrupts a fiber whose finalizers may be waiting for the TestClock. */
+export const shutDown = Effect.fnUntraced(function* (fiber: Fiber.RuntimeFiber<unknown, unknown>) {
+  const clock = yield* testClock
+  yield* Fiber.interruptFork(fiber)
+  while (Option.isNone(yield* inRealTime(Effect.timeoutOption(Effect.interruptible(Fiber.await(fiber)), 20)))) {
+    if (clock) yield* clock.adjust("5 seconds")
+  }
+})
