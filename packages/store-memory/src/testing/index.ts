@@ -1,1 +1,1 @@
-export {}
+export * as StoreConformance from "./StoreConformance.js"
