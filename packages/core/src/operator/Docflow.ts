@@ -86,6 +86,8 @@ export interface Service {
   readonly idle: (documents?: ReadonlyArray<string>) => Effect.Effect<void, Store.StoreError>
   /** Runs a worker until it is interrupted. */
   readonly work: (options?: Worker.Options) => Effect.Effect<never, InvalidInput | Store.StoreError>
+  /** The queues that a worker serves, and how many jobs of each it runs at a time, unless it is told otherwise. */
+  readonly queues: Readonly<Record<string, number>>
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
   readonly forgetWebhook: Effect.Effect<void, Store.StoreError>
 }
@@ -140,6 +142,7 @@ export const make = Effect.fnUntraced(function* (
         Effect.provideService(Store.Store, store)
       )
     }),
+    queues: workflow.concurrency,
     forgetWebhook: forgetWebhook(engine, reader, name)
   }
 })
