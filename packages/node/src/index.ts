@@ -1,4 +1,5 @@
 export * as FileBlobs from "./FileBlobs.js"
 export * as FixtureConverter from "./FixtureConverter.js"
 export * as NodeConverter from "./NodeConverter.js"
+export * as NodeDocflow from "./NodeDocflow.js"
 export * as WebhookNotifier from "./WebhookNotifier.js"

@@ -1,0 +1,60 @@
+/** docflow ready-made for Node: Postgres or the embedded database, file blobs, the real converter, and a notifier. */
+import { hostname } from "node:os"
+import { Docflow, Engine, EventLog, type Notifier, Reader, Store } from "docflow"
+import { PgStore } from "docflow/store-pg"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as FileBlobs from "./FileBlobs.js"
+import { type DatabaseError, folders, withDatabase } from "./internal/docflow/places.js"
+import { config, type Options } from "./internal/docflow/settings.js"
+import * as NodeConverter from "./NodeConverter.js"
+import * as WebhookNotifier from "./WebhookNotifier.js"
+
+export { type DatabaseError, type Folders, folders } from "./internal/docflow/places.js"
+export { config, type Options, type Setting, SettingError, settings } from "./internal/docflow/settings.js"
+
+export type Services = Docflow.Docflow | Engine.Engine | Docflow.Ports
+export type OpenError = DatabaseError | WebhookNotifier.WebhookConfigError | Docflow.OpenError
+
+/** Creates or updates the schema. Only a server needs this; it needs no blobs. */
+export const migrate = (options: Options): Effect.Effect<PgStore.Migrated, DatabaseError> =>
+  withDatabase(options, PgStore.migrate)
+
+const layerStore = (options: Options): Layer.Layer<Store.Store | Reader.Reader, DatabaseError> =>
+  Layer.scopedContext(
+    Effect.map(withDatabase(options, PgStore.make), ({ reader, store }) =>
+      Context.add(Context.make(Store.Store, store), Reader.Reader, reader)
+    )
+  )
+
+/** The ports alone, for an application that replaces one of them under `layerService`. */
+export const layerPorts = (options: Options): Layer.Layer<Docflow.Ports, OpenError> =>
+  Layer.unwrapEffect(
+    Effect.map(folders(options), ({ blobs }) => {
+      // In this order, a bad webhook setting is refused before anything is created.
+      const notifying: Layer.Layer<Notifier.Notifier | Store.Store | Reader.Reader, OpenError> = options.webhook
+        ? Layer.provideMerge(layerStore(options), WebhookNotifier.layer(options.webhook))
+        : Layer.provideMerge(EventLog.layer, layerStore(options))
+      return Layer.mergeAll(notifying, FileBlobs.layer(blobs), NodeConverter.layer(options.converter))
+    })
+  )
+
+/** `Docflow.layer`, whose workers start from `options.worker`. */
+export const layerService = (
+  options: Options
+): Layer.Layer<Docflow.Docflow | Engine.Engine, Docflow.OpenError, Docflow.Ports> => {
+  const defaults = { name: `${hostname()}:${process.pid}`, ...options.worker }
+  const service = Effect.map(
+    Docflow.make(options),
+    (docflow): Docflow.Service => ({ ...docflow, work: (given) => docflow.work({ ...defaults, ...given }) })
+  )
+  return Layer.provideMerge(Layer.effect(Docflow.Docflow, service), Engine.layer)
+}
+
+/** Uses the embedded database only if `home` is given and `databaseUrl` is not. Starts no worker. */
+export const layer = (options: Options): Layer.Layer<Services, OpenError> =>
+  Layer.provideMerge(layerService(options), layerPorts(options))
+
+/** From the `DOCFLOW_*` settings of the current ConfigProvider. */
+export const layerConfig: Layer.Layer<Services, OpenError> = Layer.unwrapEffect(Effect.map(config, layer))

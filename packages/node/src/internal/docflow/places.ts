@@ -1,0 +1,81 @@
+/** Where the options put the database and the blobs, and how each is opened. */
+import { mkdir, readdir, writeFile } from "node:fs/promises"
+import { join, resolve } from "node:path"
+import { Store } from "docflow"
+import { Embedded, type PgStore } from "docflow/store-pg"
+import * as Effect from "effect/Effect"
+import { type Options, reveal, type Setting, SettingError, settings } from "./settings.js"
+
+export interface Folders {
+  /** Absent with a database server. */
+  readonly embedded: { readonly home: string; readonly database: string } | undefined
+  readonly blobs: string
+}
+
+export type DatabaseError = SettingError | Embedded.EmbeddedError | PgStore.OpenError
+
+const refuse = ({ variable }: Setting, message: string): SettingError => new SettingError({ variable, message })
+
+const embeddedIn = (home: string | undefined): Effect.Effect<NonNullable<Folders["embedded"]>, SettingError> =>
+  home
+    ? Effect.succeed({ home: resolve(home), database: resolve(home, "database") })
+    : refuse(
+        settings.databaseUrl,
+        "No database is set. Set DOCFLOW_DATABASE_URL to a Postgres server, or DOCFLOW_HOME to a folder for the embedded one."
+      )
+
+export const folders = Effect.fnUntraced(function* (options: Options): Effect.fn.Return<Folders, SettingError> {
+  const embedded = options.databaseUrl ? undefined : yield* embeddedIn(options.home)
+  const blobs = options.blobs || (embedded && join(embedded.home, "blobs"))
+  if (!blobs) {
+    const message = "DOCFLOW_BLOBS is required with a database URL. Set it to a folder that every worker can reach."
+    return yield* refuse(settings.blobs, message)
+  }
+  const scheme = /^[a-z][a-z0-9+.-]+:\/\//i.exec(blobs)?.[0]
+  if (scheme) {
+    return yield* refuse(settings.blobs, `Blobs at ${scheme} are not supported yet. Set DOCFLOW_BLOBS to a folder.`)
+  }
+  return { embedded, blobs: resolve(blobs) }
+})
+
+const makeHome = (home: string): Effect.Effect<void, SettingError> =>
+  Effect.tryPromise({
+    try: async () => {
+      await mkdir(home, { recursive: true })
+      // In a folder that holds other things, this would hide them from git too.
+      if ((await readdir(home)).length === 0) await writeFile(join(home, ".gitignore"), "*\n")
+    },
+    catch: (error) =>
+      refuse(settings.home, `Cannot use the home folder (${(error as Error).message}). Set DOCFLOW_HOME to another.`)
+  })
+
+/** Names the server without its credentials. An unencoded password can spill into the host or path, so that is refused. */
+const serverOf = (url: string): Effect.Effect<string, SettingError> => {
+  // The driver also takes a URL with a user and no host.
+  const text = url.replace(/^([^/]*\/\/[^/]*@)\//, "$1localhost/")
+  const parsed = /^postgres(ql)?:\/\//i.test(text) && URL.canParse(text) ? new URL(text) : undefined
+  return parsed && !(parsed.pathname + parsed.hash).includes("@") && !/^\?[^=]*@/.test(parsed.search)
+    ? Effect.succeed(parsed.host + parsed.pathname)
+    : refuse(
+        settings.databaseUrl,
+        "DOCFLOW_DATABASE_URL must look like postgres://user:password@host:5432/database, with the password percent-encoded."
+      )
+}
+
+/** Starts the embedded database if that is the one, and adds the remedy to an error from a server. */
+export const withDatabase = Effect.fnUntraced(function* <A, R>(
+  options: Options,
+  use: (database: PgStore.Options) => Effect.Effect<A, PgStore.OpenError, R>
+): Effect.fn.Return<A, DatabaseError, R> {
+  const { databaseSchema: schema, databaseUrl: url } = options
+  if (!url) {
+    const { database, home } = yield* embeddedIn(options.home)
+    yield* makeHome(home)
+    return yield* use({ ...(yield* Embedded.connection(database)), schema, migrate: true })
+  }
+  const server = yield* serverOf(reveal(url))
+  return yield* Effect.catchTag(use({ url, schema }), "StoreError", ({ cause, message, reason }) => {
+    const advice = `Cannot use the database at ${server}: ${message}. Check DOCFLOW_DATABASE_URL, and that the server is up.`
+    return new Store.StoreError({ reason, message: advice, cause })
+  })
+})

@@ -1,0 +1,143 @@
+/** Every setting, once: its variable, its flag and its place in the options. */
+import { type Docflow, Model, type Worker } from "docflow"
+import * as Config from "effect/Config"
+import * as ConfigError from "effect/ConfigError"
+import * as ConfigProvider from "effect/ConfigProvider"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import * as Schema from "effect/Schema"
+import { SETTINGS as CONVERTER } from "../../converter/failure.js"
+import * as NodeConverter from "../../NodeConverter.js"
+import type * as WebhookNotifier from "../../WebhookNotifier.js"
+
+export interface Options extends Docflow.Options {
+  /** A folder for the embedded database and, by default, the blobs. Not used with `databaseUrl`. */
+  readonly home?: string | undefined
+  /** A Postgres server whose schema has been migrated. */
+  readonly databaseUrl?: Redacted.Redacted<string> | string | undefined
+  /** Default `docflow`. */
+  readonly databaseSchema?: string | undefined
+  /** A folder. Required with `databaseUrl`. */
+  readonly blobs?: string | undefined
+  /** Without one, notifications go to the event log. */
+  readonly webhook?: WebhookNotifier.Options | undefined
+  readonly converter?: NodeConverter.Options | undefined
+  /** Defaults for `Docflow.work`. The name is `<hostname>:<pid>` unless given. */
+  readonly worker?: Worker.Options | undefined
+}
+
+export interface Setting {
+  readonly variable: string
+  /** The variable's name without `DOCFLOW_`, as in `database-url`. */
+  readonly flag: string
+  readonly placeholder: string
+  readonly description: string
+  /** What a valid value is, as the end of a sentence. */
+  readonly expected: string
+}
+
+/** A setting is missing, malformed or at odds with another. The message never holds its value. */
+export class SettingError extends Schema.TaggedError<SettingError>()("SettingError", {
+  variable: Schema.String,
+  message: Schema.String
+}) {}
+
+const COUNT = "a whole number above 0"
+
+const setting = (variable: string, placeholder: string, description: string, expected = "text"): Setting => ({
+  variable,
+  flag: variable.slice("DOCFLOW_".length).toLowerCase().replaceAll("_", "-"),
+  placeholder,
+  description,
+  expected
+})
+
+export const settings = {
+  home: setting("DOCFLOW_HOME", "DIR", "Folder for the embedded database and local blobs"),
+  databaseUrl: setting("DOCFLOW_DATABASE_URL", "URL", "A Postgres server, in place of the embedded database"),
+  databaseSchema: setting("DOCFLOW_DATABASE_SCHEMA", "NAME", "The schema that holds docflow's tables"),
+  blobs: setting("DOCFLOW_BLOBS", "DIR", "Folder for inputs and artifacts; required with a database URL"),
+  webhookUrl: setting("DOCFLOW_WEBHOOK_URL", "URL", "Where notifications go, in place of the event log"),
+  webhookSecret: setting("DOCFLOW_WEBHOOK_SECRET", "KEY", "Signs notifications as Standard Webhooks"),
+  webhookEvents: setting(
+    "DOCFLOW_WEBHOOK_EVENTS",
+    "LIST",
+    "Also send rejected, failed or cancelled events",
+    "one or more of completed, rejected, failed and cancelled, with commas between"
+  ),
+  maxInputBytes: setting("DOCFLOW_MAX_INPUT_BYTES", "N", "The largest input that is accepted", COUNT),
+  deadline: setting(CONVERTER.deadline, "N", "The time for one conversion", "a number above 0"),
+  memory: setting(CONVERTER.memoryMiB, "N", "The memory of one converter process", "a whole number of 128 or more"),
+  maxPixels: setting(CONVERTER.maxPixels, "N", "The largest image, as width times height", COUNT),
+  maxOutputBytes: setting(CONVERTER.maxOutputBytes, "N", "The largest preview", COUNT),
+  processes: setting(CONVERTER.processes, "N", "Previews made at once", COUNT),
+  lease: setting(
+    "DOCFLOW_WORKER_LEASE_SECONDS",
+    "N",
+    "The silence after which a worker's jobs go to another",
+    "a number from 0.1 to 86400"
+  ),
+  grace: setting(
+    "DOCFLOW_WORKER_GRACE_SECONDS",
+    "N",
+    "The time that running jobs get at shutdown",
+    "a number from 0 to 86400"
+  )
+} as const
+
+const optional = <A>({ variable }: Setting, schema: Schema.Schema<A, string>): Config.Config<A | undefined> =>
+  Config.withDefault(Schema.Config(variable, schema), undefined)
+
+const seconds = (of: Setting, least: number): Config.Config<Duration.Duration | undefined> =>
+  Config.map(optional(of, Schema.NumberFromString.pipe(Schema.between(least, 86_400))), (value) =>
+    value === undefined ? undefined : Duration.seconds(value)
+  )
+
+const EventName = Schema.compose(Schema.Trim, Schema.Literal("completed", ...Model.Stopped.fields.state.literals))
+
+const values = Config.all({
+  home: optional(settings.home, Schema.String),
+  databaseUrl: optional(settings.databaseUrl, Schema.Redacted(Schema.String)),
+  databaseSchema: optional(settings.databaseSchema, Schema.String),
+  blobs: optional(settings.blobs, Schema.String),
+  url: optional(settings.webhookUrl, Schema.Redacted(Schema.String)),
+  secret: optional(settings.webhookSecret, Schema.Redacted(Schema.String)),
+  events: optional(settings.webhookEvents, Schema.compose(Schema.split(","), Schema.Array(EventName))),
+  maxInputBytes: optional(settings.maxInputBytes, Schema.NumberFromString.pipe(Schema.int(), Schema.positive())),
+  converter: NodeConverter.config,
+  worker: Config.all({ lease: seconds(settings.lease, 0.1), grace: seconds(settings.grace, 0) })
+})
+
+/** The settings that the current provider has, less those that are empty. */
+const given: Effect.Effect<ConfigProvider.ConfigProvider, ConfigError.ConfigError> = Effect.map(
+  Effect.forEach(Object.values(settings), ({ variable }) =>
+    Config.map(Config.withDefault(Config.string(variable), ""), (value) => [variable, value] as const)
+  ),
+  (entries) => ConfigProvider.fromMap(new Map(entries.filter(([, value]) => value !== "")))
+)
+
+const explain = (error: ConfigError.ConfigError): SettingError => {
+  if (ConfigError.isAnd(error) || ConfigError.isOr(error)) return explain(error.left)
+  const variable = error.path.join("_")
+  const known = Object.values(settings).find((each) => each.variable === variable)
+  const message =
+    known && ConfigError.isInvalidData(error)
+      ? `${variable} (--${known.flag}) must be ${known.expected}.`
+      : `Cannot read ${variable}: ${error.message}`
+  return new SettingError({ variable, message })
+}
+
+export const config: Effect.Effect<Options, SettingError> = Effect.gen(function* () {
+  const loading = Effect.flatMap(given, (provider) => provider.load(values))
+  const { events, secret, url, ...rest } = yield* Effect.mapError(loading, explain)
+  if (secret && !url) {
+    const { variable } = settings.webhookSecret
+    const message = `${variable} is set and ${settings.webhookUrl.variable} is not. Set both, or neither.`
+    return yield* new SettingError({ variable, message })
+  }
+  return { ...rest, webhook: url && { url, secret }, events: events?.filter((name) => name !== "completed") }
+})
+
+export const reveal = (text: Redacted.Redacted<string> | string): string =>
+  typeof text === "string" ? text : Redacted.value(text)
