@@ -1,0 +1,112 @@
+/**
+ * Finds the command and the settings among the arguments, and hands the rest to @effect/cli in one fixed order.
+ * Left to itself, that takes an unknown flag for a file, and a file named `1` or `on` for a switch's value.
+ */
+import { parseArgs } from "node:util"
+import * as CliConfig from "@effect/cli/CliConfig"
+import * as CommandDescriptor from "@effect/cli/CommandDescriptor"
+import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
+import * as NodePath from "@effect/platform-node/NodePath"
+import * as NodeTerminal from "@effect/platform-node/NodeTerminal"
+import { NodeDocflow } from "docflow/node"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { type AnyCommand, nameOf, partsOf } from "./commands/definition.js"
+import { UsageError } from "./errors.js"
+import { plain, usageOf } from "./terminal/help.js"
+
+type Flags = Record<string, { readonly type: "string" | "boolean"; readonly short?: string }>
+
+interface Flag {
+  readonly name: string
+  readonly rawName: string
+  readonly value: string | undefined
+  readonly inlineValue: boolean | undefined
+}
+
+export interface CommandLine {
+  readonly command: AnyCommand | undefined
+  /** The arguments after the command's name, or all of them if there is no such command. */
+  readonly positionals: ReadonlyArray<string>
+  /** The last of each name. */
+  readonly flags: ReadonlyMap<string, Flag>
+}
+
+const SETTINGS = Object.values(NodeDocflow.settings)
+
+const GLOBAL: Flags = {
+  json: { type: "boolean" },
+  help: { type: "boolean", short: "h" },
+  version: { type: "boolean" },
+  ...Object.fromEntries(SETTINGS.map(({ flag }) => [flag, { type: "string" }]))
+}
+
+const flagsOf = (commands: ReadonlyArray<AnyCommand>): Flags => {
+  const own = commands.flatMap(partsOf).filter(({ name }) => name.startsWith("--"))
+  return {
+    ...Object.fromEntries(own.map(({ name, value }) => [name.slice(2), { type: value ? "string" : "boolean" }])),
+    ...GLOBAL
+  }
+}
+
+/** A flag's name must take a value in every command that has it, or in none. */
+export const split = (commands: ReadonlyArray<AnyCommand>, args: ReadonlyArray<string>): CommandLine => {
+  const { positionals, tokens } = parseArgs({
+    args: [...args],
+    options: flagsOf(commands),
+    strict: false,
+    tokens: true
+  })
+  const flags = new Map(tokens.flatMap((token) => (token.kind === "option" ? [[token.name, token] as const] : [])))
+  const wordsOf = (command: AnyCommand): Array<string> => nameOf(command).split(" ")
+  const command = commands.find((each) => wordsOf(each).every((word, index) => word === positionals[index]))
+  return { command, positionals: positionals.slice(command ? wordsOf(command).length : 0), flags }
+}
+
+/** The settings that were given as flags, by variable. */
+export const settingsOf = ({ flags }: CommandLine): Map<string, string> =>
+  new Map(SETTINGS.flatMap(({ flag, variable }) => (flags.has(flag) ? [[variable, flags.get(flag)?.value ?? ""]] : [])))
+
+const objection = (known: Flags, { inlineValue, name, rawName, value }: Flag): string | undefined => {
+  if (!Object.hasOwn(known, name)) return `There is no flag ${rawName} here. Put -- before a file of that name.`
+  if (known[name]?.type === "boolean") return value === undefined ? undefined : `${rawName} takes no value.`
+  if (value === undefined) return `${rawName} needs a value.`
+  if (inlineValue || !/^-./.test(value)) return undefined
+  return `${rawName} needs a value. Write one that starts with a dash as ${rawName}=VALUE.`
+}
+
+export const checkFlags = (line: CommandLine, among: ReadonlyArray<AnyCommand>): Effect.Effect<void, UsageError> => {
+  const known = flagsOf(among)
+  const [message] = [...line.flags.values()].flatMap((flag) => objection(known, flag) ?? [])
+  return message ? misuse(line.command, message) : Effect.void
+}
+
+export const misuse = (command: AnyCommand | undefined, cause: string): UsageError =>
+  new UsageError({
+    message: cause,
+    hint: command ? `Usage: ${usageOf(command)}` : '"docflow --help" lists the commands.'
+  })
+
+const spelled = ({ name, value }: Flag): Array<string> => {
+  if (value === undefined) return [`--${name}`]
+  // Joined to its flag, a value would lose its outer spaces; apart, `--` would end the flags.
+  return value === "--" ? [`--${name}=--`] : [`--${name}`, value]
+}
+
+const platform = Layer.mergeAll(NodeFileSystem.layer, NodePath.layer, NodeTerminal.layer)
+
+/** The typed arguments for the command's handler. */
+export const parse = Effect.fnUntraced(function* (
+  command: AnyCommand,
+  { flags, positionals }: CommandLine
+): Effect.fn.Return<unknown, UsageError> {
+  const own = [...flags.values()].filter(({ name }) => !Object.hasOwn(GLOBAL, name)).flatMap(spelled)
+  const args = [nameOf(command), ...own, "--", ...positionals]
+  const directive = yield* CommandDescriptor.parse(command.descriptor, args, CliConfig.defaultConfig).pipe(
+    Effect.provide(platform),
+    Effect.mapError(({ error }) => misuse(command, plain(error).replace(/\.?$/, ".")))
+  )
+  if (directive._tag === "BuiltIn") return yield* Effect.dieMessage("A built-in flag was not refused")
+  const [extra] = directive.leftover
+  return extra === undefined ? directive.value : yield* misuse(command, `Unexpected argument ${JSON.stringify(extra)}.`)
+})

@@ -1,0 +1,24 @@
+import type { AnyCommand } from "./definition.js"
+import { demo } from "./demo.js"
+import { attempts, events, list, status } from "./reading.js"
+import { cancel, retry } from "./steering.js"
+import { processFiles, replace, submit } from "./submitting.js"
+import { forgetWebhook, migrate } from "./upkeep.js"
+import { work } from "./work.js"
+
+/** In the order of the help. */
+export const commands: ReadonlyArray<AnyCommand> = [
+  processFiles,
+  submit,
+  replace,
+  work,
+  status,
+  attempts,
+  list,
+  cancel,
+  retry,
+  events,
+  migrate,
+  forgetWebhook,
+  demo
+]

@@ -1,0 +1,95 @@
+/** What `submit` and `process` share: from paths to accepted documents. */
+import { Docflow, Engine, type InvalidInput, Text } from "docflow"
+import type { NodeDocflow } from "docflow/node"
+import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import type { Failure } from "../commands/definition.js"
+import { CommandError } from "../errors.js"
+import * as Installation from "../installation.js"
+import * as Output from "../terminal/Output.js"
+import { Skipped } from "./errors.js"
+import { makeReserve } from "./room.js"
+import { digestOf, uploadOf } from "./upload.js"
+import { type Root, rootsOf, walk } from "./walk.js"
+
+/** Files read at once. */
+const READERS = 8
+/** With its digest, this fits the 512 characters of a key. */
+const MAX_KEY_NAME = 400
+
+export interface Request {
+  readonly paths: ReadonlyArray<string>
+  readonly out?: string | undefined
+  readonly key?: string | undefined
+  readonly tenant?: string | undefined
+  readonly ref?: string | undefined
+}
+
+export interface Accepted extends Docflow.Submitted {
+  readonly file: string
+}
+
+export interface Batch {
+  readonly roots: ReadonlyArray<Root>
+  readonly folders: NodeDocflow.Folders
+  /** Walks afresh each time that it is run. */
+  readonly files: Stream.Stream<string | Skipped>
+  /** Disk room for the document is held until the scope closes. A failure concerns every file, and ends the batch. */
+  readonly accept: (
+    found: string | Skipped
+  ) => Effect.Effect<Accepted | Skipped, Failure, Docflow.Docflow | Scope.Scope>
+}
+
+/** The same name and bytes are the same document, wherever the file lies. */
+export const derivedKey = (filename: string, digest: string): string =>
+  `${Text.clean(filename, MAX_KEY_NAME)}@${digest}`
+
+/** Fails, before anything is created, if none of the paths exists. */
+export const makeBatch = Effect.fnUntraced(function* (
+  request: Request
+): Effect.fn.Return<Batch, InvalidInput | CommandError | NodeDocflow.SettingError, Output.Output> {
+  const { key, out, paths, ref, tenant } = request
+  yield* Effect.zipRight(Engine.checkStartOptions(request), Engine.checkText("ref", ref, 1024))
+  const { maxInputBytes = 2 ** 30 } = yield* Installation.options
+  const folders = yield* Installation.folders
+  const [missing, roots] = yield* rootsOf(paths)
+  if (roots.length === 0) {
+    for (const { message } of missing.slice(0, -1)) yield* Output.note(`docflow: ${message}`)
+    return yield* new CommandError({ message: missing.at(-1)?.message ?? "No path was given." })
+  }
+  const { blobs, embedded } = folders
+  const others = [embedded?.home, embedded?.database, out].filter((folder) => folder !== undefined)
+  const reserve = makeReserve(blobs, others)
+  const readers = yield* Effect.makeSemaphore(READERS)
+
+  const submit = Effect.fnUntraced(function* (file: string) {
+    const [docflow, scope] = yield* Effect.all([Docflow.Docflow, Effect.scope])
+    const { bytes, content, filename } = yield* uploadOf(file)
+    // Known beforehand, the digest spares a repeat its copy. A file past the limit is refused unread.
+    const digest = bytes > maxInputBytes ? undefined : yield* digestOf(file, bytes)
+    const submitted = yield* docflow.submit({
+      ...{ filename, bytes, digest, tenant, ref },
+      key: key ?? (digest && derivedKey(filename, digest)),
+      content: Stream.unwrap(Effect.as(Scope.extend(reserve(bytes), scope), content))
+    })
+    return { ...submitted, file }
+  })
+  const skip = (file: string, reason: Skipped["reason"]) => (error: Failure) =>
+    Effect.succeed(new Skipped({ file, reason, why: error.message }))
+
+  return {
+    roots,
+    folders,
+    files: Stream.concat(Stream.fromIterable(missing), walk(roots, [blobs, ...others])),
+    accept: (found) =>
+      typeof found !== "string"
+        ? Effect.succeed(found)
+        : Effect.catchTags(readers.withPermits(1)(submit(found)), {
+            Skipped: (skipped) => Effect.succeed(skipped),
+            TooLarge: skip(found, "too_large"),
+            KeyConflict: skip(found, "key_conflict"),
+            InvalidInput: skip(found, "unreadable")
+          })
+  }
+})

@@ -1,0 +1,93 @@
+/** `docflow process`. */
+import { Docflow, type Document } from "docflow"
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import { actor, type Failure } from "../commands/definition.js"
+import { EXIT, exitWith } from "../errors.js"
+import * as Installation from "../installation.js"
+import { type Mirror, openMirror } from "../out/mirror.js"
+import * as Output from "../terminal/Output.js"
+import * as Views from "../terminal/views.js"
+import { type Accepted, type Batch, makeBatch, type Request } from "./batch.js"
+import { Skipped } from "./errors.js"
+import { footprint } from "./footprint.js"
+import * as Tally from "./tally.js"
+import { makeWait } from "./waiting.js"
+import { forEachInWindow } from "./window.js"
+
+/** Documents in flight: enough to keep every converter busy, whatever the number of files. */
+const WINDOW = 128
+const IDS_PER_QUERY = 1000
+
+interface Run {
+  readonly batch: Batch
+  readonly mirror: Mirror | undefined
+  readonly tally: Tally.Tally
+}
+
+const reportSkipped = Effect.fnUntraced(function* ({ mirror, tally }: Run, skipped: Skipped) {
+  Tally.add(tally, "skipped")
+  yield* Output.note(`docflow: ${skipped.message}`)
+  if (mirror) yield* mirror.skip(skipped)
+})
+
+const reportEnded = Effect.fnUntraced(function* ({ mirror, tally }: Run, file: string, document: Document.Document) {
+  const copy = mirror ? yield* mirror.add(file, document) : Either.right(undefined)
+  Tally.add(tally, Either.isLeft(copy) ? "not copied" : document.state)
+  if (Either.isLeft(copy)) yield* Output.note(`docflow: ${copy.left}`)
+  const out = Either.getOrUndefined(copy)
+  yield* Output.result({ ...document, file, out }, Views.ended(document, file, out))
+})
+
+const drain = Effect.fnUntraced(function* (run: Run) {
+  const docflow = yield* Docflow.Docflow
+  const wait = yield* makeWait
+  /** Those that did not complete, so that a duplicate file does not retry its document a second time. */
+  const stopped = new Set<string>()
+
+  const finish = Effect.fnUntraced(function* ({ created, document }: Accepted) {
+    const { document: id, state } = document
+    if (state === "completed") return document
+    if (state === "failed" && !created && !stopped.has(id)) {
+      stopped.add(id)
+      // Another process may have retried it first.
+      yield* Effect.catchTag(docflow.retry(id, { actor: actor() }), "NotAllowed", () => Effect.void)
+    }
+    const ended = yield* wait(id)
+    if (ended.state !== "completed") stopped.add(id)
+    return ended
+  })
+  const handle = Effect.fnUntraced(function* (found: string | Skipped) {
+    const outcome = yield* run.batch.accept(found)
+    if (outcome instanceof Skipped) return yield* reportSkipped(run, outcome)
+    yield* reportEnded(run, outcome.file, yield* finish(outcome))
+  }, Effect.scoped)
+
+  const outcome = yield* Effect.either(forEachInWindow(run.batch.files, WINDOW, handle))
+  // A rejection's or failure's event is sent after the document has ended.
+  if (Either.isRight(outcome) || outcome.left._tag === "CommandError") {
+    yield* Effect.forEach(Arr.chunksOf([...stopped], IDS_PER_QUERY), (ids) => docflow.idle(ids))
+  }
+  yield* outcome
+}, Effect.scoped)
+
+const work = Effect.fnUntraced(function* (run: Run) {
+  const docflow = yield* Docflow.Docflow
+  yield* Effect.addFinalizer(() => Output.note(`${Tally.summary(run.tally)} ${footprint(run.batch.folders)}`))
+  yield* Tally.showProgress(run.tally, run.batch.files)
+  const stopping = Output.note("Stopping. Run the same command to go on.")
+  yield* Effect.raceFirst(docflow.work(), drain(run)).pipe(Effect.onInterrupt(() => stopping))
+}, Effect.scoped)
+
+export const processFiles = Effect.fnUntraced(
+  function* (request: Request) {
+    const batch = yield* makeBatch(request)
+    const mirror = request.out === undefined ? undefined : yield* openMirror(request.out, batch.roots)
+    const tally: Tally.Tally = new Map()
+    const working = Installation.open(work({ batch, mirror, tally }))
+    yield* mirror ? mirror.indexing(working) : working
+    yield* exitWith(Tally.exitCode(tally))
+  },
+  Effect.onInterrupt(() => exitWith(EXIT.incomplete))
+) satisfies (request: Request) => Effect.Effect<void, Failure, Output.Output>

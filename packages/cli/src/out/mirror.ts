@@ -1,0 +1,89 @@
+/** `--out`: the previews in the shape of the input tree, and their index. */
+import { mkdir } from "node:fs/promises"
+import { join, resolve, sep } from "node:path"
+import { Blobs, type Document } from "docflow"
+import * as Chunk from "effect/Chunk"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Exit from "effect/Exit"
+import * as Stream from "effect/Stream"
+import { CommandError, UsageError } from "../errors.js"
+import { describe, type Skipped } from "../intake/errors.js"
+import { identify, type Root } from "../intake/walk.js"
+import { openIndex, type Row } from "./indexFile.js"
+import { commonFolder, makePreviews } from "./previews.js"
+
+export interface Mirror {
+  /** Gives the path of the preview's copy if the document completed, or else why it could not be copied. */
+  readonly add: (
+    file: string,
+    document: Document.Document
+  ) => Effect.Effect<Either.Either<string | undefined, string>, CommandError, Blobs.Blobs>
+  readonly skip: (skipped: Skipped) => Effect.Effect<void, CommandError>
+  /** Writes the index when `work` ends, however it does. */
+  readonly indexing: <E, R>(work: Effect.Effect<void, E, R>) => Effect.Effect<void, E | CommandError, R>
+}
+
+const rowOf = (file: string, { document, input, message, metadata, reason, state }: Document.Document): Row => ({
+  ...{ ...metadata, ...input, file, source: resolve(file), document, state, reason, message },
+  media_type: metadata?.mediaType
+})
+
+const readBlob = (key: string): Effect.Effect<Buffer, Blobs.BlobError, Blobs.Blobs> =>
+  Effect.flatMap(Blobs.Blobs, (blobs) =>
+    Effect.map(Stream.runCollect(blobs.read(key)), (chunks) => Buffer.concat(Chunk.toReadonlyArray(chunks)))
+  )
+
+/** There, the next run would take the previews for inputs. */
+const isAmongInputs = async (out: string, roots: ReadonlyArray<Root>): Promise<boolean> => {
+  const folders = roots.filter(({ isFolder }) => isFolder).map(({ path }) => path)
+  const identity = await identify(out)
+  if (identity === undefined || folders.length === 0) return false
+  const common = (sep === "/" ? sep : "") + commonFolder(roots).join(sep)
+  return (await Promise.all([common, ...folders].map(identify))).includes(identity)
+}
+
+export const openMirror = Effect.fnUntraced(function* (
+  out: string,
+  roots: ReadonlyArray<Root>
+): Effect.fn.Return<Mirror, UsageError | CommandError> {
+  if (out === "" || (yield* Effect.promise(() => isAmongInputs(out, roots)))) {
+    return yield* new UsageError({
+      message: "--out needs a folder of its own, or its previews would mix with the inputs."
+    })
+  }
+  const turns = yield* Effect.makeSemaphore(1)
+  const writing = <A>(step: () => Promise<A>): Effect.Effect<A, CommandError> =>
+    Effect.tryPromise({
+      try: step,
+      catch: (error) => new CommandError({ message: `Cannot write to ${out}: ${describe(error)}.` })
+    }).pipe(Effect.uninterruptible, turns.withPermits(1))
+  const index = yield* writing(() => mkdir(out, { recursive: true }).then(() => openIndex(out)))
+  const { place, withdraw } = makePreviews(out, commonFolder(roots), index)
+
+  return {
+    add: Effect.fnUntraced(function* (file, document) {
+      const row = rowOf(file, document)
+      const artifact = document.artifacts.find(({ stage }) => stage === "preview")
+      const copying: Effect.Effect<string | undefined, CommandError | Blobs.BlobError, Blobs.Blobs> =
+        artifact && document.state === "completed"
+          ? Effect.flatMap(readBlob(artifact.key), (png) => writing(() => place(row.source, png)))
+          : writing(() => withdraw(row.source))
+      const outcome = Either.mapLeft(
+        yield* Effect.either(copying),
+        ({ message }) => `The preview of ${file} was not copied. ${message}`
+      )
+      const extra = Either.match(outcome, { onLeft: (message) => ({ message }), onRight: (preview) => ({ preview }) })
+      yield* writing(() => index.add({ ...row, ...extra }))
+      return Either.map(outcome, (preview) => preview && join(out, preview))
+    }),
+    skip: ({ file, reason, why }) =>
+      writing(() => index.add({ file, source: resolve(file), state: "skipped", reason, message: why })),
+    indexing: (work) =>
+      Effect.uninterruptibleMask((restore) =>
+        Effect.flatMap(Effect.exit(restore(work)), (exit) =>
+          Effect.flatMap(Effect.exit(writing(index.close)), (closed) => Exit.zipLeft(exit, closed))
+        )
+      )
+  }
+})

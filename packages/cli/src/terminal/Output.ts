@@ -1,0 +1,73 @@
+/** Results on stdout; notes, logs and a progress line on stderr. */
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Logger from "effect/Logger"
+import { CommandError } from "../errors.js"
+import * as Text from "./text.js"
+
+export interface Service {
+  /** Prints `value` as JSON under --json, and otherwise `lines`. Waits for a slow reader, and ignores one that has left. */
+  readonly result: (value: unknown, ...lines: ReadonlyArray<string>) => Effect.Effect<void, CommandError>
+  readonly hasReader: () => boolean
+  readonly note: (message: string) => Effect.Effect<void>
+  /** Keeps one line below all others, on a terminal only. An empty one removes it. */
+  readonly progress: (line: string) => Effect.Effect<void>
+  readonly showsProgress: boolean
+  readonly logger: Logger.Logger<unknown, void>
+}
+
+export class Output extends Context.Tag("docflow/cli/Output")<Output, Service>() {}
+
+const ERASE_LINE = "\r\u001b[K"
+const URL_CREDENTIALS = /(?<=:\/\/)[^\s:/]*:\S*@/g
+
+export const make = (json: boolean): Service => {
+  const { stderr, stdout } = process
+  const showsProgress = stderr.isTTY === true && process.env.TERM !== "dumb"
+  let bar = ""
+  let hasReader = true
+  // A write's error also reaches its callback. Unheard here, it would end the process.
+  for (const stream of [stdout, stderr]) stream.on("error", () => {})
+
+  const aboveBar = (write: () => void): void => {
+    if (bar) stderr.write(ERASE_LINE)
+    write()
+    if (bar) stderr.write(bar)
+  }
+  const note = (message: string): void =>
+    aboveBar(() => stderr.write(`${Text.inert(message).replace(URL_CREDENTIALS, "***@")}\n`))
+
+  return {
+    showsProgress,
+    hasReader: () => hasReader,
+    result: (value, ...lines) =>
+      Effect.async((resume) => {
+        if (!hasReader) return resume(Effect.void)
+        const written = (error?: NodeJS.ErrnoException | null): void => {
+          if (error?.code === "EPIPE") hasReader = false
+          const message = `Cannot write the results: ${error?.message}`
+          resume(error && hasReader ? new CommandError({ message }) : Effect.void)
+        }
+        aboveBar(() => stdout.write(`${json ? Text.json(value) : lines.map(Text.inert).join("\n")}\n`, written))
+      }),
+    note: (message) => Effect.sync(() => note(message)),
+    progress: (line) =>
+      Effect.sync(() => {
+        if (!showsProgress || line === bar) return
+        // A line that wrapped could not be erased.
+        bar = line.slice(0, (stderr.columns || 80) - 1)
+        stderr.write(ERASE_LINE + bar)
+      }),
+    logger: Logger.make(({ cause, logLevel, message }) => {
+      const causes = Cause.isEmpty(cause) ? [] : [Cause.squash(cause)]
+      note(`${logLevel.label.toLowerCase()}: ${[message, causes].flat().map(String).join(" ")}`)
+    })
+  }
+}
+
+export const result = (value: unknown, ...lines: ReadonlyArray<string>): Effect.Effect<void, CommandError, Output> =>
+  Effect.flatMap(Output, (output) => output.result(value, ...lines))
+
+export const note = (message: string): Effect.Effect<void, never, Output> =>
+  Effect.flatMap(Output, (output) => output.note(message))

@@ -1,0 +1,62 @@
+/** Help that fits a screen, made from the commands' own definitions. */
+import { stripVTControlCharacters } from "node:util"
+import * as CliConfig from "@effect/cli/CliConfig"
+import * as Command from "@effect/cli/Command"
+import * as HelpDoc from "@effect/cli/HelpDoc"
+import { NodeDocflow } from "docflow/node"
+import { type AnyCommand, nameOf, partsOf } from "../commands/definition.js"
+
+type Row = readonly [term: string, meaning: string]
+
+export const plain = (doc: HelpDoc.HelpDoc): string =>
+  stripVTControlCharacters(HelpDoc.toAnsiText(doc)).replace(/\s+/g, " ").trim()
+
+const blocksOf = (doc: HelpDoc.HelpDoc): Array<HelpDoc.HelpDoc> =>
+  doc._tag === "Sequence" ? [...blocksOf(doc.left), ...blocksOf(doc.right)] : [doc]
+
+const helpOf = (command: AnyCommand): Array<HelpDoc.HelpDoc> =>
+  blocksOf(Command.getHelp(command, CliConfig.make({ showBuiltIns: false })))
+
+const purposeOf = (command: AnyCommand): string => plain(helpOf(command).find(HelpDoc.isParagraph) ?? HelpDoc.empty)
+
+const table = (rows: ReadonlyArray<Row>): Array<string> => {
+  const width = Math.max(...rows.map(([term]) => term.length))
+  return rows.map(([term, meaning]) => `  ${term.padEnd(width)}  ${meaning}`)
+}
+
+export const usageOf = (command: AnyCommand): string => {
+  const parts = partsOf(command).map(({ name, repeated, value }) =>
+    name.startsWith("-") ? `[${value ? `${name} ${value}` : name}]` : name + (repeated ? "..." : "")
+  )
+  const [flags, rest] = [parts.filter((part) => part.startsWith("[")), parts.filter((part) => !part.startsWith("["))]
+  return ["docflow", ...rest, ...flags].join(" ")
+}
+
+export const forCommand = (command: AnyCommand): Array<string> => {
+  const definitions = helpOf(command).flatMap((block) => (block._tag === "DescriptionList" ? block.definitions : []))
+  // A definition's first paragraph names its type, and its second is the description.
+  const flags = definitions
+    .map(([term, meaning]): Row => [plain(HelpDoc.p(term)), plain(blocksOf(meaning)[1] ?? HelpDoc.empty)])
+    .filter(([term]) => term.startsWith("-"))
+  return [
+    `Usage: ${usageOf(command)}`,
+    "",
+    `${purposeOf(command)}.`,
+    "",
+    ...table([...flags, ["--json", "Print one JSON object a line"]]),
+    "",
+    '"docflow --help" lists the settings, which every command takes.'
+  ]
+}
+
+export const overview = (commands: ReadonlyArray<AnyCommand>): Array<string> => [
+  "Usage: docflow <command> [arguments] [flags]",
+  "",
+  "Makes a preview, metadata and one notification for each document. Start with: docflow process <folder>",
+  "",
+  ...table(commands.map((command) => [nameOf(command), purposeOf(command)])),
+  "",
+  "Every command takes --json, --help and these settings. Each is also a variable: --home is DOCFLOW_HOME.",
+  "",
+  ...table(Object.values(NodeDocflow.settings).map((each) => [`--${each.flag} ${each.placeholder}`, each.description]))
+]
