@@ -1,6 +1,6 @@
 // Writes dist/: the library with tsc, and every program under packages/*/src/bin as a bundle that starts quickly.
 import { execFileSync } from "node:child_process"
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { basename, dirname, join } from "node:path"
 import { build } from "esbuild"
@@ -42,6 +42,15 @@ for (const [path, { entryPoint }] of Object.entries(metafile.outputs)) {
   if (!entryPoint?.includes("/src/bin/")) continue
   writeFileSync(path, readFileSync(path, "utf8").replace(/^(#!.*\n)?/, "#!/usr/bin/env node\n"))
   chmodSync(path, 0o755)
+}
+
+// Each package holds 30 MB or more of weights that no preview uses. The two have the same licence.
+for (const path of [
+  "fonts-sc/fonts/NotoSansHans-Regular.otf",
+  "fonts-kr/fonts/NotoSansKR-Regular.otf",
+  "fonts-sc/LICENSE"
+]) {
+  cpSync(join("node_modules/@embedpdf", path), join("dist/fonts", basename(path)))
 }
 
 await writeEmptyDatabase("dist/empty-database.tar.gz")

@@ -1,12 +1,11 @@
 /** Supplies the Chinese, Japanese and Korean fonts that a PDF names but does not embed. PDFium has its own Latin ones. */
 import { readFileSync } from "node:fs"
 import { createRequire } from "node:module"
-import { join } from "node:path"
 import { unavailable } from "../failure.js"
 import { type Pdfium, struct, view } from "./pdfium.js"
 
 interface Font {
-  readonly package: string
+  /** The build copies it to dist/fonts. */
   readonly file: string
   /** Windows character sets. */
   readonly charsets: ReadonlyArray<number>
@@ -16,14 +15,13 @@ const [SHIFT_JIS, HANGUL, GB2312, BIG5] = [128, 129, 134, 136]
 
 // The system's fonts are not used, so that every worker makes the same preview.
 const FONTS: ReadonlyArray<Font> = [
-  { package: "@embedpdf/fonts-sc", file: "NotoSansHans-Regular.otf", charsets: [SHIFT_JIS, GB2312, BIG5] },
-  { package: "@embedpdf/fonts-kr", file: "NotoSansKR-Regular.otf", charsets: [HANGUL] }
+  { file: "NotoSansHans-Regular.otf", charsets: [SHIFT_JIS, GB2312, BIG5] },
+  { file: "NotoSansKR-Regular.otf", charsets: [HANGUL] }
 ]
 
 const readFont = (font: Font): Buffer => {
   try {
-    // The packages export only their entry point, which is in dist/.
-    return readFileSync(join(createRequire(import.meta.url).resolve(font.package), "../../fonts", font.file))
+    return readFileSync(createRequire(import.meta.url).resolve(`#fonts/${font.file}`))
   } catch (error) {
     throw unavailable("Cannot load a font (reinstall docflow if this lasts)", error)
   }
