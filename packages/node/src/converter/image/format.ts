@@ -15,8 +15,8 @@ const LOADERS = ["Jpeg", "Png", "Webp", "Nsgif", "Tiff"].map((name) => `VipsFore
 // libvips reports everything as text.
 const NO_MEMORY = /out of memory|insufficient memory|not enough memory|allocat|no space for/i
 const SYSTEM_TROUBLE =
-  /no space left|too many open files|input\/output error|resource temporarily|permission denied|unable to write|thread/i
-const NO_CODEC = /not configured|not implemented|not supported|unsupported (jpeg|color|marker)/i
+  /no space left|too many open files|input\/output error|resource temporarily|permission denied|read-only file|quota|creating thread/i
+const NO_CODEC = /not configured|not implemented|not supported|unsupported jpeg (process|data precision)/i
 
 const corrupt = (): Failure => new Failure("corrupt", "The image is too damaged to decode.")
 

@@ -55,13 +55,15 @@ const unpredict = (data: Buffer, columns: number): Buffer => {
   return rows
 }
 
+export const inflate = (data: Buffer): Buffer => inflateSync(data, { maxOutputLength: MAX_BYTES })
+
 const streamData = (source: Bytes, { value, dataOffset }: Stored, length: number): Buffer => {
   const entries = asDictionary(value)
   const filter = asArray(entries.get("/Filter")).join()
   if (length > MAX_BYTES || (filter !== "" && filter !== "/FlateDecode")) throw new SyntaxError("unusual stream")
   const raw = read(source, dataOffset, length)
   if (filter === "") return raw
-  const data = inflateSync(raw, { maxOutputLength: MAX_BYTES })
+  const data = inflate(raw)
   const [parameters] = asArray(entries.get("/DecodeParms"))
   if (!(parameters instanceof Map) || (parameters.get("/Predictor") ?? 1) === 1) return data
   return unpredict(data, asNumber(parameters.get("/Columns")))
@@ -116,7 +118,7 @@ const tableSection = (source: Bytes, offset: number): Section => {
     const found = locate(ranges, id)
     if (found === undefined) return undefined
     const entry = read(source, (starts[found.range] ?? 0) + found.index * ENTRY_BYTES, ENTRY_BYTES).toString("latin1")
-    return entry[17] === "n" ? { offset: Number.parseInt(entry, 10) } : undefined
+    return /^\d{10} \d{5} n/.test(entry) ? { offset: Number.parseInt(entry, 10) } : undefined
   }
   return { trailer, find }
 }
@@ -161,7 +163,10 @@ export const objectsOf = (source: Bytes): Objects => {
   }
   const dataOf = (stored: Stored): Buffer => {
     if (trailer.has("/Encrypt")) throw new SyntaxError("encrypted stream")
-    return streamData(source, stored, asNumber(resolve(asDictionary(stored.value).get("/Length"))))
+    const length = asDictionary(stored.value).get("/Length")
+    // Not `resolve`, which would never end on an object stream that holds its own length.
+    const direct = length instanceof Reference ? storedAt(placeOf(length.id), length.id).value : length
+    return streamData(source, stored, asNumber(direct))
   }
   const resolve = (value: Value | undefined): Value | undefined => {
     if (!(value instanceof Reference)) return value

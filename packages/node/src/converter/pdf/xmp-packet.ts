@@ -5,20 +5,24 @@
 import type { Bytes } from "../child/input.js"
 import { Failure } from "../failure.js"
 import type { Document } from "./document.js"
-import { objectsOf } from "./objects.js"
+import { inflate, objectsOf } from "./objects.js"
 import { type Pdfium, view, withBlock } from "./pdfium.js"
 import { asDictionary, Reference } from "./syntax.js"
 
 /** Saving a copy holds the whole document in memory, several times over. */
 const MAX_COPY_BYTES = 32 * 2 ** 20
 
+const ZLIB_HEADER = 0x78
 const UNREADABLE = Symbol()
 
 const packetOf = (source: Bytes): Buffer | undefined | typeof UNREADABLE => {
   try {
     const { trailer, resolve, stream } = objectsOf(source)
     const metadata = asDictionary(resolve(trailer.get("/Root"))).get("/Metadata")
-    return metadata instanceof Reference ? stream(metadata) : undefined
+    if (!(metadata instanceof Reference)) return undefined
+    const packet = stream(metadata)
+    // PDFium's copy of a compressed packet loses its /Filter, yet stays compressed.
+    return packet[0] === ZLIB_HEADER ? inflate(packet) : packet
   } catch (error) {
     if (error instanceof Failure) throw error
     return UNREADABLE
