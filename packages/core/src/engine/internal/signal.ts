@@ -11,5 +11,6 @@ export const makeSignal = (): Signal => {
   return { raise: () => latch.unsafeOpen(), next: Effect.zipRight(latch.await, latch.close) }
 }
 
+/** Not `Effect.timeout`, which a failing sibling in `Effect.all` cannot interrupt. */
 export const nextWithin = (signal: Signal, ms: number): Effect.Effect<void> =>
-  Effect.asVoid(Effect.timeoutOption(signal.next, ms))
+  Effect.raceFirst(signal.next, Effect.sleep(ms))
