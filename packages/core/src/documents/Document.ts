@@ -96,7 +96,7 @@ const notificationOf = ({ finalize, notify }: Model.Results, attempts: number): 
 /** `view` must be of a run whose subject is a document. */
 export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | undefined): Document => {
   const { jobs, results, run, subject } = view
-  const { filename, ref } = decodeBody(subject?.body)
+  const { filename, formerNames, ref } = decodeBody(subject?.body)
   const { bytes, digest, document, version } = decodeInput(run.input)
   const stages = Object.fromEntries(run.stages.map((stage) => [stage.name, stageOf(stage, jobs)]))
   return {
@@ -104,7 +104,7 @@ export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | 
     key: subject?.key,
     tenant: run.tenant,
     ref,
-    filename,
+    filename: formerNames?.find(({ upTo }) => version <= upTo)?.filename ?? filename,
     inputVersion: version,
     input: { digest, bytes },
     run: run.id,

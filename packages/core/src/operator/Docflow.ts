@@ -27,7 +27,7 @@ import {
 } from "../engine/index.js"
 import type * as History from "./History.js"
 import { makeActions } from "./internal/actions.js"
-import { makeQueries } from "./internal/queries.js"
+import { isName, makeQueries } from "./internal/queries.js"
 import type * as Search from "./Search.js"
 
 export interface Options {
@@ -107,6 +107,7 @@ export const make = Effect.fnUntraced(function* (
   const [engine, store, reader, blobs] = yield* Effect.all([Engine.Engine, Store.Store, Reader.Reader, Blobs])
   const [converter, notifier] = yield* Effect.all([Converter, Notifier])
   const { events, maxInputBytes = 2 ** 30, retry, workflow: name = DOCUMENT } = options
+  if (!(maxInputBytes > 0)) return yield* Effect.die(new RangeError("maxInputBytes must be a positive number"))
   const remembered = webhookEvents(reader, name)
   const wanted = notifier.external
     ? Effect.map(remembered, (list) => list ?? events ?? [])
@@ -134,7 +135,7 @@ export const make = Effect.fnUntraced(function* (
       return yield* reads.status(id)
     }),
     events: Stream.provideService(EventLog.entries, Reader.Reader, reader),
-    idle: (ids) => engine.idle(ids ? { subject: { kind: DOCUMENT, ids } } : { workflows }),
+    idle: (ids) => engine.idle(ids ? { subject: { kind: DOCUMENT, ids: ids.filter(isName) } } : { workflows }),
     work: Effect.fnUntraced(function* (settings) {
       if (!notifier.external && (yield* remembered)) yield* Effect.logWarning(WEBHOOK_MISSING)
       return yield* Worker.run([workflow], settings).pipe(
@@ -147,6 +148,6 @@ export const make = Effect.fnUntraced(function* (
   }
 })
 
-/** Refuses to start if the blob store and the database do not belong together. */
+/** Refuses to start if the blob store and the database do not belong together. An option out of range is a defect. */
 export const layer = (options: Options = {}): Layer.Layer<Docflow | Engine.Engine, OpenError, Ports> =>
   Layer.provideMerge(Layer.effect(Docflow, make(options)), Engine.layer)

@@ -21,11 +21,11 @@ type LaterAttempt = Workflow.Attempt<Input, { readonly validate: typeof Validate
 
 const blobTrouble = ({ message, reason }: Blobs.BlobError): Retry => new Retry({ reason, message })
 
-/** A verdict stands only if the bytes that were judged are the bytes that were submitted. */
-const reject = (blobs: Blobs.Service, input: Input, error: Converter.ConverterError): Effect.Effect<never, Outcome> =>
+/** What the converter says, a verdict or an output, stands only if the bytes it read are those that were submitted. */
+const checkInput = (blobs: Blobs.Service, input: Input): Effect.Effect<void, Outcome> =>
   Effect.flatMap(Effect.mapError(blobs.inspect(input.blob), blobTrouble), ({ digest }) =>
     digest === input.digest
-      ? new Discard({ fault: "input", reason: error.reason, message: error.message })
+      ? Effect.void
       : new Discard({
           fault: "environment",
           reason: "input_damaged",
@@ -36,10 +36,11 @@ const reject = (blobs: Blobs.Service, input: Input, error: Converter.ConverterEr
 const outcomeOf = (
   blobs: Blobs.Service,
   input: Input,
-  error: Converter.ConverterError
+  { message, reason }: Converter.ConverterError
 ): Effect.Effect<never, Outcome> => {
-  const { message, reason } = error
-  if (Schema.is(Converter.Rejection)(reason)) return reject(blobs, input, error)
+  if (Schema.is(Converter.Rejection)(reason)) {
+    return Effect.zipRight(checkInput(blobs, input), new Discard({ fault: "input", reason, message }))
+  }
   return Schema.is(Converter.Limit)(reason)
     ? new Discard({ fault: "environment", reason, message })
     : new Retry({ reason, message })
@@ -60,7 +61,8 @@ const convert = <A>(
     return yield* call({ path, bytes: input.bytes }).pipe(
       Effect.onInterrupt(() => record("killed")),
       Effect.tap(() => record("ok")),
-      Effect.catchAll((error) => Effect.zipRight(record(error.exit), outcomeOf(blobs, input, error)))
+      Effect.catchAll((error) => Effect.zipRight(record(error.exit), outcomeOf(blobs, input, error))),
+      Effect.tap(() => checkInput(blobs, input))
     )
   }).pipe(Effect.scoped)
 
@@ -99,20 +101,30 @@ export const preview = (ports: Ports, attempt: LaterAttempt): Effect.Effect<type
   return Effect.map(published, ({ artifact }) => ({ artifact }))
 }
 
-const tidy = (text: string | undefined): string | undefined =>
-  Text.clean(text?.trim() ?? "", MAX_FIELD_LENGTH).trim() || undefined
+/** Bounds text, and drops what is blank or what JSON cannot hold. Padding goes first, so that it uses none of the bound. */
+const tidy = (_field: string, value: unknown): unknown => {
+  if (typeof value === "number") return Number.isFinite(value) ? value : undefined
+  if (typeof value !== "string") return value
+  return Text.clean(Text.clean(value, value.length).trim(), MAX_FIELD_LENGTH) || undefined
+}
+
+/** Checked before it is published, since a retry would reuse it. A parse error is not passed on: it quotes values. */
+const serialize = (found: Converter.Metadata): Effect.Effect<Uint8Array, Outcome> =>
+  Schema.decode(MetadataJson)(JSON.stringify(found, tidy)).pipe(
+    Effect.mapBoth({
+      onSuccess: (cleaned) => new TextEncoder().encode(JSON.stringify(cleaned)),
+      onFailure: () => new Retry({ reason: "converter_crashed", message: "The converter gave malformed metadata." })
+    })
+  )
 
 export const metadata = Effect.fnUntraced(function* (
   ports: Ports,
   attempt: LaterAttempt
 ): Effect.fn.Return<typeof Described.Type, Outcome> {
   const { blobs, converter } = ports
-  const extract = Effect.map(
+  const extract = Effect.flatMap(
     convert(ports, attempt, (source) => converter.metadata({ ...source, ...attempt.results.validate })),
-    (found) => {
-      const cleaned = { ...found, title: tidy(found.title), author: tidy(found.author) }
-      return new TextEncoder().encode(Schema.encodeSync(MetadataJson)(cleaned))
-    }
+    serialize
   )
   const file = `${converter.transforms.metadata}.json`
   const { artifact, content } = yield* artifactOf(ports, attempt, ["metadata", file], extract)

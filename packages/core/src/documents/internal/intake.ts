@@ -10,6 +10,7 @@ import { DOCUMENT, DocumentBody, Input, REPLACED } from "./stored.js"
 import type { DocumentWorkflow } from "./workflow.js"
 
 const MAX_NAME_LENGTH = 1024
+const MAX_FORMER_NAMES = 20
 
 export interface Dependencies {
   readonly engine: Engine.Service
@@ -108,6 +109,12 @@ export const submit = Effect.fnUntraced(function* <E, R>(
   )
 })
 
+const renamed = (body: DocumentBody, filename: string, upTo: number): DocumentBody => {
+  if (filename === body.filename) return body
+  const formerNames = [...(body.formerNames ?? []), { filename: body.filename, upTo }].slice(-MAX_FORMER_NAMES)
+  return { ...body, filename, formerNames }
+}
+
 /** Cancels the current run and starts the next version's in one commit. `current` reads the document afresh. */
 export const replace = Effect.fnUntraced(function* <E, R, E2>(
   dependencies: Dependencies,
@@ -127,7 +134,8 @@ export const replace = Effect.fnUntraced(function* <E, R, E2>(
       const input: Input = { ...before, version: before.version + 1, ...kept }
       const stop = yield* engine.steer(old, { _tag: "Cancel", reason: REPLACED, actor: upload.actor })
       const next = yield* engine.begin(workflow, input, { id: run, tenant: old.tenant, subject: old.subject })
-      const record = { ...stored, revision: stored.revision + 1, run, body: { ...decodeBody(stored.body), filename } }
+      const body = renamed(decodeBody(stored.body), filename, before.version)
+      const record = { ...stored, revision: stored.revision + 1, run, body }
       return { change: { guard: next.guard, record, runs: [...stop, next.run] }, value: undefined }
     })
   )

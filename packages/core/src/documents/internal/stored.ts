@@ -9,6 +9,8 @@ export const REPLACED = "replaced"
 
 export const DocumentBody = Schema.Struct({
   filename: Schema.String,
+  /** Oldest first, each with the last input version that bore it. An event may be prepared after a replace. */
+  formerNames: Schema.optional(Schema.Array(Schema.Struct({ filename: Schema.String, upTo: Schema.Number }))),
   ref: Schema.optional(Schema.String),
   /** Of the bytes that came with the key, so that a repeated submit is known as one even after a replace. */
   firstDigest: Schema.String

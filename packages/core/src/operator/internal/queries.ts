@@ -1,9 +1,20 @@
 /** The operator's reads. */
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import type * as Blobs from "../../documents/Blobs.js"
 import * as Document from "../../documents/Document.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { Engine, InvalidInput, type Model, NotFound, type Reader, type Store, Text } from "../../engine/index.js"
+import {
+  Engine,
+  InvalidInput,
+  type Model,
+  NotFound,
+  type Reader,
+  RetryPolicy,
+  type Store,
+  Text
+} from "../../engine/index.js"
 import type { Service } from "../Docflow.js"
 import * as History from "../History.js"
 import * as Search from "../Search.js"
@@ -15,6 +26,9 @@ export interface Queries extends Pick<Service, "status" | "history" | "attempts"
   readonly current: (document: string) => Effect.Effect<Current, NotFound | Store.StoreError>
 }
 
+/** False for text that no id or key can be, and that a store might refuse to look for. */
+export const isName = (name: string): boolean => Text.isClean(name, 512)
+
 const makeCurrent = (reader: Reader.Service): Queries["current"] => {
   const byId = (id: string): Effect.Effect<Reader.RunView | undefined, Store.StoreError> =>
     Effect.map(reader.runs({ subject: { kind: DOCUMENT, ids: [id], current: true } }), ([view]) => view)
@@ -23,7 +37,7 @@ const makeCurrent = (reader: Reader.Service): Queries["current"] => {
       record ? byId(record.id) : Effect.succeed(undefined)
     )
   return Effect.fnUntraced(function* (name) {
-    const view = Text.isClean(name, 512) ? ((yield* byId(name)) ?? (yield* byKey(name))) : undefined
+    const view = isName(name) ? ((yield* byId(name)) ?? (yield* byKey(name))) : undefined
     if (view?.subject) return { ...view, subject: view.subject }
     return yield* new NotFound({ message: `No document has the id or key ${JSON.stringify(Text.clean(name, 512))}.` })
   })
@@ -33,7 +47,10 @@ const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): Effect.
   for (const field of ["stage", "reason", "tenant", "cursor"] as const) {
     yield* Engine.checkText(field, filter[field], 200)
   }
-  const { limit = Search.DEFAULT_LIMIT } = filter
+  const { limit = Search.DEFAULT_LIMIT, stuckFor = 0 } = filter
+  if (!Option.exists(Duration.decodeUnknown(stuckFor), Duration.lessThanOrEqualTo(RetryPolicy.MAX_DELAY_MS))) {
+    return yield* new InvalidInput({ message: 'stuckFor is a duration of up to ten years, such as "20 minutes".' })
+  }
   if (Number.isInteger(limit) && limit >= 1 && limit <= Search.MAX_LIMIT) return limit
   return yield* new InvalidInput({ message: `A page's limit is a whole number from 1 to ${Search.MAX_LIMIT}.` })
 })
