@@ -88,16 +88,23 @@ export const makeInstallation = Effect.fnUntraced(function* <D extends Database>
     const link = makeLink(store)
     links.push(link)
     const stores = Context.add(Context.make(Store.Store, link.store), Reader.Reader, reader)
+    const notifier = options.notifier ?? (yield* Effect.provide(EventLog.make, stores))
     const ports = stores.pipe(
       Context.add(Blobs.Blobs, options.blobs ?? blobs),
       Context.add(Converter.Converter, options.converter ?? scriptedConverter(blobs)),
-      Context.add(Notifier.Notifier, options.notifier ?? (yield* Effect.provide(EventLog.make, stores)))
+      Context.add(Notifier.Notifier, notifier)
     )
     const context = yield* Effect.provide(Layer.build(Docflow.layer(options)), ports)
     const docflow = Context.get(context, Docflow.Docflow)
+    /** Each ended attempt's outcome, and its reason if it has one. */
+    const outcomes = (id: string, stage: string) =>
+      Effect.map(docflow.attempts(id, { stage }), (attempts) =>
+        attempts.map(({ outcome, reason }) => (reason ? `${outcome} ${reason}` : outcome))
+      )
     return {
       ...docflow,
       link,
+      notifier,
       reader,
       engine: Context.get(context, Engine.Engine),
       /** Starts a worker, which stops when the test ends. */
@@ -109,11 +116,9 @@ export const makeInstallation = Effect.fnUntraced(function* <D extends Database>
         until(docflow.status(id), ({ stages }) => {
           return stages[stage]?.state === state && (attempts === undefined || stages[stage].attempts === attempts)
         }),
-      /** Each ended attempt's outcome, and its reason if it has one. */
-      outcomes: (id: string, stage: string) =>
-        Effect.map(docflow.attempts(id, { stage }), (attempts) =>
-          attempts.map(({ outcome, reason }) => (reason ? `${outcome} ${reason}` : outcome))
-        )
+      outcomes,
+      /** Waits until this many attempts of a stage have ended, and gives their `outcomes`. */
+      ended: (id: string, stage: string, count: number) => until(outcomes(id, stage), ({ length }) => length >= count)
     }
   })
 
