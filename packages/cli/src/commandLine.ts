@@ -11,7 +11,7 @@ import * as NodeTerminal from "@effect/platform-node/NodeTerminal"
 import { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { type AnyCommand, nameOf, partsOf } from "./commands/definition.js"
+import { type AnyCommand, nameOf, packPaths, partsOf } from "./commands/definition.js"
 import { UsageError } from "./errors.js"
 import { plain, usageOf } from "./terminal/help.js"
 
@@ -101,7 +101,7 @@ export const parse = Effect.fnUntraced(function* (
   { flags, positionals }: CommandLine
 ): Effect.fn.Return<unknown, UsageError> {
   const own = [...flags.values()].filter(({ name }) => !Object.hasOwn(GLOBAL, name)).flatMap(spelled)
-  const args = [nameOf(command), ...own, "--", ...positionals]
+  const args = [nameOf(command), ...own, "--", ...packPaths(command, positionals)]
   const directive = yield* CommandDescriptor.parse(command.descriptor, args, CliConfig.defaultConfig).pipe(
     Effect.provide(platform),
     Effect.mapError(({ error }) => misuse(command, plain(error).replace(/\.?$/, ".")))

@@ -45,7 +45,21 @@ export const nameOf = (command: AnyCommand): string => [...Command.getNames(comm
 
 export const documentArgument: Args.Args<string> = Args.text({ name: "doc" })
 
-export const pathsArgument: Args.Args<ReadonlyArray<string>> = Args.atLeast(Args.text({ name: "file or folder" }), 1)
+const PATHS = "file or folder"
+
+export const pathsArgument: Args.Args<ReadonlyArray<string>> = Args.text({ name: PATHS }).pipe(
+  Args.atLeast(1),
+  Args.map((packed) => packed.flatMap((paths) => paths.split("\0")))
+)
+
+/** @effect/cli takes quadratic time over a repeated argument, so paths reach it as one, joined by what none can hold. */
+export const packPaths = (command: AnyCommand, positionals: ReadonlyArray<string>): ReadonlyArray<string> => {
+  const at = partsOf(command)
+    .filter(({ name }) => name.startsWith("<"))
+    .findIndex(({ name }) => name === `<${PATHS}>`)
+  if (at === -1 || positionals.length <= at) return positionals
+  return [...positionals.slice(0, at), positionals.slice(at).join("\0")]
+}
 
 export const optional = <A>(
   option: Options.Options<A>,

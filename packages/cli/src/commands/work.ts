@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import { EXIT, exitWith, UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
+import { beside } from "../working.js"
 import { type AnyCommand, optional, parsed, switchFlag } from "./definition.js"
 
 type Queues = Readonly<Record<string, number>>
@@ -40,8 +41,6 @@ export const work: AnyCommand = Command.make(
     yield* announce(docflow.queues, queues ?? docflow.queues)
     const working = docflow.work({ queues })
     // A signal is how a worker is meant to end, unless it was to reach idleness.
-    yield* untilIdle
-      ? Effect.raceFirst(working, docflow.idle())
-      : Effect.onInterrupt(working, () => exitWith(EXIT.done))
+    yield* untilIdle ? beside(working, docflow.idle()) : Effect.onInterrupt(working, () => exitWith(EXIT.done))
   }, Installation.open)
 ).pipe(Command.withDescription("Run a worker"))

@@ -5,13 +5,13 @@ import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Failure } from "../commands/definition.js"
-import { CommandError } from "../errors.js"
+import { CommandError, type UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
 import { Skipped } from "./errors.js"
 import { makeReserve } from "./room.js"
 import { digestOf, uploadOf } from "./upload.js"
-import { type Root, rootsOf, walk } from "./walk.js"
+import { type Root, rootsOf, walk, withoutOwn } from "./walk.js"
 
 /** Files read at once. */
 const READERS = 8
@@ -48,18 +48,19 @@ export const derivedKey = (filename: string, digest: string): string =>
 /** Fails, before anything is created, if none of the paths exists. */
 export const makeBatch = Effect.fnUntraced(function* (
   request: Request
-): Effect.fn.Return<Batch, InvalidInput | CommandError | NodeDocflow.SettingError, Output.Output> {
+): Effect.fn.Return<Batch, InvalidInput | CommandError | UsageError | NodeDocflow.SettingError, Output.Output> {
   const { key, out, paths, ref, tenant } = request
   yield* Effect.zipRight(Engine.checkStartOptions(request), Engine.checkText("ref", ref, 1024))
   const { maxInputBytes = 2 ** 30 } = yield* Installation.options
   const folders = yield* Installation.folders
-  const [missing, roots] = yield* rootsOf(paths)
-  if (roots.length === 0) {
+  const [missing, given] = yield* rootsOf(paths)
+  if (given.length === 0) {
     for (const { message } of missing.slice(0, -1)) yield* Output.note(`docflow: ${message}`)
     return yield* new CommandError({ message: missing.at(-1)?.message ?? "No path was given." })
   }
   const { blobs, embedded } = folders
   const others = [embedded?.home, embedded?.database, out].filter((folder) => folder !== undefined)
+  const roots = yield* withoutOwn(given, [blobs, ...others], embedded?.home)
   const reserve = makeReserve(blobs, others)
   const readers = yield* Effect.makeSemaphore(READERS)
 

@@ -9,6 +9,7 @@ import * as Installation from "../installation.js"
 import { type Mirror, openMirror } from "../out/mirror.js"
 import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/views.js"
+import { beside } from "../working.js"
 import { type Accepted, type Batch, makeBatch, type Request } from "./batch.js"
 import { Skipped } from "./errors.js"
 import { footprint } from "./footprint.js"
@@ -43,19 +44,18 @@ const reportEnded = Effect.fnUntraced(function* ({ mirror, tally }: Run, file: s
 const drain = Effect.fnUntraced(function* (run: Run) {
   const docflow = yield* Docflow.Docflow
   const wait = yield* makeWait
-  /** Those that did not complete, so that a duplicate file does not retry its document a second time. */
-  const stopped = new Set<string>()
+  /** Begun and not completed. A duplicate file must not retry its document a second time. */
+  const unfinished = new Set<string>()
 
   const finish = Effect.fnUntraced(function* ({ created, document }: Accepted) {
     const { document: id, state } = document
     if (state === "completed") return document
-    if (state === "failed" && !created && !stopped.has(id)) {
-      stopped.add(id)
-      // Another process may have retried it first.
-      yield* Effect.catchTag(docflow.retry(id, { actor: actor() }), "NotAllowed", () => Effect.void)
-    }
+    const failedEarlier = state === "failed" && !created && !unfinished.has(id)
+    unfinished.add(id)
+    // Another process may have retried it first.
+    if (failedEarlier) yield* Effect.catchTag(docflow.retry(id, { actor: actor() }), "NotAllowed", () => Effect.void)
     const ended = yield* wait(id)
-    if (ended.state !== "completed") stopped.add(id)
+    if (ended.state === "completed") unfinished.delete(id)
     return ended
   })
   const handle = Effect.fnUntraced(function* (found: string | Skipped) {
@@ -67,7 +67,7 @@ const drain = Effect.fnUntraced(function* (run: Run) {
   const outcome = yield* Effect.either(forEachInWindow(run.batch.files, WINDOW, handle))
   // A rejection's or failure's event is sent after the document has ended.
   if (Either.isRight(outcome) || outcome.left._tag === "CommandError") {
-    yield* Effect.forEach(Arr.chunksOf([...stopped], IDS_PER_QUERY), (ids) => docflow.idle(ids))
+    yield* Effect.forEach(Arr.chunksOf([...unfinished], IDS_PER_QUERY), (ids) => docflow.idle(ids))
   }
   yield* outcome
 }, Effect.scoped)
@@ -77,7 +77,10 @@ const work = Effect.fnUntraced(function* (run: Run) {
   yield* Effect.addFinalizer(() => Output.note(`${Tally.summary(run.tally)} ${footprint(run.batch.folders)}`))
   yield* Tally.showProgress(run.tally, run.batch.files)
   const stopping = Output.note("Stopping. Run the same command to go on.")
-  yield* Effect.raceFirst(docflow.work(), drain(run)).pipe(Effect.onInterrupt(() => stopping))
+  yield* beside(
+    docflow.work(),
+    Effect.onInterrupt(drain(run), () => stopping)
+  )
 }, Effect.scoped)
 
 export const processFiles = Effect.fnUntraced(

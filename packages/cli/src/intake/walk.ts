@@ -5,6 +5,7 @@ import { lstat, readdir, stat } from "node:fs/promises"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import { UsageError } from "../errors.js"
 import { describe, reading, type Skipped, unreadable } from "./errors.js"
 
 export interface Root {
@@ -25,11 +26,33 @@ const identityOf = ({ dev, ino }: BigIntStats): string => `${dev}:${ino}`
 export const identify = (path: string): Promise<string | undefined> =>
   stat(path, { bigint: true }).then(identityOf, () => undefined)
 
+const identitiesOf = async (paths: ReadonlyArray<string>): Promise<Set<string>> =>
+  new Set((await Promise.all(paths.map(identify))).filter((identity) => identity !== undefined))
+
 /** Each path once, and apart from them those that cannot be reached. */
 export const rootsOf = (paths: ReadonlyArray<string>): Effect.Effect<[missing: Array<Skipped>, roots: Array<Root>]> =>
   Effect.partition(new Map(paths.map((path) => [path && resolve(path), path])).values(), (path) =>
     reading(path, async () => ({ path, isFolder: (await stat(path)).isDirectory() }))
   )
+
+/** A shell's `*` names docflow's own folders too. A home that is named alone may hold the user's files as well. */
+export const withoutOwn = Effect.fnUntraced(function* (
+  roots: ReadonlyArray<Root>,
+  own: ReadonlyArray<string>,
+  home: string | undefined
+): Effect.fn.Return<ReadonlyArray<Root>, UsageError> {
+  const apartFrom = (folders: ReadonlyArray<string>): Effect.Effect<Array<Root>> =>
+    Effect.promise(async () => {
+      const identities = await identitiesOf(folders)
+      const found = await Promise.all(roots.map(({ isFolder, path }) => (isFolder ? identify(path) : undefined)))
+      return roots.filter((_, index) => !identities.has(found[index] ?? ""))
+    })
+  for (const folders of [own, own.filter((folder) => folder !== home)]) {
+    const kept = yield* apartFrom(folders)
+    if (kept.length > 0) return kept
+  }
+  return yield* new UsageError({ message: `docflow writes to ${roots[0]?.path}, so it cannot be an input as well.` })
+})
 
 async function* entriesOf(folder: string, exclusions: Exclusions): AsyncGenerator<string | Skipped> {
   // Latin-1 keeps each name's bytes, so that one which is not UTF-8 can be told from one that is.
@@ -57,7 +80,7 @@ async function* visit(path: string, exclusions: Exclusions, isRoot: boolean): As
 
 async function* visitAll(roots: ReadonlyArray<Root>, own: ReadonlyArray<string>): AsyncGenerator<string | Skipped> {
   const exclusions = {
-    own: new Set((await Promise.all(own.map(identify))).filter((identity) => identity !== undefined)),
+    own: await identitiesOf(own),
     roots: new Set(roots.map(({ path }) => resolve(path)))
   }
   for (const { path } of roots) yield* visit(path, exclusions, true)

@@ -3,7 +3,7 @@ import { inert } from "../terminal/text.js"
 
 /** Also after a semicolon, at which spreadsheets in many locales split a line. */
 const FORMULA_START = /(^|;)(?=[\s"]*[=+\-@＝＋－＠])/g
-const CELL = /(?:^|,)(?:"((?:[^"]|"")*)"|([^,]*))/g
+const CELL = /,(?:"((?:[^"]|"")*)"|([^,]*))/g
 
 /** What a cell holds once it is written. Applied to its own result, it changes nothing. */
 export const cell = (value: string | number | undefined): string =>
@@ -15,4 +15,4 @@ export const format = (values: ReadonlyArray<string | number | undefined>): stri
   `${values.map(cell).map(quoted).join(",")}\n`
 
 export const parse = (line: string): Array<string> =>
-  Array.from(line.matchAll(CELL), ([, inQuotes, bare]) => inQuotes?.replaceAll('""', '"') ?? bare ?? "")
+  Array.from(`,${line}`.matchAll(CELL), ([, inQuotes, bare]) => inQuotes?.replaceAll('""', '"') ?? bare ?? "")

@@ -36,11 +36,9 @@ const readBlob = (key: string): Effect.Effect<Buffer, Blobs.BlobError, Blobs.Blo
 
 /** There, the next run would take the previews for inputs. */
 const isAmongInputs = async (out: string, roots: ReadonlyArray<Root>): Promise<boolean> => {
-  const folders = roots.filter(({ isFolder }) => isFolder).map(({ path }) => path)
   const identity = await identify(out)
-  if (identity === undefined || folders.length === 0) return false
-  const common = (sep === "/" ? sep : "") + commonFolder(roots).join(sep)
-  return (await Promise.all([common, ...folders].map(identify))).includes(identity)
+  if (identity === undefined || !roots.some(({ isFolder }) => isFolder)) return false
+  return identity === (await identify((sep === "/" ? sep : "") + commonFolder(roots).join(sep)))
 }
 
 export const openMirror = Effect.fnUntraced(function* (

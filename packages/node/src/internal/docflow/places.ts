@@ -58,7 +58,7 @@ const serverOf = (url: string): Effect.Effect<string, SettingError> => {
     ? Effect.succeed(parsed.host + parsed.pathname)
     : refuse(
         settings.databaseUrl,
-        "DOCFLOW_DATABASE_URL must look like postgres://user:password@host:5432/database, with the password percent-encoded."
+        "DOCFLOW_DATABASE_URL must look like postgres://user@host:5432/database, with any password percent-encoded."
       )
 }
 

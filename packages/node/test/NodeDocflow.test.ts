@@ -1,0 +1,86 @@
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+import { inspect } from "node:util"
+import { describe, expect, it } from "@effect/vitest"
+import { Docflow, Engine, Worker, Workflow } from "docflow"
+import { NodeDocflow } from "docflow/node"
+import { Embedded } from "docflow/store-pg"
+import { ConfigProvider, Duration, Effect, Layer, Schema } from "effect"
+import { validPdf } from "../../../fixtures/index.mjs"
+
+const given = (variables: Record<string, string>) =>
+  Effect.withConfigProvider(ConfigProvider.fromMap(new Map(Object.entries(variables))))
+
+const SERVER = { DOCFLOW_BLOBS: "unused", DOCFLOW_DATABASE_URL: "postgres://me:hunter2@127.0.0.1:1/db" }
+
+describe("the settings", () => {
+  it.effect("count as unset when empty", () =>
+    Effect.gen(function* () {
+      const empty = Object.fromEntries(Object.values(NodeDocflow.settings).map(({ variable }) => [variable, ""]))
+      const options = yield* given(empty)(NodeDocflow.config)
+      expect(options).toEqual({ converter: {}, worker: {} })
+    })
+  )
+
+  it.effect("are read into options", () =>
+    Effect.gen(function* () {
+      const options = yield* given({
+        DOCFLOW_WEBHOOK_EVENTS: "failed, completed,rejected",
+        DOCFLOW_CONVERTER_PROCESSES: "3",
+        DOCFLOW_WORKER_LEASE_SECONDS: "0.5"
+      })(NodeDocflow.config)
+      expect(options).toMatchObject({ events: ["failed", "rejected"], converter: { processes: 3 } })
+      expect(options.worker?.lease).toEqual(Duration.millis(500))
+      expect((yield* given({ DOCFLOW_WEBHOOK_EVENTS: "completed" })(NodeDocflow.config)).events).toEqual([])
+    })
+  )
+
+  it.live.each([
+    [{}, "No database is set"],
+    [{ ...SERVER, DOCFLOW_BLOBS: "" }, "DOCFLOW_BLOBS is required"],
+    [{ ...SERVER, DOCFLOW_BLOBS: "s3://me:hunter2@bucket" }, "s3:// are not supported yet"],
+    [{ ...SERVER, DOCFLOW_WEBHOOK_SECRET: "hunter2" }, "DOCFLOW_WEBHOOK_URL is not"],
+    [{ ...SERVER, DOCFLOW_WEBHOOK_EVENTS: "failed,done" }, "DOCFLOW_WEBHOOK_EVENTS (--webhook-events) must be"],
+    [{ ...SERVER, DOCFLOW_MAX_INPUT_BYTES: "1GB" }, "must be a whole number"],
+    [SERVER, "Cannot use the database at 127.0.0.1:1/db"],
+    [{ ...SERVER, DOCFLOW_DATABASE_URL: "postgres://127.0.0.1:1/hunter2@127.0.0.1/db" }, "percent-encoded"],
+    [{ ...SERVER, DOCFLOW_DATABASE_URL: "postgres://me:hunter2#@127.0.0.1/db" }, "percent-encoded"],
+    [{ ...SERVER, DOCFLOW_DATABASE_URL: "host=127.0.0.1 password=hunter2" }, "must look like"]
+  ] as const)("are refused with the cause and no password, case %#", ([variables, cause]) =>
+    Effect.gen(function* () {
+      const error = yield* Layer.build(NodeDocflow.layerConfig).pipe(Effect.scoped, given(variables), Effect.flip)
+      expect(error.message).toContain(cause)
+      expect(inspect(error, { depth: 10 })).not.toContain("hunter2")
+    })
+  )
+
+  it("are all in the manual", () => {
+    const manual = readFileSync(new URL("../../../docs/configuration.md", import.meta.url), "utf8")
+    for (const { variable } of Object.values(NodeDocflow.settings)) expect(manual).toContain(`\`${variable}\``)
+  })
+})
+
+it.scopedLive("runs documents and an application's own workflow, in a home that holds other files", () =>
+  Effect.gen(function* () {
+    const home = mkdtempSync(join(tmpdir(), "docflow-home-"))
+    yield* Effect.addFinalizer(() =>
+      Effect.map(Effect.orDie(Embedded.stop(join(home, "database"))), () => rmSync(home, { recursive: true }))
+    )
+    writeFileSync(join(home, "notes.txt"), "mine")
+    const double = Workflow.make("double", { input: Schema.Number }).stage("double", {
+      output: Schema.Number,
+      run: ({ input }) => Effect.succeed(input * 2)
+    })
+
+    yield* Effect.gen(function* () {
+      const [docflow, engine] = yield* Effect.all([Docflow.Docflow, Engine.Engine])
+      yield* Effect.forkScoped(docflow.work())
+      yield* Effect.forkScoped(Worker.run([double]))
+      const { document } = yield* docflow.submit({ filename: "lease.pdf", content: validPdf() })
+      expect(yield* docflow.wait(document.document)).toMatchObject({ state: "completed", metadata: { title: "Lease" } })
+      expect((yield* engine.wait((yield* engine.start(double, 21)).run)).results).toEqual({ double: 42 })
+    }).pipe(Effect.scoped, Effect.provide(NodeDocflow.layer({ home })))
+    expect(existsSync(join(home, ".gitignore")), "it would hide the other files from git").toBe(false)
+  })
+)

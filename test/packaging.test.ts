@@ -1,0 +1,103 @@
+import { execFile } from "node:child_process"
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs"
+import { join } from "node:path"
+import { fileURLToPath, pathToFileURL } from "node:url"
+import { promisify } from "node:util"
+import sharp from "sharp"
+import { expect, it, onTestFinished } from "vitest"
+import { cjkPdf } from "../fixtures/index.mjs"
+import { cleanEnv, makeSite, type Site } from "./support/cli.js"
+
+const root = fileURLToPath(new URL("..", import.meta.url))
+const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
+const entries = Object.keys(manifest.exports).filter((name) => !name.endsWith(".json"))
+// Under `npm test`, these would point the inner npm at this project.
+const env = Object.fromEntries(
+  Object.entries(cleanEnv).filter(([name]) => !/^npm_(config_local_prefix|package|lifecycle)/.test(name))
+)
+
+const run = async (cwd: string, command: string, ...args: Array<string>) => {
+  const options = { cwd, env, shell: process.platform === "win32" && command.startsWith("np") }
+  const { stdout } = await promisify(execFile)(command, args, options).catch((error) => {
+    throw new Error(`${error.message}\n${error.stdout}`)
+  })
+  return stdout
+}
+
+/** The working tree without what is built or installed. Packing builds, and other tests are using dist/. */
+const copySources = async (target: string) => {
+  const listed = await run(root, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+  for (const name of listed.split("\0").filter((name) => name !== "" && existsSync(join(root, name)))) {
+    cpSync(join(root, name), join(target, name))
+  }
+}
+
+const sources = {
+  "npm pack": async (source: string) => {
+    symlinkSync(join(root, "node_modules"), join(source, "node_modules"), "junction")
+    await run(source, "npm", "pack")
+    return join(source, `docflow-${manifest.version}.tgz`)
+  },
+  "a git URL": async (source: string) => {
+    await run(source, "git", "init", "--quiet")
+    await run(source, "git", "add", "--all")
+    const author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    await run(source, "git", ...author, "commit", "--quiet", "--no-verify", "--message=Sources")
+    return `git+${pathToFileURL(source)}`
+  }
+}
+
+const CONSUMER = `
+${entries.map((name, index) => `import * as entry${index} from "docflow${name.slice(1)}"`).join("\n")}
+import { Docflow } from "docflow"
+import { NodeDocflow } from "docflow/node"
+import * as Effect from "effect/Effect"
+
+export const all: ReadonlyArray<object> = [${entries.map((_, index) => `entry${index}`)}]
+const status = Effect.flatMap(Docflow.Docflow, (docflow) => docflow.status("doc_1"))
+const document = await Effect.runPromise(Effect.provide(status, NodeDocflow.layer({ home: ".docflow" })))
+// @ts-expect-error With no types, this would pass.
+export const wrong: number = document.state
+console.log(document.state)
+`
+
+const checkInstalled = async (site: Site) => {
+  const docflow = (...args: Array<string>) => run(site.folder, "npx", "--no", "--", "docflow", ...args)
+  site.write({ "japanese.pdf": cjkPdf("japanese"), "korean.pdf": cjkPdf("korean"), "consumer.ts": CONSUMER })
+  await docflow("process", "japanese.pdf", "korean.pdf", "--out", "out")
+  for (const name of ["japanese", "korean"]) {
+    const { channels } = await sharp(site.path("out", `${name}.pdf.png`)).stats()
+    expect(channels[0]?.min, `the ${name} text needs a font from the package`).toBeLessThan(64)
+  }
+  expect(readdirSync(site.path("node_modules/docflow/dist/fonts"))).toContain("LICENSE")
+  expect(readdirSync(site.path("node_modules/@embedpdf")).filter((name) => name.startsWith("fonts"))).toEqual([])
+
+  const types = ["--typeRoots", join(root, "node_modules/@types"), "--types", "node"]
+  const flags = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2023", ...types]
+  await run(site.folder, process.execPath, join(root, "node_modules/typescript/bin/tsc"), ...flags, "consumer.ts")
+  expect(await run(site.folder, process.execPath, "consumer.js")).toBe("completed\n")
+  return docflow
+}
+
+it.skipIf(!existsSync(join(root, ".git"))).each(Object.entries(sources))(
+  "installed from %s, the bin processes documents and every export imports with types",
+  { timeout: 600_000 },
+  async (name, prepare) => {
+    const [source, site] = [await makeSite(), await makeSite()]
+    onTestFinished(source.remove)
+    onTestFinished(site.remove)
+    await copySources(source.folder)
+    site.write({ "package.json": '{ "private": true, "type": "module" }' })
+    await run(
+      site.folder,
+      "npm",
+      "install",
+      "--prefer-offline",
+      "--no-audit",
+      "--no-fund",
+      await prepare(source.folder)
+    )
+    const docflow = await checkInstalled(site)
+    if (name === "npm pack") expect(await docflow("demo")).toMatch(/DEMO PASS\n$/)
+  }
+)
