@@ -3,7 +3,7 @@ import { Change, Reader, Store } from "docflow"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { apply } from "./internal/apply.js"
+import { apply, prune } from "./internal/apply.js"
 import * as Leases from "./internal/leases.js"
 import * as Queries from "./internal/queries.js"
 import { copy, makeDatabase, type TableName } from "./internal/tables.js"
@@ -49,13 +49,14 @@ export const make = (options: Options = {}): Effect.Effect<MemoryStore> =>
       inTransaction: Effect.succeed(false),
       nextNumber: call(() => db.next.number++),
       openLease: (worker, durationMs) => call((now) => Leases.open(db, worker, durationMs, now)),
-      renewLease: (worker) => whileOpen(call((now) => Leases.renew(db, worker, now))),
+      renewLease: (worker, progress = {}) => whileOpen(call((now) => Leases.renew(db, worker, copy(progress), now))),
       closeLease: (worker) => call(() => Leases.close(db, worker)),
       exchange: (request) =>
         Effect.tap(whileOpen(call((now) => Leases.exchange(db, copy(request), now))), () =>
           announce(request.changes, request.worker)
         ),
       rescue: (page) => call((now) => Leases.rescue(db, page, now)),
+      prune: (limit) => call((now) => prune(db, limit, now)),
       subscribe: (listener) => {
         const entry = { listener }
         return Effect.asVoid(
@@ -67,6 +68,9 @@ export const make = (options: Options = {}): Effect.Effect<MemoryStore> =>
       }
     }
     const reader: Reader.Service = {
+      now: call((now) => now),
+      queues: call((now) => Queries.queues(db, now)),
+      items: (run, stage) => call(() => Queries.items(db, run, stage)),
       runs: (filter) => call((now) => Queries.runs(db, filter, now)),
       records: (filter) => call(() => Queries.records(db, filter)),
       ledger: (runs) => call(() => Queries.ledger(db, runs))

@@ -1,12 +1,12 @@
 /** A document as users and receivers see it, derived from its record and one of its runs. */
 import * as Schema from "effect/Schema"
-import type { Model, Reader } from "../engine/index.js"
+import { Model, type Reader, Rules } from "../engine/index.js"
 import { BlobInfo } from "./Blobs.js"
 import { Metadata } from "./Converter.js"
 import { Delivered, Described, DocumentBody, Input, StoredArtifact } from "./internal/stored.js"
 import { Notification } from "./Notifier.js"
 
-export const State = Schema.Literal("queued", "running", "completed", "rejected", "failed", "cancelled")
+export const State = Model.Phase
 export type State = typeof State.Type
 
 export const Stage = Schema.Struct({
@@ -82,11 +82,6 @@ const stageOf = ({ name, state, ...last }: Model.StageProgress, jobs: ReadonlyAr
     : { state: "retrying", ...stage, nextAttemptAt: job && iso(job.at) }
 }
 
-const stateOf = ({ jobs, run }: Reader.RunView): State => {
-  if (run.state !== "active") return run.state
-  return run.revision > 1 || jobs.some(({ worker }) => worker !== undefined) ? "running" : "queued"
-}
-
 const notificationOf = ({ finalize, notify }: Model.Results, attempts: number): Document["notification"] => {
   if (!isNotification(finalize)) return undefined
   if (isDelivered(notify)) return { key: finalize.key, state: "confirmed", receipt: notify.receipt }
@@ -108,7 +103,7 @@ export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | 
     inputVersion: version,
     input: { digest, bytes },
     run: run.id,
-    state: stateOf(view),
+    state: Rules.phaseOf(view),
     reason: run.reason,
     message: run.stages.find(({ reason, state }) => state === run.state && reason === run.reason)?.message,
     warnings: [],

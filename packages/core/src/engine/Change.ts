@@ -1,12 +1,27 @@
 /** What is written to a store. Every change names its preconditions, and applies whole or not at all. */
-import type { LedgerEntry, RecordRef, Run, Spent, StoredRecord } from "./Model.js"
 
+import type { Job, LedgerEntry, RecordRef, Run, Spent, StoredRecord } from "./Model.js"
+import { QUEUE } from "./QueueSettings.js"
+
+/** When a job may first be claimed, by the store's clock. A time that has passed means now. */
+export type Due = { readonly delayMs: number } | { readonly atMs: number }
+
+/** It takes its priority and tenant from its run. */
 export interface NewJob {
   readonly stage: string
   readonly kind: string
   readonly queue: string
   /** Attempts that the stage has already had, so that their numbers only rise. */
   readonly attempt: number
+  readonly item?: Job["item"]
+  readonly due?: Due | undefined
+}
+
+/** Keeps a queue's jobs, or only one tenant's, from being claimed. It never shortens a hold that stands. */
+export interface Hold {
+  readonly queue: string
+  readonly tenant?: string | undefined
+  readonly forMs: number
 }
 
 /** Ends a claim. Requires that the job is still claimed, at this attempt. */
@@ -18,11 +33,14 @@ export interface Settlement {
     readonly delayMs: number
     /** Only a worker that is running nothing else may claim it. */
     readonly alone: boolean
+    /** Nobody may claim it until its stage is hurried. */
+    readonly parked?: boolean
   }
 }
 
 export interface NewResult {
   readonly stage: string
+  readonly item?: number | undefined
   readonly attempt: number
   readonly output: unknown
 }
@@ -35,11 +53,14 @@ export interface RunChange {
   readonly settlements: ReadonlyArray<Settlement>
   /** Deletes the run's unclaimed jobs, and tells the workers that hold the others. */
   readonly stop: boolean
-  /** Stages whose unclaimed jobs become due now. */
+  /** Stages whose unclaimed jobs, parked or not, become due now. */
   readonly hurry: ReadonlyArray<string>
   readonly jobs: ReadonlyArray<NewJob>
   readonly results: ReadonlyArray<NewResult>
   readonly ledger: ReadonlyArray<LedgerEntry>
+  readonly holds?: ReadonlyArray<Hold> | undefined
+  /** How long from now until `prune` may delete the run. Without it, never. */
+  readonly pruneAfterMs?: number | undefined
 }
 
 export interface Change {
@@ -48,11 +69,12 @@ export interface Change {
   /** Revision 1 requires that the id and the key are free; any other, that the stored revision is one less. */
   readonly record?: StoredRecord & { readonly remove?: boolean }
   readonly runs: ReadonlyArray<RunChange>
+  /** A queue whose holds all end now. */
+  readonly lift?: string | undefined
 }
 
-/** True if the change locks no row that anyone else could need. */
-export const onlyInserts = ({ record, runs }: Change): boolean =>
-  (record === undefined || record.revision === 1) && runs.every(({ expected }) => expected === 0)
+/** True if the change only starts runs, and so locks no row that a worker could need. */
+export const onlyStarts = ({ runs }: Change): boolean => runs.length > 0 && runs.every(({ expected }) => expected === 0)
 
 /** News that saves a poll: a job was queued, a run's jobs must stop, a run ended. Never needed for correctness. */
 export const HINTS = ["queued", "stop", "ended"] as const
@@ -60,7 +82,8 @@ export type Hint = (typeof HINTS)[number]
 
 export const hintsOf = (changes: ReadonlyArray<Change>): Set<Hint> => {
   const hints = new Set<Hint>()
-  for (const { runs } of changes) {
+  for (const { record, runs } of changes) {
+    if (record?.kind === QUEUE) hints.add("queued")
     for (const { hurry, jobs, run, settlements, stop } of runs) {
       if (jobs.length > 0 || hurry.length > 0 || settlements.some(({ again }) => again?.delayMs === 0)) {
         hints.add("queued")

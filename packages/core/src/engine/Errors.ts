@@ -6,5 +6,12 @@ export class NotFound extends Schema.TaggedError<NotFound>()("NotFound", { messa
 /** An argument is malformed or past a limit. */
 export class InvalidInput extends Schema.TaggedError<InvalidInput>()("InvalidInput", { message: Schema.String }) {}
 
+/** The run was rejected, failed or cancelled, so it has no result. */
+export class NotCompleted extends Schema.TaggedError<NotCompleted>()("NotCompleted", {
+  state: Schema.Literal("rejected", "failed", "cancelled"),
+  reason: Schema.String,
+  message: Schema.String
+}) {}
+
 /** The request does not apply to the present state, such as a retry of something that has not failed. */
 export class NotAllowed extends Schema.TaggedError<NotAllowed>()("NotAllowed", { message: Schema.String }) {}

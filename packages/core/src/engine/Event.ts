@@ -9,8 +9,14 @@ export interface Explanation {
 /** How one attempt ended: a handler's success or Outcome, or what befell its worker. */
 export type Ending =
   | { readonly _tag: "Success"; readonly output: unknown }
+  /** The stage's first job has listed its items. */
+  | { readonly _tag: "FanOut"; readonly items: ReadonlyArray<unknown> }
   | ({ readonly _tag: "Retry" } & Explanation)
-  | ({ readonly _tag: "Snooze"; readonly delayMs: number } & Explanation)
+  | ({
+      readonly _tag: "Snooze"
+      readonly delayMs: number
+      readonly hold?: "queue" | "tenant" | undefined
+    } & Explanation)
   | ({ readonly _tag: "Discard"; readonly fault: "input" | "environment" } & Explanation)
   | ({ readonly _tag: "Cancel" } & Explanation)
   /** The worker gave the job back through no fault of the job's. */
@@ -40,4 +46,10 @@ export type Command =
   /** Gives failed stages a fresh retry budget, and ends the wait of those that are backing off. */
   | ({ readonly _tag: "Retry"; readonly stage?: string | undefined } & Author)
 
-export type Event = AttemptEnded | Command
+/** A retry was not made, because a newer run now holds this one's unique key. */
+export interface RetryRefused extends Pick<Author, "actor"> {
+  readonly _tag: "RetryRefused"
+  readonly holder: string
+}
+
+export type Event = AttemptEnded | Command | RetryRefused

@@ -28,9 +28,32 @@ export const StageProgress = Schema.Struct({
   attempts: Schema.Number,
   job: Schema.optional(Schema.Number),
   reason: Schema.optional(Schema.String),
-  message: Schema.optional(Schema.String)
+  message: Schema.optional(Schema.String),
+  /** Once the stage has fanned out. The items themselves are jobs, and are never listed here. */
+  items: Schema.optional(Schema.Struct({ total: Schema.Number, done: Schema.Number, failed: Schema.Number }))
 })
 export type StageProgress = typeof StageProgress.Type
+
+/** A run's state as users see it: an active run is `queued` until its first attempt begins. */
+export const Phase = Schema.Literal("queued", "running", "completed", "rejected", "failed", "cancelled")
+export type Phase = typeof Phase.Type
+
+/** While the run is in one of `states`, and younger than `periodMs`, no other of its workflow and tenant gets `key`. */
+export const Uniqueness = Schema.Struct({
+  key: Schema.String,
+  states: Schema.Array(Phase),
+  periodMs: Schema.optional(Schema.Number)
+})
+export type Uniqueness = typeof Uniqueness.Type
+
+/** What a run was started with, besides its input. */
+export const RunOptions = Schema.Struct({
+  /** Of all its jobs. Higher goes first; absent is 0. */
+  priority: Schema.optional(Schema.Number),
+  tags: Schema.optional(Schema.Array(Schema.String)),
+  unique: Schema.optional(Uniqueness)
+})
+export type RunOptions = typeof RunOptions.Type
 
 /** One pass of one input through a plan. */
 export const Run = Schema.Struct({
@@ -41,6 +64,7 @@ export const Run = Schema.Struct({
   tenant: Schema.optional(Schema.String),
   subject: Schema.optional(RecordRef),
   input: Schema.Unknown,
+  options: Schema.optional(RunOptions),
   state: RunState,
   /** Why it was rejected, failed or cancelled. */
   reason: Schema.optional(Schema.String),
@@ -52,9 +76,18 @@ export type Run = typeof Run.Type
 export const Spent = Schema.Struct({ failures: Schema.Number, losses: Schema.Number, snoozedMs: Schema.Number })
 export type Spent = typeof Spent.Type
 
+export const Progress = Schema.Struct({
+  done: Schema.Number,
+  total: Schema.optional(Schema.Number),
+  message: Schema.optional(Schema.String)
+})
+export type Progress = typeof Progress.Type
+
 export const Job = Schema.Struct({
   id: Schema.Number,
   stage: Schema.String,
+  /** Set if this is one item of a fan-out. They count from 1. */
+  item: Schema.optional(Schema.Struct({ number: Schema.Number, value: Schema.Unknown })),
   /** Rises with each claim. With `id`, it is the token that a commit must show. */
   attempt: Schema.Number,
   ...Spent.fields,
@@ -64,7 +97,7 @@ export const Job = Schema.Struct({
 })
 export type Job = typeof Job.Type
 
-/** Each finished stage's encoded output, by stage name. */
+/** Each finished stage's encoded output, by stage name. That of a fan-out is its number of items. */
 export const Results = Schema.Record({ key: Schema.String, value: Schema.Unknown })
 export type Results = typeof Results.Type
 
@@ -93,6 +126,7 @@ export type Notes = typeof Notes.Type
 export const AttemptEntry = Schema.Struct({
   event: Schema.Literal("attempt"),
   stage: Schema.String,
+  item: Schema.optional(Schema.Number),
   job: Schema.Number,
   attempt: Schema.Number,
   outcome: AttemptOutcome,
@@ -107,7 +141,7 @@ export const AttemptEntry = Schema.Struct({
 export type AttemptEntry = typeof AttemptEntry.Type
 
 export const RunEntry = Schema.Struct({
-  event: Schema.Literal("started", "completed", "rejected", "failed", "cancelled", "retried"),
+  event: Schema.Literal("started", "completed", "rejected", "failed", "cancelled", "retried", "retry_refused"),
   stage: Schema.optional(Schema.String),
   reason: Schema.optional(Schema.String),
   /** Who asked for it, and why, where an operator did. */
@@ -126,3 +160,16 @@ export const Stopped = Schema.Struct({
   reason: Schema.String
 })
 export type Stopped = typeof Stopped.Type
+
+/** The input of a plan's `onFailure` run. */
+export const Failure = Schema.Struct({
+  run: Schema.String,
+  stage: Schema.String,
+  attempt: Schema.Number,
+  reason: Schema.String,
+  message: Schema.optional(Schema.String),
+  /** True if the job will not be tried again unless an operator asks. */
+  final: Schema.Boolean,
+  input: Schema.Unknown
+})
+export type Failure = typeof Failure.Type

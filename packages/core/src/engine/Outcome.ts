@@ -13,8 +13,13 @@ interface Explained {
 /** Try again after the stage's backoff. Uses one of its attempts. */
 export class Retry extends Data.TaggedError("Retry")<Explained> {}
 
-/** Try again after `delay`. Uses no attempt, but counts towards the stage's `maxSnooze`. */
-export class Snooze extends Data.TaggedError("Snooze")<Explained & { readonly delay: Duration.DurationInput }> {}
+/**
+ * Try again after `delay`. Uses no attempt, but counts towards the stage's `maxSnooze`. With `hold`, no other job of the
+ * queue, or of this tenant in the queue, starts until then either. A run that has no tenant can only hold the queue.
+ */
+export class Snooze extends Data.TaggedError("Snooze")<
+  Explained & { readonly delay: Duration.DurationInput; readonly hold?: "queue" | "tenant" }
+> {}
 
 /**
  * Do not try again. A fault in the `input` rejects the run for good; one in the `environment` fails it,

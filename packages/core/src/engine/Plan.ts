@@ -16,13 +16,17 @@ const Graph = Schema.Struct({
   workflow: Schema.String,
   version: Schema.Number,
   /** Each stage stands after those it waits for. */
-  stages: Schema.Array(Stage)
+  stages: Schema.Array(Stage),
+  /** How long a run is kept once it has ended for good. Without it, for ever. */
+  retainMs: Schema.optional(Schema.Number)
 })
 
 export const Plan = Schema.Struct({
   ...Graph.fields,
   /** Started in the commit that rejects, fails or cancels a run. */
-  onStop: Schema.optional(Graph)
+  onStop: Schema.optional(Graph),
+  /** Started in the commit that records a failed attempt. */
+  onFailure: Schema.optional(Graph)
 })
 export type Plan = typeof Plan.Type
 
@@ -37,6 +41,10 @@ export const make = (fields: Omit<Plan, "id">): Plan => ({
   id: `${fields.workflow}@${fingerprint(JSON.stringify(fields))}`,
   ...fields
 })
+
+/** The plans that a run of this one may start. */
+export const hooksOf = ({ onFailure, onStop }: Plan): Array<Plan> =>
+  [onStop, onFailure].filter((hook) => hook !== undefined)
 
 /** What a worker must have a handler for to claim this stage's jobs. */
 export const kindOf = (workflow: string, stage: string): string => `${workflow}/${stage}`

@@ -2,7 +2,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Job, LedgerEntry, Results, Run, type RunState, type StageProgress, StoredRecord } from "./Model.js"
+import { Job, LedgerEntry, Progress, Results, Run, type RunState, type StageProgress, StoredRecord } from "./Model.js"
 import type { StoreError } from "./Store.js"
 
 /** A run must match every field that is given. */
@@ -10,6 +10,7 @@ export interface RunFilter {
   readonly ids?: ReadonlyArray<string> | undefined
   readonly workflows?: ReadonlyArray<string> | undefined
   readonly tenant?: string | undefined
+  readonly tag?: string | undefined
   readonly subject?:
     | {
         readonly kind: string
@@ -36,6 +37,8 @@ export interface RecordFilter {
   readonly id?: string | undefined
   /** With `key`, no tenant means the records that have none. */
   readonly key?: { readonly key: string; readonly tenant?: string | undefined } | undefined
+  /** Like `key`, for many at once. */
+  readonly keys?: ReadonlyArray<{ readonly key: string; readonly tenant?: string | undefined }> | undefined
   /** Only ids that sort after this one. */
   readonly after?: string | undefined
   readonly limit?: number | undefined
@@ -46,7 +49,8 @@ export const RunView = Schema.Struct({
   createdAt: Schema.Number,
   updatedAt: Schema.Number,
   subject: Schema.optional(StoredRecord),
-  jobs: Schema.Array(Job),
+  /** Without the items of a fan-out. `progress` is as of the worker's last renewal. */
+  jobs: Schema.Array(Schema.Struct({ ...Job.fields, progress: Schema.optional(Progress) })),
   results: Results
 })
 export type RunView = typeof RunView.Type
@@ -54,7 +58,24 @@ export type RunView = typeof RunView.Type
 export const LedgerRow = Schema.Struct({ run: Schema.String, at: Schema.Number, entry: LedgerEntry })
 export type LedgerRow = typeof LedgerRow.Type
 
+/** A queue that has jobs or holds. Parked jobs are not counted. */
+export const QueueLoad = Schema.Struct({
+  queue: Schema.String,
+  due: Schema.Number,
+  scheduled: Schema.Number,
+  running: Schema.Number,
+  /** In order of tenant. One without a tenant holds the whole queue. */
+  holds: Schema.Array(Schema.Struct({ tenant: Schema.optional(Schema.String), until: Schema.Number }))
+})
+export type QueueLoad = typeof QueueLoad.Type
+
 export interface Service {
+  /** The clock that decides schedules and leases. */
+  readonly now: Effect.Effect<number, StoreError>
+  /** In order of name. */
+  readonly queues: Effect.Effect<ReadonlyArray<QueueLoad>, StoreError>
+  /** The outputs of a fan-out's items that have succeeded, in their order. */
+  readonly items: (run: string, stage: string) => Effect.Effect<ReadonlyArray<unknown>, StoreError>
   /** Newest first: by id, descending. */
   readonly runs: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunView>, StoreError>
   /** By id, ascending. */

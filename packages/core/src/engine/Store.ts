@@ -4,7 +4,7 @@ import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { Change, Hint } from "./Change.js"
-import { Job, type RecordRef, Results, Run } from "./Model.js"
+import { Job, type Progress, type RecordRef, Results, Run } from "./Model.js"
 
 export class StoreError extends Schema.TaggedError<StoreError>()("StoreError", {
   /**
@@ -28,6 +28,8 @@ export interface Demand {
   readonly kinds: ReadonlyArray<string>
   /** May be 0, to learn `aloneWaiting` without claiming. */
   readonly limit: number
+  /** How many of its jobs the worker is running. If given, a queue's `scale` less this takes the place of `limit`. */
+  readonly running?: number | undefined
 }
 
 export interface Exchange {
@@ -36,7 +38,10 @@ export interface Exchange {
   readonly sequence: number
   /** No two may touch the same run or record. */
   readonly changes: ReadonlyArray<Change>
-  /** Served after the changes, so successors can be claimed at once. Jobs go in order of due time, then id. */
+  /**
+   * Served after the changes, so successors can be claimed at once. Jobs go in order of priority, due time and id,
+   * as far as the queue's holds and `QueueSettings` allow.
+   */
   readonly demands: ReadonlyArray<Demand>
   /** Kinds not to claim while a record exists. */
   readonly bars: ReadonlyArray<{ readonly kind: string; readonly record: RecordRef }>
@@ -59,7 +64,9 @@ export const Reply = Schema.Struct({
   ),
   claims: Schema.Array(Claim),
   /** A job that must run alone is due in one of the demands. */
-  aloneWaiting: Schema.Boolean
+  aloneWaiting: Schema.Boolean,
+  /** How soon a hold or a rate limit that is keeping jobs back will let some through. */
+  reopensInMs: Schema.optional(Schema.Number)
 })
 export type Reply = typeof Reply.Type
 
@@ -83,8 +90,11 @@ export interface Service {
 
   /** Opening the same lease again changes nothing. */
   readonly openLease: (worker: string, durationMs: number) => Effect.Effect<void, StoreError>
-  /** A lease that has run out stays open, and can be renewed, until `rescue` closes it. */
-  readonly renewLease: (worker: string) => Effect.Effect<Renewal, StoreError | LeaseClosed>
+  /** A lease that has run out stays open, and can be renewed, until `rescue` closes it. `progress` is by job id. */
+  readonly renewLease: (
+    worker: string,
+    progress?: Readonly<Record<number, Progress>>
+  ) => Effect.Effect<Renewal, StoreError | LeaseClosed>
   readonly closeLease: (worker: string) => Effect.Effect<void, StoreError>
   /** A worker's group commit: applies changes as `commit` does, then claims. */
   readonly exchange: (request: Exchange) => Effect.Effect<Reply, StoreError | LeaseClosed>
@@ -93,6 +103,11 @@ export interface Service {
     readonly afterJob: number
     readonly limit: number
   }) => Effect.Effect<ReadonlyArray<Claim>, StoreError>
+  /**
+   * Deletes up to `limit` runs whose time has come and that have no jobs, oldest first, with their results, their ledger
+   * and a subject that points to them. Says how many. Also forgets holds and rate counts that have lapsed.
+   */
+  readonly prune: (limit: number) => Effect.Effect<number, StoreError>
 
   /** Calls `listener` until the scope closes. `worker` is set where the hint comes from an exchange in this process. */
   readonly subscribe: (listener: (hint: Hint, worker?: string) => void) => Effect.Effect<void, never, Scope.Scope>

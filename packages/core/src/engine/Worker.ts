@@ -21,12 +21,15 @@ export interface Options {
   readonly name?: string | undefined
 }
 
+/** The services that these workflows' handlers need. */
+export type Needs<W> = W extends Runnable<infer R> ? R : never
+
 /** Works until interrupted, then shuts down gracefully. Once it has started, it outlasts any outage of the store. */
-export const run = Effect.fnUntraced(function* <R>(
-  workflows: ReadonlyArray<Runnable<R>>,
+export const run = Effect.fnUntraced(function* <W extends Runnable<unknown>>(
+  workflows: ReadonlyArray<W>,
   options: Options = {}
-): Effect.fn.Return<never, InvalidInput | StoreError, R | Engine | Store> {
-  const settings = yield* settingsOf(workflows, options)
+): Effect.fn.Return<never, InvalidInput | StoreError, Needs<W> | Engine | Store> {
+  const settings = yield* settingsOf(workflows as ReadonlyArray<Runnable<Needs<W>>>, options)
   yield* Effect.forEach(workflows, (yield* Engine).register)
   return yield* session(settings).pipe(
     Effect.catchTag("LeaseClosed", () =>

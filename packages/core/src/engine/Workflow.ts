@@ -1,64 +1,108 @@
 /** Defines a workflow: a graph of typed stages, which compiles to a plan and the handlers that a worker needs. */
+import * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { Notes, RecordRef, Stopped } from "./Model.js"
+import * as Model from "./Model.js"
 import type { Outcome } from "./Outcome.js"
 import * as Plan from "./Plan.js"
 import * as RetryPolicy from "./RetryPolicy.js"
+import type { StartOptions } from "./Start.js"
 
-/** What a stage's handler is given. */
-export interface Attempt<Input, Results> {
+/** What every handler is given. */
+export interface Context<Input> {
   readonly input: Input
-  /** The outputs of the stages named in `after`. */
-  readonly results: Results
   /** The same for every attempt of every stage of a run, and unique everywhere. */
   readonly run: string
   readonly tenant: string | undefined
   /** From 1. */
   readonly attempt: number
   /** Adds facts to this attempt's record, however it ends. */
-  readonly note: (notes: Notes) => Effect.Effect<void>
+  readonly note: (notes: Model.Notes) => Effect.Effect<void>
+  /** Costs nothing to call: the last report goes out with the worker's next heartbeat. */
+  readonly progress: (progress: Model.Progress) => Effect.Effect<void>
 }
 
-export interface StageOptions<Input, Results, After, Output, Encoded, R> {
-  /** Stages that must succeed first. Only earlier ones can be named, so there can be no cycle. */
-  readonly after?: ReadonlyArray<After>
+export interface Attempt<Input, Results> extends Context<Input> {
+  /** The outputs of the stages named in `after`. */
+  readonly results: Results
+}
+
+export interface ItemAttempt<Input, Item> extends Context<Input> {
+  readonly item: Item
+  /** From 0. */
+  readonly index: number
+}
+
+export interface Placement {
   /** Default `default`. */
-  readonly queue?: string
-  readonly retry?: RetryPolicy.Options
+  readonly queue?: string | undefined
+  readonly retry?: RetryPolicy.Options | undefined
+}
+
+interface CommonOptions<After, Output, Encoded> extends Placement {
+  /** Stages that must succeed first. Only earlier ones can be named, so there can be no cycle. */
+  readonly after?: ReadonlyArray<After> | undefined
   /** Must encode to JSON of at most 256 KiB. Without it, the stage has no output. */
-  readonly output?: Schema.Schema<Output, Encoded>
+  readonly output?: Schema.Schema<Output, Encoded> | undefined
   /** Workers with this definition do not claim the stage while that record exists. */
-  readonly unless?: RecordRef | undefined
+  readonly unless?: Model.RecordRef | undefined
+}
+
+export interface StageOptions<Input, Results, After, Output, Encoded, R> extends CommonOptions<After, Output, Encoded> {
   readonly run: (attempt: Attempt<Input, Results>) => Effect.Effect<NoInfer<Output>, Outcome, R>
 }
+
+export interface FanOutOptions<Input, Results, After, Item, EncodedItem, Output, Encoded, R1, R2>
+  extends CommonOptions<After, Output, Encoded> {
+  readonly item: Schema.Schema<Item, EncodedItem>
+  /** Lists the items, up to 100,000. Each becomes a job with its own attempts. */
+  readonly items: (attempt: Attempt<Input, Results>) => Effect.Effect<ReadonlyArray<NoInfer<Item>>, Outcome, R1>
+  readonly run: (attempt: ItemAttempt<Input, Item>) => Effect.Effect<NoInfer<Output>, Outcome, R2>
+}
+
+type Untyped = Attempt<unknown, Readonly<Record<string, unknown>>>
 
 /** A stage with its input and output types erased, as a worker holds it. */
 export interface Handler<R> {
   readonly kind: string
   readonly stage: Plan.Stage
-  readonly unless: RecordRef | undefined
+  readonly unless: Model.RecordRef | undefined
   readonly input: Schema.Schema<unknown>
   readonly output: Schema.Schema<unknown> | undefined
   readonly parents: ReadonlyArray<Handler<unknown>>
-  readonly run: (attempt: Attempt<unknown, Readonly<Record<string, unknown>>>) => Effect.Effect<unknown, Outcome, R>
+  readonly fanOut:
+    | {
+        readonly item: Schema.Schema<unknown>
+        readonly items: (attempt: Untyped) => Effect.Effect<ReadonlyArray<unknown>, Outcome, R>
+      }
+    | undefined
+  readonly run: (attempt: Untyped | ItemAttempt<unknown, unknown>) => Effect.Effect<unknown, Outcome, R>
 }
 
-/** What a worker needs of a workflow. */
+/** What a worker needs of a workflow or a job. */
 export interface Runnable<R> {
   readonly plan: Plan.Plan
   readonly handlers: ReadonlyArray<Handler<R>>
   readonly concurrency: Readonly<Record<string, number>>
 }
 
-/** What a submitter needs of a workflow. */
+/** What a submitter needs. */
 export interface Startable<Input> {
   readonly plan: Plan.Plan
   readonly input: Schema.Schema<Input, unknown>
+  /** Options for a start that does not give its own. */
+  readonly defaults?: ((input: Input) => StartOptions) | undefined
 }
 
-export interface Workflow<Input, Outputs, R> extends Runnable<R>, Startable<Input> {
-  /** Returns the workflow with one more stage. Throws if the stage is not well defined. */
+/** What someone who awaits a result needs. */
+export interface Awaitable<Result> extends Pick<Runnable<unknown>, "plan" | "handlers"> {
+  /** Takes each stage's decoded output. */
+  readonly resultOf: (outputs: Readonly<Record<string, unknown>>) => Result
+}
+
+/** Each method returns the workflow with one more stage, and throws if that stage is not well defined. */
+export interface Workflow<Input, Outputs, R> extends Runnable<R>, Startable<Input>, Awaitable<Outputs> {
+  readonly handlers: ReadonlyArray<Handler<R>>
   readonly stage: <
     const Name extends string,
     After extends keyof Outputs & string = never,
@@ -69,69 +113,133 @@ export interface Workflow<Input, Outputs, R> extends Runnable<R>, Startable<Inpu
     name: Name,
     options: StageOptions<Input, Pick<Outputs, After>, After, Output, Encoded, R2>
   ) => Workflow<Input, Outputs & { readonly [K in Name]: Output }, R | R2>
+  /** A stage that runs once for each item. Its successors get all the outputs, in the items' order. */
+  readonly fanOut: <
+    const Name extends string,
+    Item,
+    EncodedItem,
+    After extends keyof Outputs & string = never,
+    Output = void,
+    Encoded = Output,
+    R1 = never,
+    R2 = never
+  >(
+    name: Name,
+    options: FanOutOptions<Input, Pick<Outputs, After>, After, Item, EncodedItem, Output, Encoded, R1, R2>
+  ) => Workflow<Input, Outputs & { readonly [K in Name]: ReadonlyArray<Output> }, R | R1 | R2>
 }
 
-export interface Options<Input, Encoded, R> {
+export type Failure<Input> = Omit<Model.Failure, "input"> & { readonly input: Input }
+
+export interface Options<Input, Encoded, R1, R2> {
   /** Must encode to JSON of at most 256 KiB. */
   readonly input: Schema.Schema<Input, Encoded>
   /** Raise it to drop a stage or an edge from an installation's plan. Default 1. */
-  readonly version?: number
+  readonly version?: number | undefined
   /** Jobs at a time, by queue, for workers that are not told otherwise. Default 10. */
-  readonly concurrency?: Readonly<Record<string, number>>
+  readonly concurrency?: Readonly<Record<string, number>> | undefined
+  /** How long a run is kept after it has ended. A failed one stays until it is retried or cancelled. Default 7 days. */
+  readonly retain?: Duration.DurationInput | "forever" | undefined
   /** Started in the commit that rejects, fails or cancels a run of this workflow. */
-  readonly onStop?: Runnable<R> & Startable<Stopped>
+  readonly onStop?: (Runnable<R1> & Startable<Model.Stopped>) | undefined
+  /** Runs as a job of its own for each failed attempt, committed with it, even if that attempt's worker has died. */
+  readonly onFailure?:
+    | (Placement & { readonly run: (failure: Failure<Input>) => Effect.Effect<unknown, Outcome, R2> })
+    | undefined
 }
 
 const NAME = /^[A-Za-z][\w.-]{0,63}$/
+/** Someone who awaits a result must get to read it. */
+const MIN_RETAIN_MS = 60_000
 
 const checkName = (what: string, name: string): string => {
   if (NAME.test(name)) return name
   throw new Error(`A ${what} name is a letter, then up to 63 letters, digits, "_", "." or "-": ${JSON.stringify(name)}`)
 }
 
+const retainMsOf = (retain: Duration.DurationInput | "forever"): number | undefined => {
+  const ms = retain === "forever" ? Number.POSITIVE_INFINITY : Duration.toMillis(retain)
+  if (ms < MIN_RETAIN_MS) throw new Error("A run must be retained for at least a minute")
+  return ms > RetryPolicy.MAX_DELAY_MS ? undefined : ms
+}
+
 /** The builder's types have already tied each schema to its handler. */
 const erase = <A, I>(schema: Schema.Schema<A, I>): Schema.Schema<unknown> => Schema.make(schema.ast)
 
-const build = <Input, Encoded, Outputs, R>(
-  workflow: string,
-  options: Options<Input, Encoded, R>,
-  handlers: ReadonlyArray<Handler<R>>
-): Workflow<Input, Outputs, R> => ({
-  plan: Plan.make({
-    workflow,
-    version: options.version ?? 1,
-    stages: handlers.map(({ stage }) => stage),
-    onStop: options.onStop?.plan
-  }),
-  input: Schema.make(options.input.ast),
-  handlers: [...handlers, ...(options.onStop?.handlers ?? [])],
-  concurrency: { ...options.onStop?.concurrency, ...options.concurrency },
-  stage: (name, { after = [], output, queue = "default", retry, run, unless }) => {
-    const find = (wanted: string): Handler<R> | undefined => handlers.find(({ stage }) => stage.name === wanted)
-    if (find(name)) throw new Error(`Workflow ${workflow} already has a stage ${name}`)
-    const parents = after.map((parent) => {
-      const found = find(parent)
-      if (found) return found
-      throw new Error(`Stage ${name} waits for ${parent}, which workflow ${workflow} does not define before it`)
-    })
-    const handler: Handler<R> = {
-      kind: Plan.kindOf(workflow, checkName("stage", name)),
-      stage: { name, queue: checkName("queue", queue), after, retry: RetryPolicy.make(retry) },
-      unless,
-      input: erase(options.input),
-      output: output && erase(output),
-      parents,
-      run: run as unknown as Handler<R>["run"]
-    }
-    return build(workflow, options, [...handlers, handler])
+interface Frame<R> {
+  readonly plan: Omit<Plan.Plan, "id" | "stages">
+  readonly input: Schema.Schema<unknown>
+  readonly hooks: ReadonlyArray<Handler<R>>
+  readonly concurrency: Readonly<Record<string, number>>
+}
+
+const handlerOf = <R, Output, Encoded>(
+  { input, plan: { workflow } }: Frame<R>,
+  earlier: ReadonlyArray<Handler<R>>,
+  name: string,
+  { after = [], output, queue = "default", retry, unless }: CommonOptions<string, Output, Encoded>
+): Omit<Handler<R>, "run" | "fanOut"> => {
+  const find = (wanted: string): Handler<R> | undefined => earlier.find(({ stage }) => stage.name === wanted)
+  if (find(name)) throw new Error(`Workflow ${workflow} already has a stage ${name}`)
+  const parents = after.map((parent) => {
+    const found = find(parent)
+    if (found) return found
+    throw new Error(`Stage ${name} waits for ${parent}, which workflow ${workflow} does not define before it`)
+  })
+  return {
+    kind: Plan.kindOf(workflow, checkName("stage", name)),
+    stage: { name, queue: checkName("queue", queue), after, retry: RetryPolicy.make(retry) },
+    unless,
+    input,
+    output: output && erase(output),
+    parents
   }
-})
+}
+
+const build = <Input, Outputs, R>(frame: Frame<R>, stages: ReadonlyArray<Handler<R>>): Workflow<Input, Outputs, R> => {
+  const untyped = <A>(handler: unknown): ((attempt: unknown) => Effect.Effect<A, Outcome, R>) =>
+    handler as (attempt: unknown) => Effect.Effect<A, Outcome, R>
+  return {
+    plan: Plan.make({ ...frame.plan, stages: stages.map(({ stage }) => stage) }),
+    input: Schema.make(frame.input.ast),
+    handlers: [...stages, ...frame.hooks],
+    concurrency: frame.concurrency,
+    resultOf: (outputs) => outputs as Outputs,
+    stage: (name, options) =>
+      build(frame, [
+        ...stages,
+        { ...handlerOf(frame, stages, name, options), fanOut: undefined, run: untyped(options.run) }
+      ]),
+    fanOut: (name, options) => {
+      const fanOut: Handler<R>["fanOut"] = { item: erase(options.item), items: untyped(options.items) }
+      return build(frame, [
+        ...stages,
+        { ...handlerOf(frame, stages, name, options), fanOut, run: untyped(options.run) }
+      ])
+    }
+  }
+}
 
 /** A workflow with no stages yet. */
-export const make = <Input, Encoded, R = never>(
+export const make = <Input, Encoded, R1 = never, R2 = never>(
   name: string,
-  options: Options<Input, Encoded, R>
-): Workflow<Input, Record<never, never>, R> => {
-  if (options.onStop?.plan.onStop) throw new Error(`The onStop workflow of ${name} cannot have one of its own`)
-  return build(checkName("workflow", name), options, [])
+  options: Options<Input, Encoded, R1, R2>
+): Workflow<Input, Record<never, never>, R1 | R2> => {
+  const { input, onFailure, onStop, retain = "7 days", version = 1 } = options
+  if (onStop && Plan.hooksOf(onStop.plan).length > 0)
+    throw new Error(`The onStop workflow of ${name} cannot have hooks`)
+  const failureHook =
+    onFailure &&
+    make(`${name}-failure`, { input: Schema.Struct({ ...Model.Failure.fields, input }), retain }).stage("run", {
+      ...onFailure,
+      run: (attempt) => onFailure.run(attempt.input)
+    })
+  const plan = { workflow: checkName("workflow", name), version, retainMs: retainMsOf(retain) }
+  const frame: Frame<R1 | R2> = {
+    plan: { ...plan, onStop: onStop?.plan, onFailure: failureHook?.plan },
+    input: erase(input),
+    hooks: [...(onStop?.handlers ?? []), ...(failureHook?.handlers ?? [])],
+    concurrency: { ...onStop?.concurrency, ...options.concurrency }
+  }
+  return build(frame, [])
 }

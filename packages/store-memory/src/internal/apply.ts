@@ -1,6 +1,6 @@
 /** Checks changes' preconditions, and writes those that hold. */
 import type { Change, Model } from "docflow"
-import { type Database, jobsOf, recordId, recordKey } from "./tables.js"
+import { compare, type Database, jobsOf, recordId, recordKey, scopeId } from "./tables.js"
 
 const revisionOf = (db: Database, ref: Model.RecordRef): number => db.records.get(recordId(ref))?.revision ?? 0
 
@@ -36,31 +36,42 @@ const writeJobs = (db: Database, change: Change.RunChange, now: number): void =>
     if (job === undefined || again === undefined) {
       db.jobs.delete(id)
     } else {
-      const { delayMs, ...spent } = again
-      db.jobs.set(id, { ...job, ...spent, claim: undefined, dueAt: now + delayMs })
+      const { delayMs, parked = false, ...spent } = again
+      db.jobs.set(id, { ...job, ...spent, parked, claim: undefined, dueAt: now + delayMs })
     }
   }
   for (const job of change.stop || change.hurry.length > 0 ? jobsOf(db, change.run.id) : []) {
     if (change.stop && job.claim) db.jobs.set(job.id, { ...job, stopped: true })
     else if (change.stop) db.jobs.delete(job.id)
     else if (!job.claim && change.hurry.includes(job.stage)) {
-      db.jobs.set(job.id, { ...job, dueAt: Math.min(job.dueAt, now) })
+      db.jobs.set(job.id, { ...job, parked: false, dueAt: Math.min(job.dueAt, now) })
     }
   }
-  for (const job of change.jobs) {
+  const { id: run, options, tenant = "" } = change.run
+  for (const { due, ...job } of change.jobs) {
     const id = db.next.job++
-    const fresh = { failures: 0, losses: 0, snoozedMs: 0, alone: false, stopped: false }
-    db.jobs.set(id, { ...job, ...fresh, id, run: change.run.id, createdAt: now, dueAt: now })
+    const fresh = { failures: 0, losses: 0, snoozedMs: 0, alone: false, parked: false, stopped: false }
+    const dueAt = due === undefined ? now : "atMs" in due ? Math.max(due.atMs, now) : now + due.delayMs
+    db.jobs.set(id, { ...job, ...fresh, id, run, tenant, priority: options?.priority ?? 0, createdAt: now, dueAt })
   }
+}
+
+const writeResult = (db: Database, run: string, { item, output, stage }: Change.NewResult): void => {
+  const results = db.results.get(run) ?? {}
+  const id = JSON.stringify([run, stage, item])
+  if (item ? db.items.has(id) : Object.hasOwn(results, stage)) throw new Error(`The result ${id} already exists`)
+  if (item) db.items.set(id, { run, stage, item, output })
+  else db.results.set(run, { ...results, [stage]: output })
 }
 
 const writeRun = (db: Database, change: Change.RunChange, now: number): void => {
   const { id } = change.run
-  db.runs.set(id, { run: change.run, createdAt: db.runs.get(id)?.createdAt ?? now, updatedAt: now })
-  for (const { output, stage } of change.results) {
-    const results = db.results.get(id) ?? {}
-    if (Object.hasOwn(results, stage)) throw new Error(`Run ${id} already has a result for ${stage}`)
-    db.results.set(id, { ...results, [stage]: output })
+  const pruneAt = change.pruneAfterMs === undefined ? undefined : now + change.pruneAfterMs
+  db.runs.set(id, { run: change.run, createdAt: db.runs.get(id)?.createdAt ?? now, updatedAt: now, pruneAt })
+  for (const result of change.results) writeResult(db, id, result)
+  for (const { forMs, queue, tenant } of change.holds ?? []) {
+    const until = Math.max(now + forMs, db.holds.get(scopeId(queue, tenant))?.until ?? 0)
+    db.holds.set(scopeId(queue, tenant), { queue, tenant, until })
   }
   writeJobs(db, change, now)
   for (const entry of change.ledger) db.ledger.set(db.next.ledger++, { run: id, at: now, entry })
@@ -70,9 +81,30 @@ const writeRun = (db: Database, change: Change.RunChange, now: number): void => 
 export const apply = (db: Database, changes: ReadonlyArray<Change.Change>, now: number): Array<boolean> => {
   // All are checked first: no change sees what another of the same call writes.
   const valid = changes.map((change) => holds(db, change))
-  return changes.map(({ record, runs }, index) => {
+  return changes.map(({ lift, record, runs }, index) => {
     if (!valid[index] || (record && !writeRecord(db, record))) return false
+    if (lift !== undefined)
+      for (const [id, { queue }] of [...db.holds.entries()]) if (queue === lift) db.holds.delete(id)
     for (const run of runs) writeRun(db, run, now)
     return true
   })
+}
+
+export const prune = (db: Database, limit: number, now: number): number => {
+  const ripe = [...db.runs.values()]
+    .flatMap(({ pruneAt, run }) => (pruneAt !== undefined && pruneAt <= now ? [{ pruneAt, run }] : []))
+    .filter(({ run }) => jobsOf(db, run.id).length === 0)
+    .sort((a, b) => a.pruneAt - b.pruneAt || compare(a.run.id, b.run.id))
+    .slice(0, limit)
+  const ids = new Set(ripe.map(({ run }) => run.id))
+  for (const { run } of ripe) {
+    const subject = run.subject && db.records.get(recordId(run.subject))
+    if (subject?.run === run.id) writeRecord(db, { ...subject, revision: subject.revision + 1, remove: true })
+    db.runs.delete(run.id)
+    db.results.delete(run.id)
+  }
+  for (const [id, { run }] of [...db.items.entries()]) if (ids.has(run)) db.items.delete(id)
+  for (const [id, { run }] of [...db.ledger.entries()]) if (ids.has(run)) db.ledger.delete(id)
+  for (const [id, { until }] of [...db.holds.entries()]) if (until <= now) db.holds.delete(id)
+  return ripe.length
 }

@@ -5,6 +5,7 @@ export interface RunRow {
   readonly run: Model.Run
   readonly createdAt: number
   readonly updatedAt: number
+  readonly pruneAt: number | undefined
 }
 
 export interface JobRow extends Model.Spent {
@@ -14,6 +15,11 @@ export interface JobRow extends Model.Spent {
   readonly kind: string
   readonly queue: string
   readonly attempt: number
+  readonly item?: Model.Job["item"]
+  readonly priority: number
+  /** Empty for none. */
+  readonly tenant: string
+  readonly parked: boolean
   readonly alone: boolean
   readonly stopped: boolean
   readonly createdAt: number
@@ -28,6 +34,13 @@ export interface WorkerRow {
   readonly sequence: number
   /** Which changes of the call with that number were applied. */
   readonly applied: ReadonlyArray<boolean>
+  readonly progress: Readonly<Record<number, Model.Progress>>
+}
+
+export interface HoldRow {
+  readonly queue: string
+  readonly tenant: string | undefined
+  readonly until: number
 }
 
 export interface Table<K, V> extends Pick<ReadonlyMap<K, V>, "get" | "has" | "values" | "entries"> {
@@ -42,6 +55,16 @@ export interface Tables {
   readonly runs: Table<string, RunRow>
   readonly jobs: Table<number, JobRow>
   readonly results: Table<string, Model.Results>
+  /** By run, stage and item number. */
+  readonly items: Table<
+    string,
+    { readonly run: string; readonly stage: string; readonly item: number; readonly output: unknown }
+  >
+  readonly holds: Table<string, HoldRow>
+  /** The times of recent claims, for each queue or tenant that has a rate. */
+  readonly starts: Table<string, ReadonlyArray<number>>
+  /** The tenant that each fair queue served last. */
+  readonly turns: Table<string, string>
   readonly ledger: Table<number, Reader.LedgerRow>
   readonly workers: Table<string, WorkerRow>
 }
@@ -62,12 +85,18 @@ export const recordId = ({ id, kind }: Model.RecordRef): string => JSON.stringif
 export const recordKey = (kind: string, tenant: string | undefined, key: string): string =>
   JSON.stringify([kind, tenant ?? "", key])
 
+/** A whole queue, or one tenant in it. */
+export const scopeId = (queue: string, tenant: string | undefined): string => JSON.stringify([queue, tenant ?? null])
+
+export const compare = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0)
+
 export const jobsOf = (db: Database, run: string): Array<JobRow> =>
   [...db.jobs.values()].filter((job) => job.run === run).sort((a, b) => a.id - b.id)
 
-export const jobOf = ({ attempt, claim, dueAt, failures, id, losses, snoozedMs, stage }: JobRow): Model.Job => ({
+export const jobOf = ({ attempt, claim, dueAt, failures, id, item, losses, snoozedMs, stage }: JobRow): Model.Job => ({
   id,
   stage,
+  item,
   attempt,
   failures,
   losses,
@@ -103,6 +132,10 @@ export const makeDatabase = (beforeWrite: (table: TableName) => void): Database 
     runs: table("runs"),
     jobs: table("jobs"),
     results: table("results"),
+    items: table("items"),
+    holds: table("holds"),
+    starts: table("starts"),
+    turns: table("turns"),
     ledger: table("ledger"),
     workers: table("workers"),
     next: { job: 1001, ledger: 1, number: 1 },

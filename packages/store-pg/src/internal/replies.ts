@@ -17,12 +17,15 @@ const RunRow = Schema.Tuple(
   Schema.Unknown,
   Model.RunState,
   OptionalText,
-  Model.Run.fields.stages
+  Model.Run.fields.stages,
+  Schema.NullOr(Model.RunOptions)
 )
-const JobRow = Schema.Tuple(Count, Text, Count, Count, Count, Count, Count, OptionalText)
+const JobRow = Schema.Tuple(Count, Text, Count, Count, Count, Count, Count, OptionalText, Count, Schema.Unknown)
 const ResultsRow = Schema.NullOr(Model.Results)
 const ClaimRows = Schema.NullOr(Schema.Array(Schema.Tuple(JobRow, Text, RunRow, ResultsRow)))
-const SuccessorRows = Schema.NullOr(Schema.Array(Schema.Tuple(Count, Text, Count, Text, Text, ResultsRow)))
+const SuccessorRows = Schema.NullOr(
+  Schema.Array(Schema.Tuple(Count, Text, Count, Count, Schema.Unknown, Text, Text, ResultsRow))
+)
 const ConflictRows = Schema.NullOr(Schema.Array(Schema.Tuple(Count, Schema.Array(RunRow), Schema.Array(Count))))
 const RecordRow = Schema.Struct({
   ...Model.StoredRecord.fields,
@@ -32,7 +35,7 @@ const RecordRow = Schema.Struct({
 })
 
 const runOf = (row: typeof RunRow.Type): Model.Run => {
-  const [id, revision, workflow, plan, tenant, kind, subject, input, state, reason, stages] = row
+  const [id, revision, workflow, plan, tenant, kind, subject, input, state, reason, stages, options] = row
   return {
     id,
     revision,
@@ -41,22 +44,19 @@ const runOf = (row: typeof RunRow.Type): Model.Run => {
     tenant: tenant ?? undefined,
     subject: kind === null || subject === null ? undefined : { kind, id: subject },
     input,
+    options: options ?? undefined,
     state,
     reason: reason ?? undefined,
     stages
   }
 }
 
-const jobOf = ([id, stage, attempt, failures, losses, snoozedMs, at, worker]: typeof JobRow.Type): Model.Job => ({
-  id,
-  stage,
-  attempt,
-  failures,
-  losses,
-  snoozedMs,
-  at,
-  worker: worker ?? undefined
-})
+const itemOf = (number: number, value: unknown): Model.Job["item"] => (number === 0 ? undefined : { number, value })
+
+const jobOf = (row: typeof JobRow.Type): Model.Job => {
+  const [id, stage, attempt, failures, losses, snoozedMs, at, worker, item, value] = row
+  return { id, stage, item: itemOf(item, value), attempt, failures, losses, snoozedMs, at, worker: worker ?? undefined }
+}
 
 const claimsOf = (rows: typeof ClaimRows.Type): Array<Store.Claim> =>
   (rows ?? []).map(([job, queue, run, results]) => ({
@@ -80,37 +80,45 @@ const decoder = <Row, A>(schema: Schema.Schema<Row>, build: (row: Row) => A): ((
 }
 
 const decodeReply = Schema.decodeUnknownSync(
-  Schema.Tuple(Count, ConflictRows, ClaimRows, Count, SuccessorRows, Schema.Boolean)
+  Schema.Tuple(Count, ConflictRows, ClaimRows, Count, SuccessorRows, Schema.Boolean, Schema.NullOr(Count))
 )
 
 /** A successor that was claimed as it was inserted comes without its run, which the request itself has just written. */
 export const reply = (json: unknown, sent: ReadonlyArray<Change.Change>, worker: string): Store.Reply => {
-  const [changes, conflicts, older, at, successors, aloneWaiting] = decodeReply(json)
+  const [changes, conflicts, older, at, successors, aloneWaiting, reopensInMs] = decodeReply(json)
   const claims = claimsOf(older)
   const written = new Map<string, Model.Run>()
   if (successors) for (const { runs } of sent) for (const { run } of runs) written.set(run.id, run)
-  for (const [id, stage, attempt, queue, runId, results] of successors ?? []) {
+  for (const [id, stage, attempt, item, value, queue, runId, results] of successors ?? []) {
     const run = written.get(runId)
     if (run === undefined) throw new Error(`The database gave a successor of ${runId}, which was not in the request`)
-    const job = { id, stage, attempt, failures: 0, losses: 0, snoozedMs: 0, at, worker }
+    const job = { id, stage, item: itemOf(item, value), attempt, failures: 0, losses: 0, snoozedMs: 0, at, worker }
     claims.push({ job, queue, run, results: results ?? {} })
   }
   return {
     changes,
     conflicts: (conflicts ?? []).map(([index, runs, fenced]) => ({ index, runs: runs.map(runOf), fenced })),
     claims,
-    aloneWaiting
+    aloneWaiting,
+    reopensInMs: reopensInMs ?? undefined
   }
 }
 
 export const runView: (json: unknown) => Reader.RunView = decoder(
-  Schema.Tuple(RunRow, Count, Count, Schema.NullOr(RecordRow), Schema.Array(JobRow), ResultsRow),
+  Schema.Tuple(
+    RunRow,
+    Count,
+    Count,
+    Schema.NullOr(RecordRow),
+    Schema.Array(Schema.Tuple(JobRow, Schema.NullOr(Model.Progress))),
+    ResultsRow
+  ),
   ([run, createdAt, updatedAt, subject, jobs, results]) => ({
     run: runOf(run),
     createdAt,
     updatedAt,
     subject: subject === null ? undefined : recordOf(subject),
-    jobs: jobs.map(jobOf),
+    jobs: jobs.map(([job, progress]) => ({ ...jobOf(job), progress: progress ?? undefined })),
     results: results ?? {}
   })
 )
@@ -121,3 +129,4 @@ export const ledgerRow: (json: unknown) => Reader.LedgerRow = Schema.decodeUnkno
 export const renewal: (json: unknown) => Store.Renewal = Schema.decodeUnknownSync(Store.Renewal)
 export const number: (json: unknown) => number = Schema.decodeUnknownSync(Count)
 export const numbers: (json: unknown) => ReadonlyArray<number> = Schema.decodeUnknownSync(Schema.Array(Count))
+export const queueLoad: (json: unknown) => Reader.QueueLoad = Schema.decodeUnknownSync(Reader.QueueLoad)

@@ -4,7 +4,7 @@ import type { Change, Model } from "docflow"
 type Row = Readonly<Record<string, unknown>>
 /** Lists that take locks are sent in order, so that no two calls can deadlock. */
 type Sorted = "updates" | "inserts" | "rewrites" | "records"
-type Unsorted = "settlements" | "requeues" | "stops" | "hurries" | "jobs" | "results" | "ledger"
+type Unsorted = "settlements" | "requeues" | "stops" | "hurries" | "jobs" | "results" | "ledger" | "holds" | "lifts"
 
 /** Sent as a string, so that jsonb neither reorders nor refuses what is inside. */
 const opaque = (value: unknown): string => JSON.stringify(value) ?? "null"
@@ -28,12 +28,29 @@ export const rowsOf = (changes: ReadonlyArray<Change.Change>): Row => {
   const locking: Array<{ order: string; list: Sorted; row: Row }> = []
 
   const addRun = (n: number, change: Change.RunChange): void => {
-    const { id: run, input, plan, reason, revision, state, subject, tenant, workflow } = change.run
-    const row = { n, id: run, expected: change.expected, revision, state, reason, stages: opaque(change.run.stages) }
+    const { id: run, input, options, plan, reason, revision, state, subject, tenant, workflow } = change.run
+    const row = {
+      n,
+      id: run,
+      expected: change.expected,
+      revision,
+      state,
+      reason,
+      stages: opaque(change.run.stages),
+      prune: change.pruneAfterMs
+    }
     if (change.expected > 0) {
       locking.push({ order: run, list: "updates", row })
     } else {
-      const rest = { workflow, plan, tenant, kind: subject?.kind, subject: subject?.id, input: opaque(input) }
+      const rest = {
+        workflow,
+        plan,
+        tenant,
+        kind: subject?.kind,
+        subject: subject?.id,
+        input: opaque(input),
+        options: options && opaque(options)
+      }
       locking.push({ order: run, list: "inserts", row: Object.assign(row, rest) })
     }
     for (const { again, attempt, job } of change.settlements) {
@@ -42,14 +59,31 @@ export const rowsOf = (changes: ReadonlyArray<Change.Change>): Row => {
     }
     if (change.stop) add("stops", { n, run })
     for (const stage of change.hurry) add("hurries", { n, run, stage })
-    for (const { attempt, kind, queue, stage } of change.jobs) add("jobs", { n, run, stage, kind, queue, attempt })
-    for (const { attempt, output, stage } of change.results) {
-      add("results", { n, run, stage, attempt, output: opaque(output) })
+    for (const { attempt, due, item, kind, queue, stage } of change.jobs) {
+      const value = item && opaque(item.value)
+      add("jobs", {
+        n,
+        run,
+        stage,
+        kind,
+        queue,
+        attempt,
+        tenant,
+        priority: options?.priority,
+        item: item?.number,
+        value,
+        ...due
+      })
     }
+    for (const { attempt, item, output, stage } of change.results) {
+      add("results", { n, run, stage, item, attempt, output: opaque(output) })
+    }
+    for (const hold of change.holds ?? []) add("holds", { ...hold, n, tenant: hold.tenant ?? "" })
     for (const entry of change.ledger) add("ledger", { n, run, entry: opaque(entry) })
   }
 
-  changes.forEach(({ record, runs }, n) => {
+  changes.forEach(({ lift, record, runs }, n) => {
+    if (lift !== undefined) add("lifts", { n, queue: lift })
     for (const change of runs) addRun(n, change)
     if (record === undefined) return
     const { id, key, kind, revision, tenant = "" } = record

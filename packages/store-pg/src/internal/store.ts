@@ -61,9 +61,12 @@ export const makeStore = ({ channel, hints, leasePool, now, pool, s }: Dependenc
       }),
     openLease: (worker, durationMs) =>
       Effect.suspend(() => leasePool.query(`select ${s}.open_lease($1, $2, $3)::text`, [worker, durationMs, now()])),
-    renewLease: (worker) =>
+    renewLease: (worker, progress = {}) =>
       Effect.suspend(() =>
-        whileOpen(leasePool.query(`select ${s}.renew_lease($1, $2)::text`, [worker, now()]), Replies.renewal)
+        whileOpen(
+          leasePool.query(`select ${s}.renew_lease($1, $2, $3)::text`, [worker, JSON.stringify(progress), now()]),
+          Replies.renewal
+        )
       ),
     closeLease: (worker) => leasePool.query(`select ${s}.close_leases($1)::text`, [[worker]]),
     rescue: ({ afterJob, limit }) =>
@@ -71,6 +74,10 @@ export const makeStore = ({ channel, hints, leasePool, now, pool, s }: Dependenc
         Effect.map(leasePool.query(`select ${s}.rescue($1, $2, $3)::text`, [afterJob, limit, now()]), ([json]) =>
           Replies.claims(json)
         )
+      ),
+    prune: (limit) =>
+      Effect.suspend(() =>
+        Effect.map(pool.query(`select ${s}.prune($1, $2)::text`, [limit, now()]), ([json]) => Replies.number(json))
       ),
     subscribe: hints.subscribe
   }

@@ -1,6 +1,9 @@
 import { apply } from "./001/apply.js"
+import { claims } from "./001/claims.js"
 import { exchange } from "./001/exchange.js"
 import { leases } from "./001/leases.js"
+import { limits } from "./001/limits.js"
+import { prune } from "./001/prune.js"
 import { tables } from "./001/tables.js"
 import { views } from "./001/views.js"
 
@@ -13,5 +16,9 @@ export interface Migration {
 
 /** Numbered from 1 by position. A released migration never changes. */
 export const migrations: ReadonlyArray<Migration> = [
-  { incompatible: true, sql: (schema) => [tables, views, apply, exchange, leases].map((part) => part(schema)).join("") }
+  {
+    incompatible: true,
+    sql: (schema) =>
+      [tables, views, apply, limits, claims, exchange, leases, prune].map((part) => part(schema)).join("")
+  }
 ]

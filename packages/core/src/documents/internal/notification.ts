@@ -62,7 +62,12 @@ export const describeStop = Effect.fnUntraced(function* (
 const outcomeOf = ({ message, reason, retryAfterMs }: Notifier.NotifierError): Outcome => {
   if (reason === "receiver_refused") return new Discard({ fault: "environment", reason, message })
   if (reason !== "receiver_rate_limited") return new Retry({ reason, message })
-  return new Snooze({ reason, message, delay: Math.max(retryAfterMs ?? DEFAULT_SNOOZE_MS, MIN_SNOOZE_MS) })
+  return new Snooze({
+    reason,
+    message,
+    hold: "queue",
+    delay: Math.max(retryAfterMs ?? DEFAULT_SNOOZE_MS, MIN_SNOOZE_MS)
+  })
 }
 
 export const deliver = (

@@ -32,7 +32,7 @@ export const makeWorkflow = (ports: Conversion.Ports & Notifying.Ports, { name, 
   // Below any plan that an application defines, so that the stock commands never displace one.
   const version = retry ? 1 : 0
 
-  const onStop = Workflow.make(`${name}-stopped`, { input: Model.Stopped, version })
+  const onStop = Workflow.make(`${name}-stopped`, { input: Model.Stopped, version, retain: "forever" })
     .stage("describe", {
       ...preparing,
       unless,
@@ -47,7 +47,7 @@ export const makeWorkflow = (ports: Conversion.Ports & Notifying.Ports, { name, 
     })
 
   const concurrency = { validation: 4, conversion: 4, metadata: 4, notification: 10 }
-  return Workflow.make(name, { input: Input, version, concurrency, onStop })
+  return Workflow.make(name, { input: Input, version, concurrency, onStop, retain: "forever" })
     .stage("validate", {
       ...converting("validate", "validation"),
       output: Validated,

@@ -9,10 +9,12 @@ const LOSSES_BEFORE_ALONE = 2
 /** The least that a snooze counts towards its bound, so that snoozes of no length end too. */
 const MIN_SNOOZE_CHARGE_MS = 1000
 
-export interface Judgement extends Partial<Explanation> {
+export interface Judgement {
+  readonly reason?: string | undefined
+  readonly message?: string | undefined
   readonly outcome: AttemptOutcome
   readonly state: StageProgress["state"]
-  readonly again?: NonNullable<Settlement["again"]>
+  readonly again?: Settlement["again"]
 }
 
 const again = (spent: Spent, delayMs: number): Pick<Judgement, "state" | "again"> => ({
@@ -21,7 +23,7 @@ const again = (spent: Spent, delayMs: number): Pick<Judgement, "state" | "again"
 })
 
 export const judge = (policy: RetryPolicy.RetryPolicy, { chance, ending, job }: AttemptEnded): Judgement => {
-  if (ending._tag === "Success") return { outcome: "succeeded", state: "succeeded" }
+  if (ending._tag === "Success" || ending._tag === "FanOut") return { outcome: "succeeded", state: "succeeded" }
 
   const spent: Spent = { failures: job.failures, losses: job.losses, snoozedMs: job.snoozedMs }
   const why: Explanation =

@@ -54,7 +54,7 @@ export const makePlans = (
     let revision = record?.revision ?? 0
     let plan = record && (yield* byId(Schema.decodeUnknownSync(Pointer)(record.body).plan))
     if (plan === undefined || (!offered.has(own.id) && Plan.supersedes(own, plan))) {
-      yield* Effect.forEach(own.onStop ? [own.onStop, own] : [own], save)
+      yield* Effect.forEach([...Plan.hooksOf(own), own], save)
       revision++
       if (!(yield* commit({ record: { ...ref, revision, body: { plan: own.id } }, runs: [] }))) {
         return yield* refresh(own)

@@ -9,8 +9,8 @@ set enable_hashjoin = off set enable_mergejoin = off set enable_material = off s
 export const LOCK_TIMEOUT = "'500ms'"
 
 /**
- * Each row of a request carries `n`, the index of its change. Locks are taken on runs, records, then keys, in the
- * order of the request, which the client sorts. A job is only ever waited for under its run's lock.
+ * Each row of a request carries `n`, the index of its change. Locks are taken on runs, records, keys, holds and
+ * then queues' turns, each in order; the client sorts the first three. A job is only ever waited for under its run's lock.
  */
 const check = (s: string): string => `
   if request ? 'updates' then
@@ -69,23 +69,27 @@ const writeRuns = (s: string): string => `
   end if;
   if request ? 'updates' then
     update ${s}.runs r
-    set revision = c.revision, state = c.state, reason = c.reason, stages = c.stages::json, updated_at = moment
-    from jsonb_to_recordset(request->'updates') c(n int, id text, revision int, state text, reason text, stages text)
+    set revision = c.revision, state = c.state, reason = c.reason, stages = c.stages::json, updated_at = moment,
+      prune_at = moment + c.prune * interval '1 ms'
+    from jsonb_to_recordset(request->'updates')
+      c(n int, id text, revision int, state text, reason text, stages text, prune float8)
     where r.id = c.id and c.n <> all(conflicts);
   end if;
   if request ? 'inserts' then
     insert into ${s}.runs (
-      created_at, updated_at, revision, id, workflow, plan, tenant, subject_kind, subject_id, state, reason, input, stages)
-    select moment, moment, revision, id, workflow, plan, tenant, kind, subject, state, reason, input::json, stages::json
+      created_at, updated_at, prune_at, revision, id, workflow, plan, tenant, subject_kind, subject_id, state, reason,
+      options, input, stages)
+    select moment, moment, moment + prune * interval '1 ms', revision, id, workflow, plan, tenant, kind, subject, state,
+      reason, options::json, input::json, stages::json
     from jsonb_to_recordset(request->'inserts') c(
       n int, revision int, id text, workflow text, plan text, tenant text, kind text, subject text, state text,
-      reason text, input text, stages text)
+      reason text, options text, input text, stages text, prune float8)
     where c.n <> all(conflicts);
   end if;
   if request ? 'results' then
-    insert into ${s}.results (created_at, attempt, run, stage, output)
-    select moment, attempt, run, stage, output::json
-    from jsonb_to_recordset(request->'results') c(n int, run text, stage text, attempt int, output text)
+    insert into ${s}.results (created_at, attempt, item, run, stage, output)
+    select moment, attempt, coalesce(item, 0), run, stage, output::json
+    from jsonb_to_recordset(request->'results') c(n int, run text, stage text, item int, attempt int, output text)
     where c.n <> all(conflicts);
   end if;
   if request ? 'ledger' then
@@ -103,9 +107,9 @@ const writeJobs = (s: string): string => `
   if request ? 'requeues' then
     update ${s}.jobs j
     set worker = null, claimed_at = null, due_at = moment + c."delayMs" * interval '1 ms',
-      failures = c.failures, losses = c.losses, snoozed_ms = c."snoozedMs", alone = c.alone
+      failures = c.failures, losses = c.losses, snoozed_ms = c."snoozedMs", alone = c.alone, parked = c.parked is true
     from jsonb_to_recordset(request->'requeues')
-      c(n int, job bigint, "delayMs" float8, failures int, losses int, "snoozedMs" bigint, alone boolean)
+      c(n int, job bigint, "delayMs" float8, failures int, losses int, "snoozedMs" bigint, alone boolean, parked boolean)
     where j.id = c.job and c.n <> all(conflicts);
   end if;
   -- A claim takes no run lock. The delete waits for one under way, and the update then sees it.
@@ -115,10 +119,35 @@ const writeJobs = (s: string): string => `
     update ${s}.jobs set stopped = true where run = any(stopping);
   end if;
   if request ? 'hurries' then
-    update ${s}.jobs j set due_at = least(j.due_at, moment)
+    update ${s}.jobs j set due_at = least(j.due_at, moment), parked = false
     from jsonb_to_recordset(request->'hurries') c(n int, run text, stage text)
     where j.run = c.run and j.stage = c.stage and j.claimed_at is null and c.n <> all(conflicts);
   end if;`
+
+const writeHolds = (s: string): string => `
+  if request ? 'holds' then
+    insert into ${s}.holds as h (ends_at, queue, tenant)
+    select moment + max("forMs") * interval '1 ms', queue, tenant
+    from jsonb_to_recordset(request->'holds') c(n int, queue text collate "C", tenant text collate "C", "forMs" float8)
+    where c.n <> all(conflicts) group by queue, tenant order by queue, tenant
+    on conflict (queue, tenant) do update set ends_at = greatest(h.ends_at, excluded.ends_at);
+  end if;
+  if request ? 'lifts' then
+    delete from ${s}.holds where (queue, tenant) in (
+      select queue, tenant from ${s}.holds
+      where queue = any(array(
+        select c.queue from jsonb_to_recordset(request->'lifts') c(n int, queue text) where c.n <> all(conflicts)))
+      order by queue, tenant for update);
+  end if;`
+
+/** A new job as a request gives it, and as a row, in the three parts of an insert. */
+export const NEW_JOB = {
+  fields: `n int, run text, stage text, kind text, queue text, attempt int, tenant text, priority smallint,
+    item int, value text, "delayMs" float8, "atMs" float8`,
+  columns: "created_at, due_at, run, stage, kind, queue, tenant, tenanted, priority, item, item_value",
+  values: `moment, greatest(moment, moment + "delayMs" * interval '1 ms', to_timestamp("atMs" / 1000)),
+    run, stage, kind, queue, tenant, tenant is not null, coalesce(priority, 0), coalesce(item, 0), value::json`
+}
 
 /**
  * `apply` writes each change whose preconditions hold, and returns the indexes of the others. It leaves new jobs to its
@@ -135,6 +164,7 @@ begin
   moment := ${s}.clock((request->>'now')::float8);
   ${writeRuns(s)}
   ${writeJobs(s)}
+  ${writeHolds(s)}
   if request ? 'hints' then
     perform pg_notify(request->>'channel', request->>'hints');
   end if;
@@ -145,15 +175,16 @@ create function ${s}.commit_changes(request jsonb, shared boolean) returns integ
 ${STABLE_PLANS} as $$
 declare
   applied record;
+  moment timestamptz;
 begin
   if shared then
     set local lock_timeout = ${LOCK_TIMEOUT};
   end if;
   applied := ${s}.apply(request);
+  moment := applied.moment;
   if request ? 'jobs' then
-    insert into ${s}.jobs (created_at, due_at, attempt, run, stage, kind, queue)
-    select applied.moment, applied.moment, attempt, run, stage, kind, queue
-    from jsonb_to_recordset(request->'jobs') c(n int, run text, stage text, kind text, queue text, attempt int)
+    insert into ${s}.jobs (${NEW_JOB.columns}, attempt)
+    select ${NEW_JOB.values}, attempt from jsonb_to_recordset(request->'jobs') c(${NEW_JOB.fields})
     where c.n <> all(applied.conflicts);
   end if;
   return applied.conflicts;

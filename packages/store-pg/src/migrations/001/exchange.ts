@@ -1,56 +1,82 @@
-import { LOCK_TIMEOUT, STABLE_PLANS } from "./apply.js"
+import { LOCK_TIMEOUT, NEW_JOB, STABLE_PLANS } from "./apply.js"
+import { CLAIMED, nextJobs, WAITING } from "./claims.js"
 
-const ALONE_AND_DUE = `
+const DEMANDS = `jsonb_to_recordset(request->'demands') d(queue text, kinds text[], "limit" int, running int)`
+
+const aloneAndDue = (s: string): string => `
   worker is null and alone and due_at <= moment and kind <> all(barred)
-  and request->'demands' @> jsonb_build_array(jsonb_build_object('queue', queue, 'kinds', array[kind]))`
+  and request->'demands' @> jsonb_build_array(jsonb_build_object('queue', queue, 'kinds', array[kind]))
+  and case when queue <> all(steered) then true
+    else (${s}.room(queue, null, moment)).slots > 0 and (${s}.room(queue, coalesce(tenant, ''), moment)).slots > 0 end`
 
-/** The array fixes the rows once: as a join, the planner could run the limited scan again and claim too many. */
-const claimWaiting = (s: string): string => `
-    if (request->'alone')::boolean then
-      picked := array(select id from ${s}.jobs where ${ALONE_AND_DUE} order by due_at, id limit 1 for update skip locked);
-    else
-      select coalesce(array_agg(j.id), '{}'), coalesce(array_agg(d.queue), '{}') into picked, picked_queues
-      from jsonb_to_recordset(request->'demands') d(queue text, kinds text[], "limit" int),
-      lateral (
-        select id from ${s}.jobs
-        where worker is null and not alone and queue = d.queue and due_at <= moment
-          and kind = any(d.kinds) and kind <> all(barred)
-        order by due_at, id limit d."limit" for update skip locked) j;
-    end if;
-    if picked <> '{}' then
-      update ${s}.jobs set worker = me.id, sequence = turn, claimed_at = moment, attempt = attempt + 1
-      where id = any(picked);
-    end if;`
+/** A queue is steered if it has settings or a hold, and otherwise backed up if any job is waiting in it. */
+const surveyQueues = (s: string): string => `
+  select
+    coalesce(array_agg(queue) filter (where is_steered), '{}'),
+    coalesce(array_agg(queue) filter (where not is_steered and is_backed_up), '{}')
+  into steered, backed_up
+  from (
+    select d.queue,
+      coalesce(
+        (select true from ${s}.records where kind = 'queue' and id = d.queue),
+        (select true from ${s}.holds where queue = d.queue and ends_at > moment limit 1), false) as is_steered,
+      d."limit" > 0 and (select max(priority) from ${s}.jobs where ${WAITING} and queue = d.queue) is not null
+        as is_backed_up
+    from ${DEMANDS} offset 0) q;`
 
 /**
- * New jobs stand last in their queues, so they get only the room that waiting jobs have left. Inserting those as
- * claimed gives what a claim after the insert would, and writes each row once.
+ * In a queue where nothing waits, new jobs are the next in turn. Inserting as claimed those that the worker has room
+ * for gives what a claim after the insert would, and writes each row once.
  */
 const insertSuccessors = (s: string): string => `
     if request ? 'jobs' then
-      with room as materialized (
-        select queue, kinds, "limit" - cardinality(array_positions(picked_queues, queue)) as slots
-        from jsonb_to_recordset(request->'demands') d(queue text, kinds text[], "limit" int)
-        where picked_queues is not null
+      with clear as materialized (
+        select queue, kinds, "limit" from ${DEMANDS} where queue <> all(steered) and queue <> all(backed_up) and not solo
       ), ranked as (
-        select c.*, coalesce(
-          count(r.slots) over (partition by c.queue order by c.place rows unbounded preceding) <= r.slots, false) as mine
-        from rows from (
-          jsonb_to_recordset(request->'jobs') as (n int, run text, stage text, kind text, queue text, attempt int)
-        ) with ordinality c(n, run, stage, kind, queue, attempt, place)
-        left join room r on r.queue = c.queue and c.kind = any(r.kinds) and c.kind <> all(barred)
+        select c.*, coalesce(d."limit" >= count(d.queue) over (
+          partition by c.queue order by coalesce(c.priority, 0) desc, c.ordinality rows unbounded preceding), false) as mine
+        from rows from (jsonb_to_recordset(request->'jobs') as (${NEW_JOB.fields})) with ordinality c
+        left join clear d on d.queue = c.queue and c.kind = any(d.kinds) and c.kind <> all(barred)
+          and coalesce(c."delayMs", 0) = 0 and coalesce(to_timestamp(c."atMs" / 1000) <= moment, true)
         where c.n <> all(me.conflicts)
       ), inserted as (
-        insert into ${s}.jobs (created_at, due_at, run, stage, kind, queue, attempt, worker, sequence, claimed_at)
-        select moment, moment, run, stage, kind, queue, attempt + mine::int,
+        insert into ${s}.jobs (${NEW_JOB.columns}, attempt, worker, sequence, claimed_at)
+        select ${NEW_JOB.values}, attempt + mine::int,
           case when mine then me.id end, case when mine then turn end, case when mine then moment end
-        from ranked order by place
-        returning id, stage, attempt, queue, run, worker
+        from ranked order by ordinality
+        returning id, stage, attempt, queue, run, item, item_value, worker
       )
       select json_agg(json_build_array(
-        id, stage, attempt, queue, run,
-        (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = j.run)))
+        id, stage, attempt, item, item_value, queue, run,
+        (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = j.run and o.item = 0)))
       into successors from inserted j where worker is not null;
+    end if;`
+
+/** The arrays fix the rows once: as a join, the planner could run a limited scan again and claim too many. */
+const claimWaiting = (s: string): string => `
+    if steered <> '{}' then
+      perform ${s}.lock_limits(steered);
+      moment := ${s}.clock((request->>'now')::float8);
+    end if;
+    if solo then
+      picked := array(
+        select id from ${s}.jobs where ${aloneAndDue(s)} order by due_at, id limit 1 for update skip locked);
+    elsif backed_up <> '{}' then
+      picked := array(
+        select j.id from (select * from ${DEMANDS} where queue = any(backed_up) offset 0) d,
+        lateral (${nextJobs(s, { queue: "d.queue", kinds: "d.kinds", limit: 'd."limit"' })}) j);
+    end if;
+    if picked <> '{}' then
+      update ${s}.jobs set ${CLAIMED} where id = any(picked);
+    end if;
+    if steered <> '{}' and solo then
+      perform ${s}.count_starts(queue, picked, moment) from ${s}.jobs where id = any(picked);
+    elsif steered <> '{}' then
+      for demand in select * from ${DEMANDS} where queue = any(steered) loop
+        taken := ${s}.claim_steered(demand.queue, demand.kinds, barred, demand."limit", demand.running, me, moment);
+        picked := picked || taken.picked;
+        reopens := least(reopens, taken.reopens);
+      end loop;
     end if;`
 
 const describeConflicts = (s: string): string => `
@@ -78,8 +104,14 @@ declare
   applied record;
   moment timestamptz;
   barred text[] := '{}';
-  picked bigint[];
-  picked_queues text[];
+  solo boolean := request->'alone';
+  steered text[];
+  backed_up text[];
+  picked bigint[] := '{}';
+  demand record;
+  taken record;
+  reopens timestamptz;
+  inserted_at timestamptz;
   claimed json;
   successors json;
   described json;
@@ -107,9 +139,11 @@ begin
       select c.barred from jsonb_to_recordset(request->'bars') c(barred text, kind text, id text)
       where (select true from ${s}.records where kind = c.kind and id = c.id));
   end if;
+  ${surveyQueues(s)}
+  inserted_at := moment;
   if fresh then
-    ${claimWaiting(s)}
     ${insertSuccessors(s)}
+    ${claimWaiting(s)}
     -- An idle poll has nothing worth a disk flush: a crash that forgets its number also ends any call that had it.
     if me.changes = 0 and picked = '{}' then
       set local synchronous_commit = off;
@@ -118,13 +152,14 @@ begin
     picked := array(select id from ${s}.jobs where worker = me.id and sequence = turn);
   end if;
   if picked <> '{}' then
-    select json_agg(claim order by due_at, id) into claimed from ${s}.claims where id = any(picked);
+    select json_agg(claim order by priority desc, due_at, id) into claimed from ${s}.claims where id = any(picked);
   end if;
   if me.conflicts <> '{}' then
     ${describeConflicts(s)}
   end if;
   return json_build_array(
-    me.changes, described, claimed, ${s}.epoch_ms(moment), successors,
-    exists(select from ${s}.jobs where ${ALONE_AND_DUE}));
+    me.changes, described, claimed, ${s}.epoch_ms(inserted_at), successors,
+    exists(select from ${s}.jobs where ${aloneAndDue(s)}),
+    ceil(date_part('epoch', reopens - moment) * 1000));
 end $$;
 `

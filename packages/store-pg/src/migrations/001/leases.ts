@@ -12,9 +12,10 @@ create function ${s}.open_lease(lease text, duration_ms float8, now_ms float8) r
   on conflict do nothing
 $$;
 
-create function ${s}.renew_lease(lease text, now_ms float8) returns json language plpgsql ${STABLE_PLANS} as $$
+create function ${s}.renew_lease(lease text, reports json, now_ms float8) returns json language plpgsql
+${STABLE_PLANS} as $$
 begin
-  update ${s}.workers set expires_at = ${s}.clock(now_ms) + duration where id = lease and not closed;
+  update ${s}.workers set expires_at = ${s}.clock(now_ms) + duration, progress = reports where id = lease and not closed;
   if not found then
     return null;
   end if;

@@ -21,6 +21,7 @@ create unique index records_by_key on ${s}.records (kind, tenant, key) where key
 create table ${s}.runs (
   created_at timestamptz not null,
   updated_at timestamptz not null,
+  prune_at timestamptz,
   revision integer not null,
   id text collate "C" primary key,
   workflow text collate "C" not null,
@@ -30,11 +31,13 @@ create table ${s}.runs (
   subject_id text collate "C",
   state text collate "C" not null,
   reason text,
+  options json,
   input json not null,
   stages json not null
 ) with (fillfactor = 70);
 create index runs_by_subject on ${s}.runs (subject_kind, subject_id) where subject_id is not null;
 create index runs_unfinished on ${s}.runs (state, id) where state <> 'completed';
+create index runs_to_prune on ${s}.runs (prune_at) where prune_at is not null;
 
 -- Live jobs only. Every row is deleted in the end, so vacuum goes by their number and not their share.
 create table ${s}.jobs (
@@ -47,27 +50,38 @@ create table ${s}.jobs (
   attempt integer not null,
   failures integer not null default 0,
   losses integer not null default 0,
+  item integer not null,
+  priority smallint not null,
+  tenanted boolean not null,
+  parked boolean not null default false,
   alone boolean not null default false,
   stopped boolean not null default false,
   run text collate "C" not null,
   stage text collate "C" not null,
   kind text collate "C" not null,
   queue text collate "C" not null,
-  worker text collate "C"
+  tenant text collate "C",
+  worker text collate "C",
+  item_value json
 ) with (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000);
-create index jobs_in_claim_order on ${s}.jobs (queue, due_at, id) where worker is null and not alone;
+-- "worker is null" and "claimed_at is null" mean the same. Each claim query says one, and so has one index to choose.
+create index jobs_in_claim_order on ${s}.jobs (queue, priority desc, tenanted, due_at, id)
+  where worker is null and not alone and not parked;
+create index jobs_in_tenant_order on ${s}.jobs (queue, tenant, priority desc, due_at, id)
+  where claimed_at is null and tenanted and not alone and not parked;
 create index jobs_alone on ${s}.jobs (due_at, id) where worker is null and alone;
-create index jobs_by_worker on ${s}.jobs (worker, stopped) where worker is not null;
-create index jobs_by_run on ${s}.jobs (run);
+create index jobs_by_worker on ${s}.jobs (worker, queue, tenant) where worker is not null;
+create index jobs_by_run on ${s}.jobs (run, item);
 
+-- Item 0 is the stage's own result.
 create table ${s}.results (
   created_at timestamptz not null,
   attempt integer not null,
-  item integer not null default 0,
+  item integer not null,
   run text collate "C" not null,
   stage text collate "C" not null,
   output json not null,
-  primary key (run, stage, item)
+  primary key (run, item, stage)
 );
 
 create table ${s}.ledger (
@@ -86,6 +100,32 @@ create table ${s}.workers (
   closed boolean not null default false,
   sequence bigint not null default 0,
   changes integer not null default 0,
-  conflicts integer[] not null default '{}'
+  conflicts integer[] not null default '{}',
+  progress json not null default '{}'
 ) with (fillfactor = 20);
+
+-- An empty tenant holds the whole queue.
+create table ${s}.holds (
+  ends_at timestamptz not null,
+  queue text collate "C" not null,
+  tenant text collate "C" not null,
+  primary key (queue, tenant)
+);
+
+-- The row that claims lock on a queue with shared limits, and the tenant that it served last.
+create table ${s}.turns (
+  queue text collate "C" primary key,
+  tenant text collate "C" not null default ''
+) with (fillfactor = 20);
+
+-- Recent claims under a rate, as running totals, so that counting a window takes two lookups.
+-- The scope is empty for a whole queue, or else a slash and the tenant.
+create table ${s}.starts (
+  at timestamptz not null,
+  before bigint not null,
+  total bigint not null,
+  queue text collate "C" not null,
+  scope text collate "C" not null,
+  primary key (queue, scope, at, total)
+);
 `

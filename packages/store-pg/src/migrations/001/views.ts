@@ -14,18 +14,19 @@ create function ${s}.record_json(d ${s}.records) returns json language sql stabl
 
 create function ${s}.run_json(r ${s}.runs) returns json language sql stable
   return json_build_array(
-    r.id, r.revision, r.workflow, r.plan, r.tenant, r.subject_kind, r.subject_id, r.input, r.state, r.reason, r.stages);
+    r.id, r.revision, r.workflow, r.plan, r.tenant, r.subject_kind, r.subject_id, r.input, r.state, r.reason, r.stages,
+    r.options);
 
 create function ${s}.job_json(j ${s}.jobs) returns json language sql stable
   return json_build_array(
     j.id, j.stage, j.attempt, j.failures, j.losses, j.snoozed_ms, ${s}.epoch_ms(coalesce(j.claimed_at, j.due_at)),
-    j.worker);
+    j.worker, j.item, j.item_value);
 
 create view ${s}.claims as
-select j.id, j.worker, j.due_at, json_build_array(
+select j.id, j.worker, j.priority, j.due_at, json_build_array(
   ${s}.job_json(j),
   j.queue,
   (select ${s}.run_json(r) from ${s}.runs r where r.id = j.run),
-  (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = j.run)) as claim
+  (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = j.run and o.item = 0)) as claim
 from ${s}.jobs j;
 `

@@ -3,12 +3,14 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
 import * as Runtime from "effect/Runtime"
+import type * as Engine from "../../Engine.js"
 import type { AttemptEnded, Ending } from "../../Event.js"
-import type { Notes } from "../../Model.js"
+import type { Progress } from "../../Model.js"
 import type { Claim } from "../../Store.js"
 import type { Handler } from "../../Workflow.js"
 import { makeSignal, nextWithin } from "../signal.js"
-import { boundNotes, classify, execute } from "./execute.js"
+import { classify } from "./classify.js"
+import { execute, type Reported } from "./execute.js"
 import type { Lease } from "./lease.js"
 
 export type Report = Pick<AttemptEnded, "ending" | "durationMs" | "notes">
@@ -22,6 +24,7 @@ interface Running {
   readonly job: number
   readonly deadline: number
   readonly fiber: Fiber.RuntimeFiber<unknown, unknown>
+  readonly reported: Reported
   interruption?: Ending
 }
 
@@ -30,6 +33,8 @@ export interface Attempts<R> {
   readonly start: (handler: Handler<R>, claim: Claim, deadlineMs: number, done: (report: Report) => void) => void
   readonly inQueue: (queue: string) => number
   readonly count: () => number
+  /** What running handlers last reported, by job id. */
+  readonly progress: () => Record<number, Progress>
   /** Interrupts the attempts of these jobs, or all. */
   readonly interrupt: (why: Ending, jobs?: ReadonlyArray<number>) => void
   /** Waits until nothing is running. */
@@ -38,7 +43,12 @@ export interface Attempts<R> {
   readonly watch: Effect.Effect<never>
 }
 
-export const makeAttempts = <R>(runtime: Runtime.Runtime<R>, lease: Lease, now: () => number): Attempts<R> => {
+export const makeAttempts = <R>(
+  runtime: Runtime.Runtime<R>,
+  engine: Engine.Service,
+  lease: Lease,
+  now: () => number
+): Attempts<R> => {
   const running = new Set<Running>()
   const byQueue = new Map<string, number>()
   const empty = Effect.unsafeMakeLatch(true)
@@ -67,13 +77,9 @@ export const makeAttempts = <R>(runtime: Runtime.Runtime<R>, lease: Lease, now: 
   return {
     start: (handler, claim, deadlineMs, done) => {
       const startedAt = now()
-      let notes: Notes | undefined
-      const note = (more: Notes): Effect.Effect<void> =>
-        Effect.sync(() => {
-          notes = boundNotes({ ...notes, ...more })
-        })
-      const fiber = Runtime.runFork(runtime, execute(handler, claim, note))
-      const attempt: Running = { job: claim.job.id, deadline: startedAt + deadlineMs, fiber }
+      const reported: Reported = {}
+      const fiber = Runtime.runFork(runtime, execute(engine, handler, claim, reported))
+      const attempt: Running = { job: claim.job.id, deadline: startedAt + deadlineMs, fiber, reported }
       running.add(attempt)
       count(claim.queue, 1)
       empty.unsafeClose()
@@ -81,7 +87,7 @@ export const makeAttempts = <R>(runtime: Runtime.Runtime<R>, lease: Lease, now: 
         running.delete(attempt)
         count(claim.queue, -1)
         const durationMs = Math.round(now() - startedAt)
-        done({ ending: classify(exit, attempt.interruption), durationMs, notes })
+        done({ ending: classify(exit, attempt.interruption), durationMs, notes: reported.notes })
         if (running.size === 0) empty.unsafeOpen()
       })
       const due = Math.min(attempt.deadline, lease.until())
@@ -92,6 +98,10 @@ export const makeAttempts = <R>(runtime: Runtime.Runtime<R>, lease: Lease, now: 
     },
     inQueue: (queue) => byQueue.get(queue) ?? 0,
     count: () => running.size,
+    progress: () =>
+      Object.fromEntries(
+        [...running].flatMap(({ job, reported }) => (reported.progress ? [[job, reported.progress]] : []))
+      ),
     interrupt: (why, jobs) => {
       const wanted = jobs && new Set(jobs)
       for (const attempt of running) if (wanted?.has(attempt.job) ?? true) interrupt(attempt, why)

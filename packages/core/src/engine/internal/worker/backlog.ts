@@ -11,7 +11,8 @@ export interface Held {
   /** The newest revision seen, so that branches which end one after another do not conflict. */
   run: Run
   holds: number
-  ended: Array<AttemptEnded>
+  /** By token. */
+  readonly ended: Map<string, AttemptEnded>
   /** How many times the store has refused this run's change when sent alone. */
   refusals: number
   /** True while it is in a batch, or set aside to be sent apart from the others. */
@@ -33,6 +34,8 @@ export interface Backlog {
   readonly isEmpty: () => boolean
 }
 
+const tokenOf = ({ job }: AttemptEnded): string => `${job.id}:${job.attempt}`
+
 export const observe = (held: Held, run: Run): void => {
   if (run.revision > held.run.revision) held.run = run
 }
@@ -44,15 +47,15 @@ export const makeBacklog = (): Backlog => {
 
   return {
     hold: (plan, run) => {
-      const held = runs.get(run.id) ?? { plan, run, holds: 0, ended: [], refusals: 0, apart: false }
+      const held = runs.get(run.id) ?? { plan, run, holds: 0, ended: new Map(), refusals: 0, apart: false }
       runs.set(run.id, held)
       observe(held, run)
       held.holds++
       return held
     },
     add: (held, event) => {
-      if (held.ended.some(({ job }) => job.id === event.job.id && job.attempt === event.job.attempt)) held.holds--
-      else held.ended.push(event)
+      if (held.ended.has(tokenOf(event))) held.holds--
+      else held.ended.set(tokenOf(event), event)
       if (!held.apart) ready.add(held)
     },
     take: () => {
@@ -68,9 +71,9 @@ export const makeBacklog = (): Backlog => {
     },
     release: (held, settled) => {
       held.apart = false
-      held.ended = held.ended.filter((event) => !settled.includes(event))
+      for (const event of settled) held.ended.delete(tokenOf(event))
       held.holds -= settled.length
-      if (held.ended.length > 0) ready.add(held)
+      if (held.ended.size > 0) ready.add(held)
       if (held.holds === 0) runs.delete(held.run.id)
     },
     setAside: (batch) => void aside.push(batch),

@@ -1,6 +1,7 @@
 /** Group commit: one call to the store records every attempt that has ended, and claims more work. */
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import type { AttemptEnded, Ending } from "../../Event.js"
 import * as Rules from "../../Rules.js"
@@ -34,17 +35,17 @@ interface Dependencies {
 }
 
 const itemOf = (held: Held): Item => {
-  const events = [...held.ended]
+  const events = [...held.ended.values()]
   return { held, events, decision: Rules.decide(held.plan, held.run, ...events) }
 }
 
 /** A result that the store keeps refusing becomes a failed attempt, so that it ends in plain sight. */
 const withoutResult = (event: AttemptEnded, { message }: Store.StoreError): AttemptEnded => {
   const ending: Ending = { _tag: "Retry", reason: "result_not_stored", message }
-  return event.ending._tag === "Success" ? { ...event, ending } : event
+  return event.ending._tag === "Success" || event.ending._tag === "FanOut" ? { ...event, ending } : event
 }
 
-const later = ({ scope, wake }: Dependencies, ms: number, action?: () => void): Effect.Effect<unknown> =>
+const later = ({ scope, wake }: Dependencies, ms: number, action?: () => void): Effect.Effect<Fiber.Fiber<unknown>> =>
   Effect.forkIn(
     Effect.map(Effect.sleep(ms), () => {
       action?.()
@@ -70,7 +71,7 @@ const isolate = Effect.fnUntraced(function* (
   if (offender.refusals++ === 0) {
     yield* Effect.logWarning(`Run ${offender.run.id} could not be saved, and will be tried again: ${error.message}`)
   } else if (error.reason === "refused") {
-    offender.ended = offender.ended.map((event) => withoutResult(event, error))
+    for (const [token, event] of offender.ended) offender.ended.set(token, withoutResult(event, error))
   }
   yield* later(dependencies, Math.min(100 * 2 ** offender.refusals, MAX_PARK_MS), () => backlog.setAside(batch))
 })
@@ -85,8 +86,11 @@ const absorb = (backlog: Backlog, items: ReadonlyArray<Item>, reply: Store.Reply
     if (conflict) {
       // The handler does not run again: what is not fenced is decided afresh on the newer run.
       for (const run of conflict.runs) if (run.id === held.run.id) observe(held, run)
-      const fenced = events.filter(({ job }) => conflict.fenced.includes(job.id))
-      return backlog.release(held, fenced)
+      const fenced = new Set(conflict.fenced)
+      return backlog.release(
+        held,
+        events.filter(({ job }) => fenced.has(job.id))
+      )
     }
     observe(held, change.run)
     held.refusals = 0
@@ -100,6 +104,7 @@ export const makeCommit = (dependencies: Dependencies): Commit => {
   const { backlog, outage, store, wake, worker } = dependencies
   let sequence = 0
   let failures = 0
+  let reopening: Fiber.Fiber<unknown> | undefined
 
   // An empty call with the same number either fetches the lost reply, or uses the number up,
   // so that the first call can no longer be applied however late it arrives.
@@ -126,6 +131,11 @@ export const makeCommit = (dependencies: Dependencies): Commit => {
       wake()
     }
     for (const delayMs of absorb(backlog, items, reply)) if (delayMs < MAX_TIMER_MS) yield* later(dependencies, delayMs)
+    if (reply.reopensInMs !== undefined && reply.reopensInMs < MAX_TIMER_MS) {
+      // Each reply knows better than the one before, so one timer is enough.
+      if (reopening) yield* Fiber.interruptFork(reopening)
+      reopening = yield* later(dependencies, reply.reopensInMs)
+    }
     return reply
   })
 }

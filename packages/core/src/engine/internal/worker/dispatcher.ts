@@ -40,11 +40,10 @@ export interface Dependencies<R> {
 
 /** While a job waits to run alone, the worker claims nothing else, and takes that job once its hands are empty. */
 const wantsOf = <R>({ attempts, settings }: Dependencies<R>, aloneWaiting: boolean): Wants => ({
-  demands: settings.queues.map(({ kinds, limit, queue }) => ({
-    queue,
-    kinds,
-    limit: aloneWaiting ? 0 : limit - attempts.inQueue(queue)
-  })),
+  demands: settings.queues.map(({ kinds, limit, queue }) => {
+    const running = attempts.inQueue(queue)
+    return aloneWaiting ? { queue, kinds, limit: 0 } : { queue, kinds, limit: Math.max(limit - running, 0), running }
+  }),
   bars: settings.bars,
   alone: aloneWaiting && attempts.count() === 0
 })
@@ -87,7 +86,7 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     const done = (outcome: Report): void => report(held, claim, outcome)
     const handler = settings.handlers.get(Plan.kindOf(claim.run.workflow, stage))
     if (handler === undefined) throw new Error(`The store gave this worker a ${stage} job that it did not ask for`)
-    if (!Rules.isWanted(held.run, stage)) done({ ending: RUN_STOPPED })
+    if (!Rules.isWanted(held.run, claim.job)) done({ ending: RUN_STOPPED })
     else if (state.finishing) done({ ending: SHUTDOWN })
     else if (!lease.holds()) done({ ending: LEASE_LAPSED })
     else attempts.start(handler, claim, Plan.stageOf(held.plan, stage).retry.deadlineMs, done)

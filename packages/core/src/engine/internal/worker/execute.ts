@@ -1,22 +1,29 @@
-/** One attempt of a handler: decode what it is given, run it, and classify how it ended. */
-import * as Cause from "effect/Cause"
-import * as Duration from "effect/Duration"
+/** One attempt of a handler: decode what it is given, run it, and encode what it returns. */
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as Exit from "effect/Exit"
-import * as Option from "effect/Option"
+import type * as Schema from "effect/Schema"
+import type * as Engine from "../../Engine.js"
 import type { Ending } from "../../Event.js"
-import type { Notes } from "../../Model.js"
-import { Cancel, Discard, type Outcome, Retry, Snooze } from "../../Outcome.js"
+import type { Notes, Progress } from "../../Model.js"
+import { Discard, type Outcome, Retry } from "../../Outcome.js"
 import type { Claim } from "../../Store.js"
 import * as Text from "../../Text.js"
-import type { Handler } from "../../Workflow.js"
+import type { Context, Handler } from "../../Workflow.js"
 import * as Json from "../json.js"
+import { outputsOf } from "../outputs.js"
 
 const MAX_NOTES = 32
 const MAX_NOTE_LENGTH = 500
+const MAX_ITEMS = 100_000
+const MAX_ITEMS_LENGTH = 32 * 2 ** 20
 
-export const boundNotes = (notes: Notes): Notes =>
+/** What a handler has said about its attempt so far. */
+export interface Reported {
+  notes?: Notes
+  progress?: Progress
+}
+
+const boundNotes = (notes: Notes): Notes =>
   Object.fromEntries(
     Object.entries(notes)
       .filter(([, value]) => typeof value === "string" || typeof value === "boolean" || Number.isFinite(value))
@@ -27,61 +34,72 @@ export const boundNotes = (notes: Notes): Notes =>
       ])
   )
 
+const boundProgress = ({ done, message, total }: Progress): Progress => ({
+  done: Number.isFinite(done) ? done : 0,
+  total: Number.isFinite(total) ? total : undefined,
+  message: typeof message === "string" ? Text.clean(message, MAX_NOTE_LENGTH) : undefined
+})
+
 /** Code and stored data disagree. Trying again cannot help until one of them is mended. */
 const mismatch = (reason: string, message: string): Effect.Effect<never, Discard> =>
   Effect.fail(new Discard({ fault: "environment", reason, message }))
 
-/** Succeeds with the stage's encoded output. */
-export const execute = <R>(
-  handler: Handler<R>,
-  { job, results: stored, run }: Claim,
-  note: (notes: Notes) => Effect.Effect<void>
-): Effect.Effect<unknown, Outcome, R> =>
-  Effect.suspend(() => {
-    const input = Json.decode(handler.input, run.input)
-    if (Either.isLeft(input)) return mismatch("undecodable_input", `The run's input ${input.left}.`)
-    const results: Record<string, unknown> = {}
-    for (const { output, stage } of handler.parents) {
-      const result = output ? Json.decode(output, stored[stage.name]) : Either.void
-      if (Either.isLeft(result)) return mismatch("undecodable_input", `The output of ${stage.name} ${result.left}.`)
-      results[stage.name] = result.right
-    }
-    const attempt = { input: input.right, results, run: run.id, tenant: run.tenant, attempt: job.attempt, note }
-    const { output } = handler
-    if (output === undefined) return Effect.as(handler.run(attempt), null)
-    return Effect.flatMap(handler.run(attempt), (value) =>
-      Either.match(Json.encode(output, value), {
-        onLeft: (fault) => mismatch("invalid_output", `The stage's output ${fault}.`),
-        onRight: Effect.succeed
-      })
-    )
+const succeed = (output: Schema.Schema<unknown> | undefined, value: unknown): Effect.Effect<Ending, Discard> =>
+  Either.match(output ? Json.encode(output, value) : Either.right(null), {
+    onLeft: (fault) => mismatch("invalid_output", `The stage's output ${fault}.`),
+    onRight: (encoded) => Effect.succeed({ _tag: "Success", output: encoded })
   })
 
-/** Anything can be thrown, including values that cannot be printed. */
-const defect = (cause: Cause.Cause<unknown>): Ending => ({
-  _tag: "Retry",
-  reason: "defect",
-  message: Either.getOrElse(
-    Either.try(() => Cause.pretty(cause)),
-    () => "The handler threw something that cannot be printed."
-  )
+const fanOut = (item: Schema.Schema<unknown>, values: ReadonlyArray<unknown>): Effect.Effect<Ending, Discard> => {
+  if (values.length > MAX_ITEMS) return mismatch("too_many_items", `A stage may have up to ${MAX_ITEMS} items.`)
+  const items = Either.all(values.map((value) => Json.encode(item, value)))
+  if (Either.isLeft(items)) return mismatch("invalid_output", `An item ${items.left}.`)
+  return JSON.stringify(items.right).length > MAX_ITEMS_LENGTH
+    ? mismatch("too_many_items", `A stage's items may total ${MAX_ITEMS_LENGTH / 2 ** 20} MiB of JSON.`)
+    : Effect.succeed({ _tag: "FanOut", items: items.right })
+}
+
+const contextOf = ({ job, run }: Claim, input: unknown, reported: Reported): Context<unknown> => ({
+  input,
+  run: run.id,
+  tenant: run.tenant,
+  attempt: job.attempt,
+  note: (notes) =>
+    Effect.sync(() => {
+      reported.notes = boundNotes({ ...reported.notes, ...notes })
+    }),
+  progress: (progress) =>
+    Effect.sync(() => {
+      reported.progress = boundProgress(progress)
+    })
 })
 
-const endingOf = (outcome: unknown): Ending | undefined => {
-  if (!(outcome instanceof Error) || !("reason" in outcome) || typeof outcome.reason !== "string") return undefined
-  const why = { reason: outcome.reason, message: typeof outcome.message === "string" ? outcome.message : undefined }
-  if (outcome instanceof Retry) return { _tag: "Retry", ...why }
-  if (outcome instanceof Cancel) return { _tag: "Cancel", ...why }
-  if (outcome instanceof Discard) return { _tag: "Discard", fault: outcome.fault, ...why }
-  if (!(outcome instanceof Snooze)) return undefined
-  return Option.match(Duration.decodeUnknown(outcome.delay), {
-    onNone: () => undefined,
-    onSome: (delay) => ({ _tag: "Snooze", delayMs: Math.ceil(Duration.toMillis(delay)), ...why })
-  })
-}
+export const execute = <R>(
+  engine: Engine.Service,
+  handler: Handler<R>,
+  claim: Claim,
+  reported: Reported
+): Effect.Effect<Ending, Outcome, R> =>
+  Effect.suspend(() => {
+    const { job, results: stored, run } = claim
+    const input = Json.decode(handler.input, run.input)
+    if (Either.isLeft(input)) return mismatch("undecodable_input", `The input ${input.left}.`)
+    const context = contextOf(claim, input.right, reported)
+    const finish = (value: unknown): Effect.Effect<Ending, Discard> => succeed(handler.output, value)
 
-/** `interruption` is why the worker interrupted the attempt, if it did. Work that finished regardless still counts. */
-export const classify = (exit: Exit.Exit<unknown, Outcome>, interruption: Ending | undefined): Ending => {
-  if (Exit.isSuccess(exit)) return { _tag: "Success", output: exit.value }
-  return interruption ?? endingOf(Option.getOrUndefined(Cause.failureOption(exit.cause))) ?? defect(exit.cause)
-}
+    if (job.item) {
+      const item = handler.fanOut ? Json.decode(handler.fanOut.item, job.item.value) : Either.left("has no handler")
+      if (Either.isLeft(item)) return mismatch("undecodable_input", `Item ${job.item.number} ${item.left}.`)
+      return Effect.flatMap(handler.run({ ...context, item: item.right, index: job.item.number - 1 }), finish)
+    }
+    return Effect.matchEffect(outputsOf(engine.items, handler.parents, run.id, stored), {
+      onFailure: ({ message }) => Effect.fail(new Retry({ reason: "store_unavailable", message })),
+      onSuccess: (results) => {
+        if (Either.isLeft(results)) return mismatch("undecodable_input", results.left)
+        const attempt = { ...context, results: results.right }
+        if (handler.fanOut === undefined) return Effect.flatMap(handler.run(attempt), finish)
+        const { item, items } = handler.fanOut
+        return Effect.flatMap(items(attempt), (values) => fanOut(item, values))
+      }
+    })
+  })

@@ -1,5 +1,6 @@
 /** A worker's one lease, as the worker sees it. */
 import * as Effect from "effect/Effect"
+import type { Progress } from "../../Model.js"
 import type * as Store from "../../Store.js"
 import type { Outage } from "./outage.js"
 
@@ -8,7 +9,7 @@ export interface Lease {
   /** Counted from when the last renewal was sent, so it passes before the store's copy does. */
   readonly until: () => number
   readonly holds: () => boolean
-  readonly renew: Effect.Effect<Store.Renewal, Store.LeaseClosed>
+  readonly renew: (progress: Readonly<Record<number, Progress>>) => Effect.Effect<Store.Renewal, Store.LeaseClosed>
 }
 
 export const openLease = Effect.fnUntraced(function* (options: {
@@ -22,11 +23,14 @@ export const openLease = Effect.fnUntraced(function* (options: {
   yield* outage.outlast(store.openLease(worker, durationMs))
   // Not held until the first renewal: an open that had to be repeated may date from long ago.
   let until = Number.NEGATIVE_INFINITY
-  const renew = Effect.suspend(() => {
-    const sentAt = now()
-    return Effect.tap(store.renewLease(worker), () => {
-      until = sentAt + durationMs
-    })
-  })
-  return { worker, until: () => until, holds: () => now() < until, renew: outage.outlast(renew) }
+  const renew: Lease["renew"] = (progress) =>
+    outage.outlast(
+      Effect.suspend(() => {
+        const sentAt = now()
+        return Effect.tap(store.renewLease(worker, progress), () => {
+          until = sentAt + durationMs
+        })
+      })
+    )
+  return { worker, until: () => until, holds: () => now() < until, renew }
 })

@@ -9,6 +9,7 @@ import { LEASE_LAPSED, makeAttempts } from "./attempts.js"
 import { type Dependencies, type Dispatcher, makeDispatcher, RUN_STOPPED, SHUTDOWN } from "./dispatcher.js"
 import { openLease } from "./lease.js"
 import { makeOutage } from "./outage.js"
+import { prune } from "./prune.js"
 import type { Settings } from "./settings.js"
 
 const BEATS_PER_LEASE = 5
@@ -39,7 +40,7 @@ const heartbeat = Effect.fnUntraced(function* <R>(
   const { attempts, lease, outage, settings } = dependencies
   while (true) {
     const held = lease.holds()
-    const { rescuable, stopped } = yield* lease.renew
+    const { rescuable, stopped } = yield* lease.renew(attempts.progress())
     if (!held) dispatcher.wake()
     attempts.interrupt(RUN_STOPPED, stopped)
     // After an outage every lease has run out, so the others first get one period in which to renew theirs.
@@ -82,7 +83,7 @@ export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClo
         const outage = makeOutage(now, settings.leaseMs / BEATS_PER_LEASE)
         const worker = `${Text.clean(settings.name, 80)}#${engine.newId().slice(-12)}`
         const lease = yield* openLease({ store, outage, worker, durationMs: settings.leaseMs, now })
-        const attempts = makeAttempts(runtime, lease, now)
+        const attempts = makeAttempts(runtime, engine, lease, now)
         const dependencies: Dependencies<R> = { settings, store, engine, outage, lease, attempts }
         const dispatcher = yield* makeDispatcher(dependencies)
         const beatNow = makeSignal()
@@ -96,7 +97,13 @@ export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClo
           if (hint === "stop" && attempts.count() > 0) beatNow.raise()
         })
         const poll = Effect.forever(Effect.map(Effect.sleep(settings.pollMs), dispatcher.wake))
-        const loops = [dispatcher.loop, heartbeat(dependencies, dispatcher, beatNow), attempts.watch, poll]
+        const loops = [
+          dispatcher.loop,
+          heartbeat(dependencies, dispatcher, beatNow),
+          attempts.watch,
+          poll,
+          prune(store)
+        ]
         const working = yield* Effect.forkScoped(Effect.all(loops, { concurrency: "unbounded" }))
         yield* Effect.onInterrupt(Fiber.join(working), () =>
           apart(Effect.race(shutDown(dependencies, dispatcher), Fiber.await(working)))

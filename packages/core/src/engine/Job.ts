@@ -1,0 +1,84 @@
+/** Defines a job: a workflow of one stage, started, steered and awaited through the `Engine` like any other. */
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { Outcome } from "./Outcome.js"
+import type { StartOptions, Unique } from "./Start.js"
+import * as Workflow from "./Workflow.js"
+
+/** The name of a job's one stage. */
+export const STAGE = "run"
+
+export interface Options<Args, EncodedArgs, Output, Encoded, R1, R2>
+  extends Workflow.Placement,
+    Pick<StartOptions, "priority" | "tags"> {
+  /** Must encode to JSON of at most 256 KiB. */
+  readonly args: Schema.Schema<Args, EncodedArgs>
+  /** Without it, the job has no result. */
+  readonly output?: Schema.Schema<Output, Encoded> | undefined
+  /** Jobs whose arguments agree in the fields `by` share a unique key. No fields means that all of them do. */
+  readonly unique?: (Omit<Unique, "key"> & { readonly by: ReadonlyArray<keyof EncodedArgs & string> }) | undefined
+  /** Jobs of its queue at a time, for workers that are not told otherwise. Default 10. */
+  readonly concurrency?: number | undefined
+  /** How long it is kept after it has ended. A failed one stays until it is retried or cancelled. Default 7 days. */
+  readonly retain?: Duration.DurationInput | "forever" | undefined
+  readonly run: (args: Args, context: Workflow.Context<Args>) => Effect.Effect<NoInfer<Output>, Outcome, R1>
+  /** Runs as a job of its own for each failed attempt, committed with it, even if that attempt's worker has died. */
+  readonly onFailure?: ((failure: Workflow.Failure<Args>) => Effect.Effect<unknown, Outcome, R2>) | undefined
+}
+
+export interface Job<Args, Output, R>
+  extends Workflow.Runnable<R>,
+    Workflow.Startable<Args>,
+    Workflow.Awaitable<Output> {
+  readonly handlers: ReadonlyArray<Workflow.Handler<R>>
+}
+
+/** Objects' keys are sorted, so that equal values give equal text. */
+const canonical = (value: unknown): string =>
+  JSON.stringify(value, (_, inner: unknown) =>
+    typeof inner === "object" && inner !== null && !Array.isArray(inner)
+      ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : inner
+  )
+
+/** Throws if the job is not well defined. */
+export const make = <Args, EncodedArgs, Output = void, Encoded = Output, R1 = never, R2 = never>(
+  name: string,
+  options: Options<Args, EncodedArgs, Output, Encoded, R1, R2>
+): Job<Args, Output, R1 | R2> => {
+  const {
+    args,
+    concurrency,
+    onFailure,
+    output,
+    priority,
+    queue = "default",
+    retain,
+    retry,
+    run,
+    tags,
+    unique
+  } = options
+  const {
+    fanOut: _fanOut,
+    stage: _stage,
+    ...workflow
+  } = Workflow.make(name, {
+    input: args,
+    retain,
+    concurrency: concurrency === undefined ? undefined : { [queue]: concurrency },
+    onFailure: onFailure && { queue, run: onFailure }
+  }).stage(STAGE, { queue, retry, output, run: (attempt) => run(attempt.input, attempt) })
+
+  const encode = Schema.encodeSync(args)
+  const keyOf = (value: Args, by: ReadonlyArray<keyof EncodedArgs>): string => {
+    const encoded = encode(value)
+    return canonical(by.map((field) => encoded[field]))
+  }
+  return {
+    ...workflow,
+    defaults: (value) => ({ priority, tags, unique: unique && { ...unique, key: keyOf(value, unique.by) } }),
+    resultOf: (outputs) => workflow.resultOf(outputs)[STAGE]
+  }
+}

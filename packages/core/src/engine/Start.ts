@@ -1,0 +1,100 @@
+/** How a run may be started, and the limits on that. */
+import * as Duration from "effect/Duration"
+import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
+import type { Due } from "./Change.js"
+import { InvalidInput } from "./Errors.js"
+import { Phase, type RunOptions, type Uniqueness } from "./Model.js"
+import { MAX_DELAY_MS } from "./RetryPolicy.js"
+import * as Text from "./Text.js"
+
+const MAX_TAGS = 20
+const MAX_PRIORITY = 10
+
+/** Among the runs of one workflow and tenant. */
+export interface Unique {
+  /** At most 512 characters. */
+  readonly key: string
+  /** The states in which a run keeps others from its key. Default `queued` and `running`. */
+  readonly states?: ReadonlyArray<Phase> | undefined
+  /** How long after its start it does so at most. By default, no limit. */
+  readonly period?: Duration.DurationInput | undefined
+}
+
+export interface StartOptions {
+  /** An idempotency key: the same as `unique` in every state, for ever. Such a run is never pruned. */
+  readonly key?: string | undefined
+  /** While another run holds the key, a start returns that run. */
+  readonly unique?: Unique | undefined
+  /** At most 128 characters. */
+  readonly tenant?: string | undefined
+  /** A whole number from -10 to 10. Higher goes first within a queue. Default 0. */
+  readonly priority?: number | undefined
+  /** Up to 20, of up to 100 characters each, to search by. */
+  readonly tags?: ReadonlyArray<string> | undefined
+  /** Not before this time, by the database's clock. */
+  readonly runAt?: Date | undefined
+  /** Not before this long from now. */
+  readonly delay?: Duration.DurationInput | undefined
+}
+
+export interface Started {
+  readonly run: string
+  /** False if another run holds the key, and `run` is that one. */
+  readonly created: boolean
+}
+
+export interface Checked {
+  readonly tenant: string | undefined
+  readonly options: RunOptions | undefined
+  readonly due: Due | undefined
+}
+
+/** What is wrong with `text`, unless it is absent or can be stored exactly as it is. */
+export const textFault = (name: string, text: string | undefined, max: number): string | undefined =>
+  text === undefined || (typeof text === "string" && Text.isClean(text, max))
+    ? undefined
+    : `The ${name} must be 1 to ${max} characters of well-formed text, with no NUL.`
+
+const millis = (duration: Duration.DurationInput | undefined): number | undefined =>
+  duration === undefined ? undefined : Math.ceil(Duration.toMillis(duration))
+
+const uniquenessOf = ({ key, unique }: StartOptions): Uniqueness | undefined => {
+  if (key !== undefined) return { key, states: Phase.literals }
+  if (unique === undefined) return undefined
+  const periodMs = millis(unique.period)
+  const bounded = periodMs !== undefined && periodMs <= MAX_DELAY_MS ? periodMs : undefined
+  return { key: unique.key, states: unique.states ?? ["queued", "running"], periodMs: bounded }
+}
+
+const dueFault = (atMs: number | undefined, delayMs: number | undefined): string | undefined => {
+  if (atMs !== undefined && delayMs !== undefined) return "Give runAt or delay, not both."
+  if (atMs !== undefined && !(atMs < Date.UTC(10_000, 0))) return "runAt is not a valid date before the year 10000."
+  return delayMs !== undefined && delayMs > MAX_DELAY_MS ? "A delay may be ten years at most." : undefined
+}
+
+const isPhase = Schema.is(Phase)
+
+/** The limits on a key and its tenant keep them within what an index entry can hold. */
+export const check = (start: StartOptions): Either.Either<Checked, InvalidInput> => {
+  const { priority = 0, tags = [], tenant } = start
+  const unique = uniquenessOf(start)
+  const [atMs, delayMs] = [start.runAt?.getTime(), millis(start.delay)]
+  const fault =
+    textFault("key", unique?.key, 512) ??
+    textFault("tenant", tenant, 128) ??
+    tags.map((tag) => textFault("tag", tag, 100)).find(Boolean) ??
+    dueFault(atMs, delayMs) ??
+    (tags.length > MAX_TAGS ? `A run may have up to ${MAX_TAGS} tags.` : undefined) ??
+    (unique?.states.every(isPhase) === false ? `Unique states are: ${Phase.literals.join(", ")}.` : undefined) ??
+    (Number.isInteger(priority) && Math.abs(priority) <= MAX_PRIORITY
+      ? undefined
+      : `A priority is a whole number from -${MAX_PRIORITY} to ${MAX_PRIORITY}.`)
+  if (fault !== undefined) return Either.left(new InvalidInput({ message: fault }))
+  const plain = priority === 0 && tags.length === 0 && unique === undefined
+  return Either.right({
+    tenant,
+    options: plain ? undefined : { priority: priority || undefined, tags: tags.length > 0 ? tags : undefined, unique },
+    due: atMs !== undefined ? { atMs: Math.max(atMs, 0) } : delayMs ? { delayMs } : undefined
+  })
+}

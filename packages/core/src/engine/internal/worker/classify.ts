@@ -1,0 +1,37 @@
+/** Turns however a handler ended into one of the endings that the rules know. */
+import * as Cause from "effect/Cause"
+import * as Duration from "effect/Duration"
+import * as Either from "effect/Either"
+import * as Exit from "effect/Exit"
+import * as Option from "effect/Option"
+import type { Ending } from "../../Event.js"
+import { Cancel, Discard, type Outcome, Retry, Snooze } from "../../Outcome.js"
+
+/** Anything can be thrown, including values that cannot be printed. */
+const defect = (cause: Cause.Cause<unknown>): Ending => ({
+  _tag: "Retry",
+  reason: "defect",
+  message: Either.getOrElse(
+    Either.try(() => Cause.pretty(cause)),
+    () => "The handler threw something that cannot be printed."
+  )
+})
+
+const endingOf = (outcome: unknown): Ending | undefined => {
+  if (!(outcome instanceof Error) || !("reason" in outcome) || typeof outcome.reason !== "string") return undefined
+  const why = { reason: outcome.reason, message: typeof outcome.message === "string" ? outcome.message : undefined }
+  if (outcome instanceof Retry) return { _tag: "Retry", ...why }
+  if (outcome instanceof Cancel) return { _tag: "Cancel", ...why }
+  if (outcome instanceof Discard) return { _tag: "Discard", fault: outcome.fault, ...why }
+  if (!(outcome instanceof Snooze)) return undefined
+  return Option.match(Duration.decodeUnknown(outcome.delay), {
+    onNone: () => undefined,
+    onSome: (delay) => ({ _tag: "Snooze", delayMs: Math.ceil(Duration.toMillis(delay)), hold: outcome.hold, ...why })
+  })
+}
+
+/** `interruption` is why the worker interrupted the attempt, if it did. Work that finished regardless still counts. */
+export const classify = (exit: Exit.Exit<Ending, Outcome>, interruption: Ending | undefined): Ending => {
+  if (Exit.isSuccess(exit)) return exit.value
+  return interruption ?? endingOf(Option.getOrUndefined(Cause.failureOption(exit.cause))) ?? defect(exit.cause)
+}

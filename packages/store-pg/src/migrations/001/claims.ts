@@ -1,0 +1,126 @@
+import { STABLE_PLANS } from "./apply.js"
+
+export const WAITING = "worker is null and not alone and not parked"
+const TENANTS_WAITING = "claimed_at is null and tenanted and not alone and not parked"
+export const CLAIMED = "worker = me.id, sequence = me.sequence, claimed_at = moment, attempt = attempt + 1"
+
+interface Scan {
+  /** Picks an index, and a range of it that is ordered by priority. */
+  readonly range: string
+  /** Each picks a part of one priority that is ordered by due time. The parts are merged. */
+  readonly lanes: ReadonlyArray<string>
+  readonly kinds: string
+  readonly limit: string
+}
+
+/**
+ * Steps from each priority that has jobs to the next. One scan in index order would read through all the jobs
+ * scheduled for later at one priority before it reached those due at the next.
+ */
+const scan = (s: string, { kinds, lanes, limit, range }: Scan): string => `
+  with recursive priorities(level) as (
+    select max(priority) from ${s}.jobs where ${range}
+    union all
+    select (select max(priority) from ${s}.jobs where ${range} and priority < level) from priorities where level is not null
+  )
+  select due.id from priorities, lateral (
+    select id from (${lanes
+      .map(
+        (lane) => `select * from (
+          select id, due_at from ${s}.jobs
+          where ${range} and priority = level and ${lane} and due_at <= moment and kind = any(${kinds}) and kind <> all(barred)
+          order by due_at, id limit ${limit} for update skip locked) lane`
+      )
+      .join(" union all ")}) lanes
+    order by due_at, id limit ${limit}) due
+  limit ${limit}`
+
+/** Locks a queue's next jobs, whoever's they are. `except` is an array of tenants. */
+export const nextJobs = (s: string, of: { queue: string; kinds: string; limit: string; except?: string }): string =>
+  scan(s, {
+    ...of,
+    range: `${WAITING} and queue = ${of.queue}`,
+    lanes: ["not tenanted", of.except ? `tenanted and tenant <> all(${of.except})` : "tenanted"]
+  })
+
+/** The first lap finds tenants one by one, from where the last claim stopped. Those with room left go round again. */
+const claimInTurns = (s: string): string => `
+create function ${s}.claim_in_turns(
+  q text, kinds text[], barred text[], slots bigint, me ${s}.workers, moment timestamptz,
+  out picked bigint[], out visited text[]
+) language plpgsql ${STABLE_PLANS} as $$
+declare
+  previous text collate "C" := coalesce((select tenant from ${s}.turns where queue = q), '');
+  t text collate "C" := previous;
+  served text;
+  laps int := 0;
+  ring text[] := '{}';
+  rooms bigint[] := '{}';
+  place int := 0;
+  allowed bigint;
+  job bigint;
+begin
+  picked := '{}';
+  visited := '{}';
+  while cardinality(picked) < slots loop
+    if laps < 2 then
+      t := (select min(tenant) from ${s}.jobs where ${TENANTS_WAITING} and queue = q and tenant > t);
+      laps := laps + (t is null or laps = 1 and t > previous)::int;
+      t := coalesce(t, '');
+    end if;
+    if laps < 2 then
+      visited := visited || t;
+      allowed := (${s}.room(q, t, moment)).slots;
+    else
+      place := place + 1;
+      exit when place > cardinality(ring);
+      t := ring[place];
+      allowed := rooms[place];
+    end if;
+    continue when allowed <= 0;
+    if t = '' then
+      job := (${scan(s, { range: `${WAITING} and queue = q`, lanes: ["not tenanted"], kinds: "kinds", limit: "1" })});
+    else
+      job := (${scan(s, { range: `${TENANTS_WAITING} and queue = q and tenant = t`, lanes: ["true"], kinds: "kinds", limit: "1" })});
+    end if;
+    continue when job is null;
+    update ${s}.jobs set ${CLAIMED} where id = job;
+    picked := array_append(picked, job);
+    ring := array_append(ring, t);
+    rooms := array_append(rooms, allowed - 1);
+    served := t;
+  end loop;
+  update ${s}.turns set tenant = served where queue = q and served is not null;
+end $$;`
+
+/** Claims from a queue that has settings or a hold. The caller has locked its limits. */
+export const claims = (s: string): string => `
+${claimInTurns(s)}
+
+create function ${s}.claim_steered(
+  q text, kinds text[], barred text[], asked int, running int, me ${s}.workers, moment timestamptz,
+  out picked bigint[], out reopens timestamptz
+) language plpgsql ${STABLE_PLANS} as $$
+declare
+  settings jsonb := ${s}.settings_of(q);
+  slots bigint := coalesce((settings->'scale')::int - running, asked);
+  tenants text[] := '{}';
+begin
+  picked := '{}';
+  if slots <= 0 then
+    return;
+  end if;
+  slots := least(slots, (${s}.room(q, null, moment)).slots);
+  if slots > 0 and (settings ?| '{tenantConcurrency,tenantRate}' or settings->'fair' = 'true') then
+    select * into picked, tenants from ${s}.claim_in_turns(q, kinds, barred, slots, me, moment);
+  elsif slots > 0 then
+    tenants := array(select tenant from ${s}.holds where queue = q and tenant <> '' and ends_at > moment);
+    picked := array(${nextJobs(s, { queue: "q", kinds: "kinds", limit: "slots", except: "tenants" })});
+    update ${s}.jobs set ${CLAIMED} where id = any(picked);
+  end if;
+  if picked <> '{}' then
+    perform ${s}.count_starts(q, picked, moment);
+  end if;
+  select min((${s}.room(q, t, moment)).reopens) into reopens from unnest(array_append(tenants, null)) t;
+end $$;
+`
