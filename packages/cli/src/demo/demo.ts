@@ -6,6 +6,7 @@ import { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
+import type * as Scope from "effect/Scope"
 import { actor, type Failure } from "../commands/definition.js"
 import { CommandError } from "../errors.js"
 import * as Installation from "../installation.js"
@@ -23,7 +24,7 @@ type Setup = Omit<Orders, "doomed">
 const say = (line: string): Effect.Effect<void, CommandError, Output.Output> => Output.result({ line }, line)
 
 /** Submits the document or, after an earlier demo however that ended, starts its next version. */
-const begin = Effect.gen(function* () {
+const begin: Effect.Effect<Document.Document, Failure, Docflow.Docflow | Engine.Engine> = Effect.gen(function* () {
   const [docflow, engine] = yield* Effect.all([Docflow.Docflow, Engine.Engine])
   const earlier = yield* Effect.catchTag(docflow.status(KEY), "NotFound", () => Effect.succeed(undefined))
   if (earlier === undefined) return (yield* docflow.submit({ ...UPLOAD, key: KEY })).document
@@ -35,7 +36,10 @@ const begin = Effect.gen(function* () {
 })
 
 /** Gives up waiting where things go otherwise than planned. The record then says how. */
-const crashAndRecover = Effect.fnUntraced(function* (setup: Setup, { input, run }: Document.Document) {
+const crashAndRecover = Effect.fnUntraced(function* (
+  setup: Setup,
+  { input, run }: Document.Document
+): Effect.fn.Return<Evidence["killed"], Failure, Engine.Engine | Blobs.Blobs | Scope.Scope> {
   const [engine, blobs] = yield* Effect.all([Engine.Engine, Blobs.Blobs])
   const ended = Effect.as(Effect.timeoutOption(engine.wait(run), PATIENCE), undefined)
   const doomed = yield* startWorker({ ...setup, doomed: true })
@@ -54,7 +58,10 @@ const crashAndRecover = Effect.fnUntraced(function* (setup: Setup, { input, run 
   return signal === "SIGKILL" ? { name: doomed.name, leftArtifact } : undefined
 }, Effect.scoped)
 
-const countArtifacts = Effect.fnUntraced(function* ({ artifacts }: Document.Document, stage: string) {
+const countArtifacts = Effect.fnUntraced(function* (
+  { artifacts }: Document.Document,
+  stage: string
+): Effect.fn.Return<number, never, Blobs.Blobs> {
   const artifact = artifacts.find((each) => each.stage === stage)
   if (artifact === undefined) return 0
   const found = yield* Effect.option((yield* Blobs.Blobs).inspect(artifact.key))
@@ -63,7 +70,10 @@ const countArtifacts = Effect.fnUntraced(function* ({ artifacts }: Document.Docu
   return path === undefined ? 1 : (yield* Effect.promise(() => readdir(dirname(path)))).length
 })
 
-const perform = Effect.fnUntraced(function* (setup: Setup, deliveries: Evidence["deliveries"]) {
+const perform = Effect.fnUntraced(function* (
+  setup: Setup,
+  deliveries: Evidence["deliveries"]
+): Effect.fn.Return<void, Failure, NodeDocflow.Services | Output.Output | Scope.Scope> {
   const [docflow, engine] = yield* Effect.all([Docflow.Docflow, Engine.Engine])
   // No other worker serves this document, so unfinished it would look stuck for ever.
   const begun = yield* Effect.acquireRelease(begin, ({ run }) =>

@@ -1,8 +1,9 @@
 /** `docflow process`. */
-import { Docflow, type Document } from "docflow"
+import { type Blobs, Docflow, type Document } from "docflow"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import type * as Scope from "effect/Scope"
 import { actor, type Failure } from "../commands/definition.js"
 import { EXIT, exitWith } from "../errors.js"
 import * as Installation from "../installation.js"
@@ -21,19 +22,28 @@ import { forEachInWindow } from "./window.js"
 const WINDOW = 128
 const IDS_PER_QUERY = 1000
 
+type Services = Docflow.Docflow | Blobs.Blobs | Output.Output | Scope.Scope
+
 interface Run {
   readonly batch: Batch
   readonly mirror: Mirror | undefined
   readonly tally: Tally.Tally
 }
 
-const reportSkipped = Effect.fnUntraced(function* ({ mirror, tally }: Run, skipped: Skipped) {
+const reportSkipped = Effect.fnUntraced(function* (
+  { mirror, tally }: Run,
+  skipped: Skipped
+): Effect.fn.Return<void, Failure, Output.Output> {
   Tally.add(tally, "skipped")
   yield* Output.note(`docflow: ${skipped.message}`)
   if (mirror) yield* mirror.skip(skipped)
 })
 
-const reportEnded = Effect.fnUntraced(function* ({ mirror, tally }: Run, file: string, document: Document.Document) {
+const reportEnded = Effect.fnUntraced(function* (
+  { mirror, tally }: Run,
+  file: string,
+  document: Document.Document
+): Effect.fn.Return<void, Failure, Output.Output | Blobs.Blobs> {
   const copy = mirror ? yield* mirror.add(file, document) : Either.right(undefined)
   Tally.add(tally, Either.isLeft(copy) ? "not copied" : document.state)
   if (Either.isLeft(copy)) yield* Output.note(`docflow: ${copy.left}`)
@@ -41,7 +51,7 @@ const reportEnded = Effect.fnUntraced(function* ({ mirror, tally }: Run, file: s
   yield* Output.result({ ...document, file, out }, Views.ended(document, file, out))
 })
 
-const drain = Effect.fnUntraced(function* (run: Run) {
+const drain = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Failure, Services> {
   const docflow = yield* Docflow.Docflow
   const wait = yield* makeWait
   /** Begun and not completed. A duplicate file must not retry its document a second time. */
@@ -72,7 +82,7 @@ const drain = Effect.fnUntraced(function* (run: Run) {
   yield* outcome
 }, Effect.scoped)
 
-const work = Effect.fnUntraced(function* (run: Run) {
+const work = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Failure, Services> {
   const docflow = yield* Docflow.Docflow
   yield* Effect.addFinalizer(() => Output.note(`${Tally.summary(run.tally)} ${footprint(run.batch.folders)}`))
   yield* Tally.showProgress(run.tally, run.batch.files)
@@ -84,7 +94,7 @@ const work = Effect.fnUntraced(function* (run: Run) {
 }, Effect.scoped)
 
 export const processFiles = Effect.fnUntraced(
-  function* (request: Request) {
+  function* (request: Request): Effect.fn.Return<void, Failure, Output.Output> {
     const batch = yield* makeBatch(request)
     const mirror = request.out === undefined ? undefined : yield* openMirror(request.out, batch.roots)
     const tally: Tally.Tally = new Map()
@@ -93,4 +103,4 @@ export const processFiles = Effect.fnUntraced(
     yield* exitWith(Tally.exitCode(tally))
   },
   Effect.onInterrupt(() => exitWith(EXIT.incomplete))
-) satisfies (request: Request) => Effect.Effect<void, Failure, Output.Output>
+)

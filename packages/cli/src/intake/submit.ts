@@ -1,6 +1,7 @@
 /** `docflow submit`. */
 import type { Docflow } from "docflow"
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Failure } from "../commands/definition.js"
 import { EXIT, exitWith, UsageError } from "../errors.js"
@@ -17,7 +18,10 @@ const WINDOW = 32
 type Running<A> = Effect.Effect<A, Failure, Docflow.Docflow | Output.Output>
 
 /** Gives the number of files that were skipped. */
-const acceptAll = Effect.fnUntraced(function* (batch: Batch, then: (accepted: Accepted) => Running<void>) {
+const acceptAll = Effect.fnUntraced(function* (
+  batch: Batch,
+  then: (accepted: Accepted) => Running<void>
+): Effect.fn.Return<number, Failure, Docflow.Docflow | Output.Output> {
   let skipped = 0
   yield* forEachInWindow(batch.files, WINDOW, (found) =>
     Effect.flatMap(Effect.scoped(batch.accept(found)), (outcome) => {
@@ -31,7 +35,7 @@ const acceptAll = Effect.fnUntraced(function* (batch: Batch, then: (accepted: Ac
 
 /** Every file is accepted before any is waited for, since no worker may be running yet. */
 const acceptAndWait = Effect.fnUntraced(
-  function* (batch: Batch) {
+  function* (batch: Batch): Effect.fn.Return<number, Failure, Docflow.Docflow | Output.Output | Scope.Scope> {
     const accepted: Array<{ readonly id: string; readonly file: string }> = []
     const skipped = yield* acceptAll(batch, ({ document, file }) =>
       Effect.sync(() => void accepted.push({ id: document.document, file }))

@@ -2,6 +2,7 @@
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
+import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 
 /** After a failure no more items start, and those in hand finish before it is returned. */
@@ -9,7 +10,7 @@ export const forEachInWindow = Effect.fnUntraced(function* <A, E, R>(
   items: Stream.Stream<A>,
   width: number,
   handle: (item: A) => Effect.Effect<void, E, R>
-) {
+): Effect.fn.Return<void, E, R | Scope.Scope> {
   const slots = yield* Effect.makeSemaphore(width)
   const fibers = yield* FiberSet.make<void, never>()
   let failure: Cause.Cause<E> | undefined
