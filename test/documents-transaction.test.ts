@@ -48,6 +48,12 @@ for (const backend of ["postgres", "embedded"] as const) {
       expect((yield* docflow.submit({ ...upload("other bytes"), key: "k" })).created).toBe(true)
     })
 
+    test("cannot be cancelled before that has ended, and is told so", function* ({ docflow, order, sql }) {
+      const refusal = yield* sql.withTransaction(Effect.zipRight(order("k"), Effect.flip(docflow.cancel("k"))))
+      expect(refusal.message).toContain("Only a submit or a start can join a transaction")
+      expect((yield* docflow.status("k")).state).toBe("queued")
+    })
+
     test("does not spoil it by repeating a key, or by meeting a newer plan", function* ({ open, order, orders, sql }) {
       yield* open({ retry: { preview: { maxAttempts: 1 } } })
       const results = yield* sql.withTransaction(Effect.all([order("k"), order("k")]))

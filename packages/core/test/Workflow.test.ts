@@ -39,7 +39,7 @@ it("brings its onStop workflow's handlers and queues, which cannot have an onSto
   const guarded = Workflow.make("flow", { input: Model.Stopped, concurrency: { q: 2 }, onStop }).stage("a", { run })
   expect(guarded.handlers.map(({ kind }) => kind)).toEqual(["flow/a", "alarm/ring"])
   expect(guarded.concurrency).toEqual({ p: 1, q: 2 })
-  expect(() => Workflow.make("outer", { input: Schema.Number, onStop: guarded })).toThrow("one of its own")
+  expect(() => Workflow.make("outer", { input: Schema.Number, onStop: guarded })).toThrow("cannot have hooks")
 })
 
 it("has the types that types/workflow.ts expects", () => {

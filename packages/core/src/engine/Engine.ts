@@ -71,6 +71,8 @@ export interface Service extends Client {
   /** Offers the workflow's plan as the installation's current one, and returns the plan that is. `start` does too. */
   readonly register: (workflow: { readonly plan: Plan }) => Effect.Effect<Plan, StoreError>
   readonly plan: (id: string) => Effect.Effect<Plan, StoreError>
+  /** Every plan that has ever been current, hooks' included. */
+  readonly plans: Effect.Effect<ReadonlyArray<Plan>, StoreError>
   readonly items: Reader["Type"]["items"]
 
   /**
@@ -186,6 +188,7 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
     idle: watcher.idle,
     register: ({ plan }) => Effect.map(plans.current(plan), (current) => current.plan),
     plan: plans.byId,
+    plans: plans.all,
     items,
     transact,
     begin: (workflow, value, seed) =>

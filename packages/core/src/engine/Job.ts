@@ -22,6 +22,8 @@ export interface Options<Args, EncodedArgs, Output, Encoded, R1, R2>
   readonly concurrency?: number | undefined
   /** How long it is kept after it has ended. A failed one stays until it is retried or cancelled. Default 7 days. */
   readonly retain?: Duration.DurationInput | "forever" | undefined
+  /** Raise it to drop `onFailure` from an installation's plan. Default 1. */
+  readonly version?: number | undefined
   readonly run: (args: Args, context: Workflow.Context<Args>) => Effect.Effect<NoInfer<Output>, Outcome, R1>
   /** Runs as a job of its own for each failed attempt, committed with it, even if that attempt's worker has died. */
   readonly onFailure?: ((failure: Workflow.Failure<Args>) => Effect.Effect<unknown, Outcome, R2>) | undefined
@@ -67,6 +69,7 @@ export const make = <Args, EncodedArgs, Output = void, Encoded = Output, R1 = ne
   } = Workflow.make(name, {
     input: args,
     retain,
+    version: options.version,
     concurrency: concurrency === undefined ? undefined : { [queue]: concurrency },
     onFailure: onFailure && { queue, run: onFailure }
   }).stage(STAGE, { queue, retry, output, run: (attempt) => run(attempt.input, attempt) })

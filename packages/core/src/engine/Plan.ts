@@ -55,15 +55,19 @@ export const stageOf = (plan: Plan, name: string): Stage => {
   return stage
 }
 
-const keepsEveryEdge = (candidate: Plan, current: Plan): boolean =>
-  current.stages.every(({ name, after }) =>
-    candidate.stages.some((stage) => stage.name === name && after.every((parent) => stage.after.includes(parent)))
-  )
+const keepsAll = (candidate: Plan | undefined, current: Plan | undefined): boolean =>
+  current === undefined ||
+  (candidate !== undefined &&
+    keepsAll(candidate.onStop, current.onStop) &&
+    keepsAll(candidate.onFailure, current.onFailure) &&
+    current.stages.every(({ name, after }) =>
+      candidate.stages.some((stage) => stage.name === name && after.every((parent) => stage.after.includes(parent)))
+    ))
 
 /**
- * Whether `candidate` may replace an installation's current plan. Dropping a stage or an edge takes a higher version,
+ * Whether `candidate` may replace an installation's current plan. Dropping a stage, an edge or a hook takes a higher version,
  * so that a process on older code cannot undo a stage that newer code added.
  */
 export const supersedes = (candidate: Plan, current: Plan): boolean =>
   candidate.id !== current.id &&
-  (candidate.version === current.version ? keepsEveryEdge(candidate, current) : candidate.version > current.version)
+  (candidate.version === current.version ? keepsAll(candidate, current) : candidate.version > current.version)

@@ -134,7 +134,7 @@ export type Failure<Input> = Omit<Model.Failure, "input"> & { readonly input: In
 export interface Options<Input, Encoded, R1, R2> {
   /** Must encode to JSON of at most 256 KiB. */
   readonly input: Schema.Schema<Input, Encoded>
-  /** Raise it to drop a stage or an edge from an installation's plan. Default 1. */
+  /** Raise it to drop a stage, an edge or a hook from an installation's plan. Default 1. */
   readonly version?: number | undefined
   /** Jobs at a time, by queue, for workers that are not told otherwise. Default 10. */
   readonly concurrency?: Readonly<Record<string, number>> | undefined

@@ -1,12 +1,19 @@
 /** Lets concurrent callers share a commit: sends at once when idle, and gathers while a commit is in flight. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { Change } from "../Change.js"
 import type * as Store from "../Store.js"
 import { makeSignal } from "./signal.js"
 
 const MAX_BATCH = 500
+/** Blocked changes that may be waiting in the store at once, each on a connection. */
+const MAX_BLOCKED = 2
+
+/** Another transaction is waited out for as long as it lasts, as a plain statement would. */
+export const WHILE_BUSY: Schedule.Schedule<number> = Schedule.spaced(50)
 
 interface Waiter {
   readonly change: Change
@@ -44,25 +51,39 @@ export const makeBatcher = Effect.fnUntraced(function* (
   const signal = makeSignal()
   let waiting: Array<Waiter> = []
 
-  const send = (batch: ReadonlyArray<Waiter>): Effect.Effect<void> =>
-    store.commit(batch.map(({ change }) => change)).pipe(
-      Effect.map((applied) => {
-        for (const [index, { resume }] of batch.entries()) resume(Exit.succeed(applied[index] === true))
-      }),
-      Effect.catchIf(
-        ({ reason }) => reason !== "unavailable" && batch.length > 1,
-        // Off the main lane, so that one bad or blocked change holds up no other.
-        () => {
-          const half = Math.ceil(batch.length / 2)
-          const halves = [send(batch.slice(0, half)), send(batch.slice(half))]
-          return Effect.asVoid(Effect.forkIn(Effect.all(halves, { concurrency: 2 }), scope))
-        }
-      ),
-      Effect.catchAllCause((cause) =>
-        Effect.sync(() => {
-          for (const { resume } of batch) resume(Exit.failCause(cause))
-        })
-      )
+  const blocked = yield* Effect.makeSemaphore(MAX_BLOCKED)
+
+  const commit = (batch: ReadonlyArray<Waiter>): Effect.Effect<void, Store.StoreError> =>
+    Effect.map(store.commit(batch.map(({ change }) => change)), (applied) => {
+      for (const [index, { resume }] of batch.entries()) resume(Exit.succeed(applied[index] === true))
+    })
+  const orTell = (
+    batch: ReadonlyArray<Waiter>,
+    work: Effect.Effect<unknown, Store.StoreError>
+  ): Effect.Effect<unknown> =>
+    Effect.catchAllCause(work, (cause) =>
+      Effect.sync(() => {
+        for (const { resume } of batch) resume(Exit.failCause(cause))
+      })
+    )
+  const waitOut = (batch: ReadonlyArray<Waiter>): Effect.Effect<unknown> =>
+    orTell(
+      batch,
+      Effect.retry(blocked.withPermits(1)(commit(batch)), {
+        schedule: WHILE_BUSY,
+        while: ({ reason }) => reason === "busy" && batch.some(({ abandoned }) => !abandoned)
+      })
+    )
+  // What the store would not take goes on off the main lane, so that one bad or blocked change holds up no other.
+  const send = (batch: ReadonlyArray<Waiter>): Effect.Effect<unknown> =>
+    orTell(
+      batch,
+      Effect.catchAll(commit(batch), (error) => {
+        if (batch.length === 1 && error.reason === "busy") return Effect.forkIn(waitOut(batch), scope)
+        if (batch.length === 1 || error.reason === "unavailable") return Effect.fail(error)
+        const halves = Arr.chunksOf(batch, Math.ceil(batch.length / 2))
+        return Effect.forkIn(Effect.forEach(halves, send, { concurrency: 2 }), scope)
+      })
     )
 
   const pass = Effect.suspend(() => {

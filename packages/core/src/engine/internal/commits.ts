@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { type Change, onlyStarts } from "../Change.js"
-import type * as Store from "../Store.js"
-import { makeBatcher } from "./batcher.js"
+import * as Store from "../Store.js"
+import { makeBatcher, WHILE_BUSY } from "./batcher.js"
 
 /** About three seconds: enough for a dropped connection, and short enough to tell a caller of a real outage. */
 const RESEND = Schedule.intersect(Schedule.exponential(50), Schedule.recurs(6))
@@ -12,22 +12,27 @@ const RESEND = Schedule.intersect(Schedule.exponential(50), Schedule.recurs(6))
 export interface Commits {
   /** Never joins the caller's transaction. */
   readonly apart: (change: Change) => Effect.Effect<boolean, Store.StoreError>
-  /** Changes that only start runs join the caller's transaction, if any. Any other must come alone. */
+  /** Changes that only start runs join the caller's transaction, if any. Any other is refused there, and must come alone. */
   readonly all: (changes: ReadonlyArray<Change>) => Effect.Effect<ReadonlyArray<boolean>, Store.StoreError>
 }
 
-/** Waits out another transaction for as long as it lasts, as a plain statement would. */
+const isReason =
+  (wanted: Store.StoreError["reason"]) =>
+  ({ reason }: Store.StoreError): boolean =>
+    reason === wanted
+
+/** The first try stands outside the schedule, which costs more than the rest of a submit. */
 const persist = <A>(commit: Effect.Effect<A, Store.StoreError>): Effect.Effect<A, Store.StoreError> =>
-  // The first try stands outside the schedules, which cost more than the rest of a submit.
-  Effect.catchIf(
-    commit,
-    ({ reason }) => reason !== "refused",
-    () =>
-      commit.pipe(
-        Effect.retry({ schedule: Schedule.spaced(100), while: ({ reason }) => reason === "busy" }),
-        Effect.retry({ schedule: RESEND, while: ({ reason }) => reason === "unavailable" })
-      )
+  Effect.catchIf(commit, isReason("unavailable"), () =>
+    Effect.retry(commit, { schedule: RESEND, while: isReason("unavailable") })
   )
+
+/** It would be read inside the transaction and written outside, or else hold locks that workers need. */
+const cannotJoin = (): Store.StoreError =>
+  new Store.StoreError({
+    reason: "refused",
+    message: "Only a submit or a start can join a transaction. Cancel, retry, replace and the like after it has ended."
+  })
 
 export const makeCommits = (store: Store.Service): Effect.Effect<Commits, never, Scope.Scope> =>
   Effect.map(makeBatcher(store), (batched) => {
@@ -35,11 +40,11 @@ export const makeCommits = (store: Store.Service): Effect.Effect<Commits, never,
     const all: Commits["all"] = (changes) =>
       Effect.flatMap(store.inTransaction, (joins) => {
         // An error aborts the caller's transaction, so nothing is sent again inside it.
-        if (joins && changes.every(onlyStarts)) return store.commit(changes)
+        if (joins) return changes.every(onlyStarts) ? store.commit(changes) : cannotJoin()
         const [only] = changes
         return only && changes.length === 1
           ? Effect.map(apart(only), Array.of<boolean>)
-          : persist(store.commit(changes))
+          : persist(Effect.retry(store.commit(changes), { schedule: WHILE_BUSY, while: isReason("busy") }))
       })
     return { apart, all }
   })

@@ -7,6 +7,7 @@ import type * as Reader from "../Reader.js"
 import type { StoreError } from "../Store.js"
 
 const Pointer = Schema.Struct({ plan: Schema.String })
+const decodePlan = Schema.decodeUnknownSync(Plan.Plan)
 
 export interface Current {
   readonly plan: Plan.Plan
@@ -18,6 +19,8 @@ export interface Plans {
   readonly byId: (id: string) => Effect.Effect<Plan.Plan, StoreError>
   /** The current plan of `own`'s workflow, perhaps from memory. The first call offers `own` as that plan. */
   readonly current: (own: Plan.Plan) => Effect.Effect<Current, StoreError>
+  /** Every plan that has ever been current. */
+  readonly all: Effect.Effect<ReadonlyArray<Plan.Plan>, StoreError>
   /** Makes the next `current` read the store. */
   readonly forget: (workflow: string) => void
 }
@@ -34,7 +37,7 @@ export const makePlans = (
   const load = Effect.fnUntraced(function* (id: string): Effect.fn.Return<Plan.Plan, StoreError> {
     const [record] = yield* reader.records({ kind: "plan", id })
     if (record === undefined) return yield* Effect.dieMessage(`The store has no plan ${id}`)
-    const plan = Schema.decodeUnknownSync(Plan.Plan)(record.body)
+    const plan = decodePlan(record.body)
     known.set(id, plan)
     return plan
   })
@@ -60,6 +63,10 @@ export const makePlans = (
         return yield* refresh(own)
       }
       plan = own
+    } else if (!offered.has(own.id) && plan.version === own.version && plan.id !== own.id) {
+      yield* Effect.logWarning(
+        `New runs of ${own.workflow} keep the installation's plan, which has a stage, an edge or a hook that this code lacks. To drop it, raise the version.`
+      )
     }
     const current = { plan, guard: { ...ref, revision } }
     offered.add(own.id)
@@ -69,6 +76,10 @@ export const makePlans = (
 
   return {
     byId,
+    all: Effect.map(
+      Effect.suspend(() => reader.records({ kind: "plan" })),
+      (records) => records.map(({ body }) => decodePlan(body))
+    ),
     current: (own) =>
       Effect.suspend(() => {
         const current = currents.get(own.workflow)

@@ -6,8 +6,6 @@ export const STABLE_PLANS = `
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
 set enable_hashjoin = off set enable_mergejoin = off set enable_material = off set jit = off`
 
-export const LOCK_TIMEOUT = "'500ms'"
-
 /**
  * Each row of a request carries `n`, the index of its change. Locks are taken on runs, records, keys, holds and
  * then queues' turns, each in order; the client sorts the first three. A job is only ever waited for under its run's lock.
@@ -178,7 +176,7 @@ declare
   moment timestamptz;
 begin
   if shared then
-    set local lock_timeout = ${LOCK_TIMEOUT};
+    set local lock_timeout = '100ms';
   end if;
   applied := ${s}.apply(request);
   moment := applied.moment;

@@ -1,4 +1,4 @@
-import { LOCK_TIMEOUT, NEW_JOB, STABLE_PLANS } from "./apply.js"
+import { NEW_JOB, STABLE_PLANS } from "./apply.js"
 import { CLAIMED, nextJobs, WAITING } from "./claims.js"
 
 const DEMANDS = `jsonb_to_recordset(request->'demands') d(queue text, kinds text[], "limit" int, running int)`
@@ -96,7 +96,7 @@ const describeConflicts = (s: string): string => `
 /** A worker's group commit. Its row stays locked throughout, so that no rescue can close the lease half-way. */
 export const exchange = (s: string): string => `
 create function ${s}.exchange(request jsonb) returns json language plpgsql
-set lock_timeout = ${LOCK_TIMEOUT} ${STABLE_PLANS} as $$
+set lock_timeout = '500ms' ${STABLE_PLANS} as $$
 declare
   me ${s}.workers;
   turn bigint := request->'sequence';

@@ -15,13 +15,14 @@ export interface Lease {
 export const openLease = Effect.fnUntraced(function* (options: {
   readonly store: Store.Service
   readonly outage: Outage
-  readonly worker: string
+  readonly newWorkerId: () => string
   readonly durationMs: number
   readonly now: () => number
 }): Effect.fn.Return<Lease> {
-  const { durationMs, now, outage, store, worker } = options
-  yield* outage.outlast(store.openLease(worker, durationMs))
-  // Not held until the first renewal: an open that had to be repeated may date from long ago.
+  const { durationMs, newWorkerId, now, outage, store } = options
+  // Each try has an id of its own, so that one which arrives late cannot reopen a lease that has closed.
+  const worker = yield* outage.outlast(Effect.tap(Effect.sync(newWorkerId), (id) => store.openLease(id, durationMs)))
+  // Not held until the first renewal.
   let until = Number.NEGATIVE_INFINITY
   const renew: Lease["renew"] = (progress) =>
     outage.outlast(

@@ -81,8 +81,8 @@ export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClo
         // Nanoseconds are the monotonic reading, so setting the machine's clock moves no deadline.
         const now = (): number => Number(clock.unsafeCurrentTimeNanos() / 1000n) / 1000
         const outage = makeOutage(now, settings.leaseMs / BEATS_PER_LEASE)
-        const worker = `${Text.clean(settings.name, 80)}#${engine.newId().slice(-12)}`
-        const lease = yield* openLease({ store, outage, worker, durationMs: settings.leaseMs, now })
+        const newWorkerId = (): string => `${Text.clean(settings.name, 80)}#${engine.newId().slice(-12)}`
+        const lease = yield* openLease({ store, outage, newWorkerId, durationMs: settings.leaseMs, now })
         const attempts = makeAttempts(runtime, engine, lease, now)
         const dependencies: Dependencies<R> = { settings, store, engine, outage, lease, attempts }
         const dispatcher = yield* makeDispatcher(dependencies)
@@ -93,7 +93,7 @@ export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClo
           return apart(Effect.timeoutOption(attempts.drained, HAND_BACK_MS))
         })
         yield* store.subscribe((hint, from) => {
-          if (hint === "queued" && from !== worker) dispatcher.wake()
+          if (hint === "queued" && from !== lease.worker) dispatcher.wake()
           if (hint === "stop" && attempts.count() > 0) beatNow.raise()
         })
         const poll = Effect.forever(Effect.map(Effect.sleep(settings.pollMs), dispatcher.wake))

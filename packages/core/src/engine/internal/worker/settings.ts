@@ -1,7 +1,9 @@
 /** A worker's options, checked and filled in. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import { Engine } from "../../Engine.js"
 import { InvalidInput } from "../../Errors.js"
+import * as Plan from "../../Plan.js"
 import type * as Store from "../../Store.js"
 import type { Options } from "../../Worker.js"
 import type { Handler, Runnable } from "../../Workflow.js"
@@ -27,20 +29,35 @@ const millis = (name: string, input: Duration.DurationInput, leastMs: number): E
     : new InvalidInput({ message: `A worker's ${name} must be between ${leastMs} ms and a day.` })
 }
 
+/** A run's jobs go where its plan says, so a stage is also looked for in any queue that it has moved from. */
+const kindsByQueue = (
+  handlers: ReadonlyArray<Handler<unknown>>,
+  plans: ReadonlyArray<Plan.Plan>
+): Map<string, Set<string>> => {
+  const known = new Set(handlers.map(({ kind }) => kind))
+  const earlier = plans.flatMap(({ stages, workflow }) =>
+    stages.map((stage) => ({ kind: Plan.kindOf(workflow, stage.name), stage }))
+  )
+  const placed = new Map<string, Set<string>>()
+  for (const { kind, stage } of [...handlers, ...earlier]) {
+    if (known.has(kind)) placed.set(stage.queue, (placed.get(stage.queue) ?? new Set<string>()).add(kind))
+  }
+  return placed
+}
+
 export const settingsOf = Effect.fnUntraced(function* <R>(
   workflows: ReadonlyArray<Runnable<R>>,
   options: Options
-): Effect.fn.Return<Settings<R>, InvalidInput> {
+): Effect.fn.Return<Settings<R>, InvalidInput | Store.StoreError, Engine> {
   const handlers = workflows.flatMap((workflow) => workflow.handlers)
-  const defaults = new Map(handlers.map(({ stage }) => [stage.queue, DEFAULT_CONCURRENCY]))
-  for (const [queue, limit] of workflows.flatMap(({ concurrency }) => Object.entries(concurrency))) {
-    defaults.set(queue, limit)
-  }
+  const placed = kindsByQueue(handlers, yield* (yield* Engine).plans)
+  const concurrency = new Map(workflows.flatMap((workflow) => Object.entries(workflow.concurrency)))
+  const defaults = [...placed.keys()].map((queue) => [queue, concurrency.get(queue) ?? DEFAULT_CONCURRENCY] as const)
   const queues: Array<Store.Demand> = []
   for (const [queue, limit] of options.queues ? Object.entries(options.queues) : defaults) {
-    const kinds = handlers.filter(({ stage }) => stage.queue === queue).map(({ kind }) => kind)
+    const kinds = [...(placed.get(queue) ?? [])]
     if (kinds.length === 0) {
-      const known = [...new Set(handlers.map(({ stage }) => stage.queue))].join(", ")
+      const known = [...placed.keys()].join(", ")
       return yield* new InvalidInput({ message: `No stage uses the queue ${JSON.stringify(queue)}. Use: ${known}.` })
     }
     if (!Number.isInteger(limit) || limit < 1 || limit > MAX_CONCURRENCY) {
