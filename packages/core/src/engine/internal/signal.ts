@@ -4,13 +4,17 @@ import * as Effect from "effect/Effect"
 export interface Signal {
   readonly raise: () => void
   readonly next: Effect.Effect<void>
+  /** Like `next`, but gives up after `ms`. */
+  readonly nextWithin: (ms: number) => Effect.Effect<void>
 }
 
 export const makeSignal = (): Signal => {
   const latch = Effect.unsafeMakeLatch(false)
-  return { raise: () => latch.unsafeOpen(), next: Effect.zipRight(latch.await, latch.close) }
+  return {
+    raise: () => latch.unsafeOpen(),
+    next: Effect.zipRight(latch.await, latch.close),
+    // Not `Effect.timeout`, which a failing sibling in `Effect.all` cannot interrupt. The latch closes outside
+    // the race, so that a loser which has not yet been interrupted cannot swallow a raise.
+    nextWithin: (ms) => Effect.zipRight(Effect.raceFirst(latch.await, Effect.sleep(ms)), latch.close)
+  }
 }
-
-/** Not `Effect.timeout`, which a failing sibling in `Effect.all` cannot interrupt. */
-export const nextWithin = (signal: Signal, ms: number): Effect.Effect<void> =>
-  Effect.raceFirst(signal.next, Effect.sleep(ms))

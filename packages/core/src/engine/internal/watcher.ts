@@ -6,7 +6,7 @@ import * as Scope from "effect/Scope"
 import type { RunState } from "../Model.js"
 import type * as Reader from "../Reader.js"
 import type * as Store from "../Store.js"
-import { makeSignal, nextWithin } from "./signal.js"
+import { makeSignal } from "./signal.js"
 
 const POLL_MS = 1000
 const ENDED: ReadonlyArray<RunState> = ["completed", "rejected", "failed", "cancelled"]
@@ -37,7 +37,7 @@ export const makeWatcher = Effect.fnUntraced(function* (
   const listen = yield* Effect.once(Scope.extend(raiseOnEnd(signal.raise), scope))
 
   const pass = Effect.gen(function* () {
-    yield* waiters.size === 0 ? signal.next : nextWithin(signal, POLL_MS)
+    yield* waiters.size === 0 ? signal.next : signal.nextWithin(POLL_MS)
     if (waiters.size === 0) return
     yield* listen
     const asked = [...waiters]
@@ -67,7 +67,7 @@ export const makeWatcher = Effect.fnUntraced(function* (
       const changed = makeSignal()
       yield* raiseOnEnd(changed.raise)
       const active = unlessDown(reader.runs({ ...filter, states: ["active"], limit: 1 }))
-      while ((yield* active)?.length !== 0) yield* nextWithin(changed, POLL_MS)
+      while ((yield* active)?.length !== 0) yield* changed.nextWithin(POLL_MS)
     }, Effect.scoped)
   }
 })

@@ -8,7 +8,7 @@ import type { AttemptEnded, Ending } from "../../Event.js"
 import type { Progress } from "../../Model.js"
 import type { Claim } from "../../Store.js"
 import type { Handler } from "../../Workflow.js"
-import { makeSignal, nextWithin } from "../signal.js"
+import { makeSignal } from "../signal.js"
 import { classify } from "./classify.js"
 import { execute, type Reported } from "./execute.js"
 import type { Lease } from "./lease.js"
@@ -71,7 +71,7 @@ export const makeAttempts = <R>(
       else if (attempt.deadline <= time) interrupt(attempt, PAST_DEADLINE)
       else if (!attempt.interruption) alarmAt = Math.min(alarmAt, attempt.deadline, lease.until())
     }
-    return nextWithin(rearm, Math.min(alarmAt - time, MAX_SLEEP_MS))
+    return rearm.nextWithin(Math.min(alarmAt - time, MAX_SLEEP_MS))
   }
 
   return {

@@ -4,7 +4,7 @@ import * as Fiber from "effect/Fiber"
 import { Engine } from "../../Engine.js"
 import { type Claim, type LeaseClosed, Store } from "../../Store.js"
 import * as Text from "../../Text.js"
-import { makeSignal, nextWithin, type Signal } from "../signal.js"
+import { makeSignal, type Signal } from "../signal.js"
 import { LEASE_LAPSED, makeAttempts } from "./attempts.js"
 import { type Dependencies, type Dispatcher, makeDispatcher, RUN_STOPPED, SHUTDOWN } from "./dispatcher.js"
 import { openLease } from "./lease.js"
@@ -45,7 +45,7 @@ const heartbeat = Effect.fnUntraced(function* <R>(
     attempts.interrupt(RUN_STOPPED, stopped)
     // After an outage every lease has run out, so the others first get one period in which to renew theirs.
     if (rescuable && outage.calmForMs() >= settings.leaseMs) yield* rescueAll(dependencies, dispatcher)
-    yield* nextWithin(beatNow, settings.leaseMs / BEATS_PER_LEASE)
+    yield* beatNow.nextWithin(settings.leaseMs / BEATS_PER_LEASE)
   }
 })
 
