@@ -5,11 +5,24 @@
 import { claims } from "./conformance/claims.js"
 import { commits } from "./conformance/commits.js"
 import { exchanges } from "./conformance/exchanges.js"
+import { jobs } from "./conformance/jobs.js"
 import type { Case } from "./conformance/kit.js"
 import { leases } from "./conformance/leases.js"
+import { pruning } from "./conformance/pruning.js"
+import { queues } from "./conformance/queues.js"
 import { reads } from "./conformance/reads.js"
 import { records } from "./conformance/records.js"
 
 export type { Case }
 
-export const cases: ReadonlyArray<Case> = [...commits, ...records, ...claims, ...exchanges, ...leases, ...reads]
+export const cases: ReadonlyArray<Case> = [
+  ...commits,
+  ...records,
+  ...claims,
+  ...exchanges,
+  ...leases,
+  ...reads,
+  ...jobs,
+  ...queues,
+  ...pruning
+]
