@@ -84,16 +84,17 @@ export const commits: ReadonlyArray<Case> = [
     yield* write(record("other", { key: "free" }))
   }),
 
-  check("of rival changes to one revision, exactly one applies", function* ({ reader, store, write }) {
-    const { run } = insert("r")
-    yield* write(insert("r"))
-    const rival = store.commit(each(next(run, EVERY_PART)))
-    const replies = yield* Effect.all(
-      Array.from({ length: 8 }, () => rival),
-      { concurrency: "unbounded" }
-    )
-    same(replies.flat().filter(Boolean), [true])
-    same((yield* reader.ledger(["r"])).length, 1)
+  check("of rival changes to one revision, exactly one applies", function* ({ reader, store, view, write }) {
+    yield* write(insert("r"), record("n"))
+    // Several rounds, since the first may only open connections.
+    for (let revision = 2; revision <= 11; revision++) {
+      const ofRun = each(next((yield* view("r")).run, { ledger: EVERY_PART.ledger }))
+      for (const changes of [ofRun, [record("n", { revision })]]) {
+        const replies = yield* Effect.replicateEffect(store.commit(changes), 4, { concurrency: "unbounded" })
+        same(replies.flat().filter(Boolean), [true])
+      }
+    }
+    same((yield* reader.ledger(["r"])).length, 10)
   }),
 
   check("values come back exactly, with NUL, lone surrogates and their keys' order", function* (kit) {
