@@ -1,6 +1,7 @@
 import { describe, expect } from "@effect/vitest"
 import { Discard, Store, Workflow } from "docflow"
 import { Effect, Fiber, Schema, TestClock } from "effect"
+import { eventually } from "../../../test/support/time.js"
 import { range, single, test } from "./support.js"
 
 const run = () => Effect.void
@@ -50,6 +51,26 @@ describe("start", () => {
     const [errors] = yield* Effect.partition(range(40), (n) => start(plain, n), { concurrency: "unbounded" })
     expect([errors, (yield* reader.runs({})).length]).toEqual([[refusal], 39])
     expect(Math.max(...sizes)).toBeGreaterThan(1)
+  })
+
+  test("that is blocked waits apart from the others", function* ({ open }) {
+    const released = yield* Effect.makeLatch()
+    let tries = 0
+    const busy = new Store.StoreError({ reason: "busy", message: "locked" })
+    const { engine, start } = yield* open((store) => ({
+      ...store,
+      commit: (changes) => {
+        if (!changes.some(({ runs }) => runs[0]?.run.input === 13)) return store.commit(changes)
+        return ++tries === 1 ? busy : released.whenOpen(store.commit(changes))
+      }
+    }))
+    yield* engine.register(plain)
+    const blocked = yield* Effect.fork(start(plain, 13))
+    yield* eventually(() => tries === 2)
+    yield* start(plain, 0)
+    expect(blocked.unsafePoll()).toBeNull()
+    yield* released.open
+    expect((yield* engine.get(yield* Fiber.join(blocked))).run.input).toBe(13)
   })
 
   test("tells its caller of an outage within seconds", function* ({ engine, link, start }) {
