@@ -6,7 +6,11 @@ import { startCluster } from "../test/support/cluster.mjs"
 
 const CONTESTS = {
   documents: { figure: "perSecond", unit: "workflows/s", peers: ["pg-boss", "graphile-worker", "dbos-direct"] },
-  latency: { figure: "p50", unit: "ms", peers: ["graphile-worker", "pg-boss", "dbos-direct"] }
+  latency: { figure: "p50", unit: "ms", peers: ["graphile-worker", "pg-boss", "dbos-direct"] },
+  jobs: { figure: "perSecond", unit: "jobs/s", peers: ["pg-boss", "graphile-worker"] },
+  "insert-bulk": { figure: "perSecond", unit: "jobs/s", peers: ["pg-boss", "graphile-worker"] },
+  "insert-single": { figure: "perSecond", unit: "jobs/s", peers: ["pg-boss", "graphile-worker"] },
+  "job-latency": { figure: "p50", unit: "ms", peers: ["pg-boss", "graphile-worker"] }
 }
 
 const { values: flags, positionals } = parseArgs({

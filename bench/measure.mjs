@@ -1,15 +1,18 @@
 import { execSync } from "node:child_process"
+import { createRequire } from "node:module"
 import { setTimeout as sleep } from "node:timers/promises"
 import pg from "pg"
 
 const TIME_LIMIT_MS = 1000 * Number(process.env.TIME_LIMIT_SECONDS ?? 55)
 
-// Every peer shares this copy of `pg`, so this counts all of their round trips.
+// The peers share one copy of `pg`, and docflow may have another, so this counts every round trip.
 let roundTrips = 0
-const query = pg.Client.prototype.query
-pg.Client.prototype.query = function (...args) {
-  roundTrips++
-  return query.apply(this, args)
+for (const { Client } of new Set([pg, createRequire(new URL("../package.json", import.meta.url))("pg")])) {
+  const query = Client.prototype.query
+  Client.prototype.query = function (...args) {
+    roundTrips++
+    return query.apply(this, args)
+  }
 }
 
 const round = (value) => Number(value.toPrecision(4))

@@ -1,4 +1,4 @@
-// A peer module exports `presets` and `open(url, settings)`, which resolves to:
+// A peer module exports `presets` and `open(url, settings, db)`, which resolves to:
 //   enqueue(id), enqueueMany(ids)  add no-op jobs
 //   workJobs(onJob)                start a worker that calls onJob(id) for each job
 //   submit(uploadKey)              start one document workflow
@@ -14,6 +14,15 @@ import { concurrently, latency, throughput, until } from "./measure.mjs"
 const CALLERS = 32
 const BULK_SIZE = 5000
 const SETTLE_MS = 500 // Lets a new worker connect and start listening.
+
+/** Promise.withResolvers, which Node 20 lacks. */
+function deferred() {
+  let resolve
+  const promise = new Promise((settle) => {
+    resolve = settle
+  })
+  return { promise, resolve }
+}
 
 async function enqueueInBulk(peer, n) {
   for (let first = 0; first < n; first += BULK_SIZE) {
@@ -31,7 +40,7 @@ async function jobs({ peer, db, n }) {
   await enqueueInBulk(peer, n)
   await db.query("analyze")
   const runs = new Uint32Array(n)
-  const allStarted = Promise.withResolvers()
+  const allStarted = deferred()
   let started = 0
   const result = await throughput(db, n, async () => {
     await peer.workJobs((id) => {
@@ -53,7 +62,7 @@ async function jobLatency({ peer, n }) {
   await peer.workJobs(() => started.resolve(performance.now()))
   await sleep(SETTLE_MS)
   return latency(n, peer.pollMs, async (id) => {
-    started = Promise.withResolvers()
+    started = deferred()
     const start = performance.now()
     await peer.enqueue(id)
     return (await started.promise) - start

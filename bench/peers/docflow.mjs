@@ -1,7 +1,7 @@
 // docflow through its public API. The engine keeps the upload keys and the stage results itself, so the
 // checks read its tables. Build the package first.
 import { Effect, Fiber, Layer, ManagedRuntime, Schema } from "effect"
-import { Engine, Worker, Workflow } from "../../dist/core/src/index.js"
+import { Engine, Job, Worker, Workflow } from "../../dist/core/src/index.js"
 import { PgStore } from "../../dist/store-pg/src/index.js"
 import { count } from "../database.mjs"
 
@@ -27,18 +27,33 @@ export async function open(url, { concurrency }, db) {
   const runtime = ManagedRuntime.make(Layer.provideMerge(Engine.layer, PgStore.layer({ url, migrate: true })))
   const engine = await runtime.runPromise(Engine.Engine)
   await db.query(CHECKED_TABLES)
-  let onStage
+  // Definitions come before their listeners, since submitters need them too.
+  let listener
   let worker
-  const workflow = defineWorkflow((stage) => onStage(stage))
-  const queues = Object.fromEntries(workflow.plan.stages.map(({ queue }) => [queue, concurrency]))
+  const noop = Job.make("noop", {
+    args: Schema.Struct({ id: Schema.Number }),
+    run: ({ id }) => Effect.sync(() => listener(id))
+  })
+  const workflow = defineWorkflow((stage) => listener(stage))
+  const work = (definition) => (onWork) => {
+    listener = onWork
+    const queues = Object.fromEntries(definition.plan.stages.map(({ queue }) => [queue, concurrency]))
+    worker = runtime.runFork(Worker.run([definition], { queues }))
+  }
 
   return {
     pollMs: 0,
+    enqueue: (id) => runtime.runPromise(engine.start(noop, { id })),
+    enqueueMany: (ids) =>
+      runtime.runPromise(
+        engine.startMany(
+          noop,
+          ids.map((id) => ({ input: { id } }))
+        )
+      ),
+    workJobs: work(noop),
     submit: (uploadKey) => runtime.runPromise(engine.start(workflow, { uploadKey }, { key: uploadKey })),
-    workDocuments(listener) {
-      onStage = listener
-      worker = runtime.runFork(Worker.run([workflow], { queues }))
-    },
+    workDocuments: work(workflow),
     unfinished: () => count(db, `docflow.runs where state <> 'completed'`),
     async close() {
       if (worker) await runtime.runPromise(Fiber.interrupt(worker))
