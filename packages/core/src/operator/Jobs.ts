@@ -1,0 +1,155 @@
+/** Finds and steers the runs of any job or workflow, without its code. Documents' runs belong to `Docflow`. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
+import { DOCUMENT } from "../documents/internal/stored.js"
+import { Engine, type Event, InvalidInput, NotAllowed, NotFound, Reader, type Store, Text } from "../engine/index.js"
+import { type Entry, entryOf, State, Underway, type View, viewOf } from "./internal/jobView.js"
+import { DEFAULT_LIMIT, MAX_LIMIT } from "./Search.js"
+
+export { Entry, Stage, State, View } from "./internal/jobView.js"
+
+/** A run must match every field that is given. */
+export interface Filter {
+  /** Of a job or workflow. */
+  readonly name?: string | undefined
+  readonly state?: State | undefined
+  readonly tag?: string | undefined
+  readonly tenant?: string | undefined
+  /** Why it stopped, or why a stage's last attempt did not succeed. */
+  readonly reason?: string | undefined
+  /** Default 50, at most 1000. */
+  readonly limit?: number | undefined
+  /** The `next` of the page before. */
+  readonly cursor?: string | undefined
+}
+
+export interface Page {
+  /** Newest first. */
+  readonly jobs: ReadonlyArray<View>
+  /** Absent on the last page. */
+  readonly next: string | undefined
+}
+
+type ReadError = NotFound | Store.StoreError
+
+export interface Client {
+  readonly list: (filter?: Filter) => Effect.Effect<Page, InvalidInput | Store.StoreError>
+  readonly show: (id: string) => Effect.Effect<View, ReadError>
+  /** Every attempt, change of state and operator's action, oldest first. */
+  readonly history: (id: string) => Effect.Effect<ReadonlyArray<Entry>, ReadError>
+  /** For a run that is under way or has failed. Cancelling a cancelled one succeeds. */
+  readonly cancel: (id: string, options?: Event.Author) => Effect.Effect<View, ReadError | NotAllowed>
+  /** Redoes only what failed, and ends the wait of stages that are backing off. */
+  readonly retry: (
+    id: string,
+    options?: Event.Author & { readonly stage?: string | undefined }
+  ) => Effect.Effect<View, ReadError | NotAllowed>
+}
+
+export interface Service extends Client {
+  /** Finds no other tenant's runs. */
+  readonly forTenant: (tenant: string) => Client
+}
+
+export class Jobs extends Context.Tag("docflow/Jobs")<Jobs, Service>() {}
+
+interface Dependencies {
+  readonly engine: Engine.Service
+  readonly reader: Reader.Service
+}
+
+const isState = Schema.is(State)
+const isUnderway = Schema.is(Underway)
+const isDocument = ({ run }: Reader.RunView): boolean => run.subject?.kind === DOCUMENT
+
+const checkFilter = Effect.fnUntraced(function* (filter: Filter): Effect.fn.Return<number, InvalidInput> {
+  for (const field of ["name", "tag", "tenant", "reason", "cursor"] as const) {
+    yield* Engine.checkText(field, filter[field], 200)
+  }
+  const { limit = DEFAULT_LIMIT, state } = filter
+  if (state !== undefined && !isState(state)) {
+    return yield* new InvalidInput({ message: `A job's state is one of ${State.literals.join(", ")}.` })
+  }
+  if (Number.isInteger(limit) && limit >= 1 && limit <= MAX_LIMIT) return limit
+  return yield* new InvalidInput({ message: `A page's limit is a whole number from 1 to ${MAX_LIMIT}.` })
+})
+
+/** Lets the store pass over the bulk of documents. Those under another name are told by their subject. */
+const otherWorkflows = (engine: Engine.Service): Effect.Effect<Array<string>, Store.StoreError> =>
+  Effect.map(engine.plans, (plans) => {
+    const documents = plans.flatMap(({ onStop, workflow }) =>
+      workflow === DOCUMENT ? [workflow, onStop?.workflow] : []
+    )
+    return [...new Set(plans.map(({ workflow }) => workflow))].filter((name) => !documents.includes(name))
+  })
+
+const search = Effect.fnUntraced(function* (
+  { engine, reader }: Dependencies,
+  filter: Filter
+): Effect.fn.Return<Page, InvalidInput | Store.StoreError> {
+  const limit = yield* checkFilter(filter)
+  const { name, reason, state, tag, tenant } = filter
+  const workflows = name === undefined ? yield* otherWorkflows(engine) : [name]
+  const states = state && [isUnderway(state) ? ("active" as const) : state]
+  const started = state === "running" || state === "retrying" ? true : state === "scheduled" ? false : undefined
+  const found: Array<View> = []
+  // The store cannot tell all the states of an active run apart, so one page here may take several of its own.
+  for (let before = filter.cursor, size = limit + 1; workflows.length > 0 && found.length <= limit; size = MAX_LIMIT) {
+    const runs = yield* reader.runs({ workflows, states, started, reason, tag, tenant, before, limit: size })
+    const now = yield* reader.now
+    const views = runs.filter((run) => !isDocument(run)).map((run) => viewOf(run, now))
+    found.push(...views.filter((view) => view.state === (state ?? view.state)))
+    if (runs.length < size) break
+    before = runs.at(-1)?.run.id
+  }
+  return { jobs: found.slice(0, limit), next: found.length > limit ? found[limit - 1]?.id : undefined }
+})
+
+/** `runs` is the engine, or its client for one tenant. */
+const makeClient = ({ reader }: Dependencies, runs: Engine.Client): Omit<Client, "list"> => {
+  const get = (id: string): Effect.Effect<Reader.RunView, ReadError> =>
+    runs.get(id).pipe(
+      Effect.catchTag("NotFound", () => {
+        const message = `There is no job ${JSON.stringify(Text.clean(id, 200))}. It may have been pruned.`
+        return new NotFound({ message })
+      }),
+      Effect.filterOrFail(
+        (view) => !isDocument(view),
+        ({ run }) => new NotFound({ message: `${id} is not a job, but a run of the document ${run.subject?.id}.` })
+      )
+    )
+  const show: Client["show"] = (id) => Effect.zipWith(get(id), reader.now, viewOf)
+  const steer = (
+    verb: string,
+    id: string,
+    command: Effect.Effect<void, Engine.SteerError>
+  ): Effect.Effect<View, ReadError | NotAllowed> =>
+    get(id).pipe(
+      Effect.zipRight(command),
+      Effect.catchTag("NotAllowed", ({ message }) => new NotAllowed({ message: `Cannot ${verb} ${id}: ${message}.` })),
+      Effect.zipRight(show(id))
+    )
+  return {
+    show,
+    history: (id) => Effect.flatMap(get(id), () => Effect.map(reader.ledger([id]), (rows) => rows.map(entryOf))),
+    cancel: (id, options) => steer("cancel", id, runs.cancel(id, options)),
+    retry: (id, options) => steer("retry", id, runs.retry(id, options))
+  }
+}
+
+export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> = Effect.map(
+  Effect.all({ engine: Engine.Engine, reader: Reader.Reader }),
+  (dependencies) => ({
+    ...makeClient(dependencies, dependencies.engine),
+    list: (filter = {}) => search(dependencies, filter),
+    forTenant: (tenant) => ({
+      ...makeClient(dependencies, dependencies.engine.forTenant(tenant)),
+      // A missing tenant must fail, and never mean "any tenant".
+      list: (filter) => search(dependencies, { ...filter, tenant: tenant ?? "" })
+    })
+  })
+)
+
+export const layer: Layer.Layer<Jobs, never, Engine.Engine | Reader.Reader> = Layer.effect(Jobs, make)

@@ -1,0 +1,137 @@
+/** Lists and steers queues. A setting is durable, and holds for every worker from its next claim. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
+import {
+  Engine,
+  type InvalidInput,
+  type Model,
+  NotFound,
+  Plan,
+  QueueSettings,
+  Reader,
+  type Store,
+  Text
+} from "../engine/index.js"
+import * as Limiting from "./internal/limits.js"
+import { iso } from "./internal/time.js"
+
+export type { Limits, Rate } from "./internal/limits.js"
+
+export const Queue = Schema.Struct({
+  queue: Schema.String,
+  ...QueueSettings.QueueSettings.fields,
+  paused: Schema.Boolean,
+  /** Jobs whose time has come, and that no worker has yet. */
+  due: Schema.Number,
+  /** Jobs whose time has not come, retries included. */
+  scheduled: Schema.Number,
+  running: Schema.Number,
+  /** Set by handlers. One without a tenant holds the whole queue. */
+  holds: Schema.Array(Schema.Struct({ tenant: Schema.optional(Schema.String), until: Schema.String }))
+})
+export type Queue = typeof Queue.Type
+
+type Steered = Effect.Effect<Queue, InvalidInput | Store.StoreError>
+
+/** A queue can be steered before anything uses it. A call that would change nothing writes nothing. */
+export interface Service {
+  /** Every queue that a current plan uses, or that has jobs, holds or settings, in order of name. */
+  readonly list: Effect.Effect<ReadonlyArray<Queue>, Store.StoreError>
+  /** Fails, with the names that `list` has, for any other. */
+  readonly show: (queue: string) => Effect.Effect<Queue, NotFound | Store.StoreError>
+  /** Running jobs finish, and no more are claimed. */
+  readonly pause: (queue: string) => Steered
+  /** Also lifts the queue's holds. */
+  readonly resume: (queue: string) => Steered
+  /** Jobs at a time on each worker that serves the queue. `null` goes back to each worker's own setting. */
+  readonly scale: (queue: string, concurrency: number | null) => Steered
+  /** Sets the limits that are given, clears those that are `null`, and leaves the rest. */
+  readonly limit: (queue: string, limits: Limiting.Limits) => Steered
+}
+
+export class Queues extends Context.Tag("docflow/Queues")<Queues, Service>() {}
+
+const kind = QueueSettings.QUEUE
+const decodeSettings = Schema.decodeUnknownSync(QueueSettings.QueueSettings)
+
+const settingsOf = (record: Model.StoredRecord | undefined): QueueSettings.QueueSettings =>
+  decodeSettings(record?.body ?? {})
+
+const viewOf = (
+  queue: string,
+  settings: QueueSettings.QueueSettings,
+  loads: ReadonlyArray<Reader.QueueLoad>
+): Queue => {
+  const { due = 0, holds = [], running = 0, scheduled = 0 } = loads.find((load) => load.queue === queue) ?? {}
+  const until = holds.map((hold) => ({ ...hold, until: iso(hold.until) }))
+  const { paused = false, ...limits } = settings
+  return { queue, paused, due, scheduled, running, ...limits, holds: until }
+}
+
+/** The queues that these plans and their hooks use. */
+export const usedBy = (plans: ReadonlyArray<Plan.Plan>): Array<string> =>
+  plans.flatMap((plan) => [plan, ...Plan.hooksOf(plan)]).flatMap(({ stages }) => stages.map(({ queue }) => queue))
+
+export interface Options {
+  /** Queues to list even before any plan that uses them is registered. */
+  readonly queues?: ReadonlyArray<string> | undefined
+}
+
+export const make = Effect.fnUntraced(function* (
+  options: Options = {}
+): Effect.fn.Return<Service, never, Engine.Engine | Reader.Reader> {
+  const [engine, reader] = yield* Effect.all([Engine.Engine, Reader.Reader])
+
+  const list: Service["list"] = Effect.gen(function* () {
+    const [plans, records, loads] = yield* Effect.all([engine.plans, reader.records({ kind }), reader.queues])
+    const stored = new Map(records.map((record) => [record.id, record]))
+    const names = [...(options.queues ?? []), ...usedBy(plans), ...stored.keys(), ...loads.map(({ queue }) => queue)]
+    return [...new Set(names)].sort().map((queue) => viewOf(queue, settingsOf(stored.get(queue)), loads))
+  })
+
+  const propose = Effect.fnUntraced(function* (
+    queue: string,
+    patch: Limiting.Patch
+  ): Effect.fn.Return<Engine.Proposal<Queue>, Store.StoreError> {
+    const [[stored], loads] = yield* Effect.all([reader.records({ kind, id: queue }), reader.queues])
+    const before = settingsOf(stored)
+    const body = Limiting.patched(before, patch)
+    const view = viewOf(queue, body, loads)
+    const lift = patch.paused === false && view.holds.length > 0 ? queue : undefined
+    const value = lift ? { ...view, holds: [] } : view
+    if (Limiting.same(before, body)) return lift ? { change: { lift, runs: [] }, value } : { value }
+    // A queue without a record costs a claim nothing.
+    const remove = Object.keys(body).length === 0
+    const record = { kind, id: queue, revision: (stored?.revision ?? 0) + 1, body, remove }
+    return { change: { record, lift, runs: [] }, value }
+  })
+
+  const steer = Effect.fnUntraced(function* (
+    queue: string,
+    patch: Effect.Effect<Limiting.Patch, InvalidInput>
+  ): Effect.fn.Return<Queue, InvalidInput | Store.StoreError> {
+    yield* Limiting.checkName(queue)
+    const checked = yield* patch
+    return yield* engine.transact(() => propose(queue, checked))
+  })
+
+  return {
+    list,
+    show: Effect.fnUntraced(function* (name) {
+      const all = yield* list
+      const found = all.find(({ queue }) => queue === name)
+      if (found) return found
+      const known = all.length > 0 ? `Use: ${all.map(({ queue }) => queue).join(", ")}.` : "There are none yet."
+      return yield* new NotFound({ message: `There is no queue ${JSON.stringify(Text.clean(name, 100))}. ${known}` })
+    }),
+    pause: (queue) => steer(queue, Effect.succeed({ paused: true })),
+    resume: (queue) => steer(queue, Effect.succeed({ paused: false })),
+    scale: (queue, concurrency) => steer(queue, Limiting.checkScale(concurrency)),
+    limit: (queue, limits) => steer(queue, Limiting.checkLimits(limits))
+  }
+})
+
+export const layer = (options: Options = {}): Layer.Layer<Queues, never, Engine.Engine | Reader.Reader> =>
+  Layer.effect(Queues, make(options))
