@@ -49,7 +49,7 @@ export const makeLink = (inner: Store.Service): Link => {
           return inner.exchange(request)
         }),
       openLease: (worker, durationMs) => pass(() => inner.openLease(worker, durationMs)),
-      renewLease: (worker) => pass(() => inner.renewLease(worker)),
+      renewLease: (worker, progress) => pass(() => inner.renewLease(worker, progress)),
       closeLease: (worker) => pass(() => inner.closeLease(worker)),
       rescue: (page) => pass(() => inner.rescue(page)),
       subscribe: (listener) => {

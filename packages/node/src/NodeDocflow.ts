@@ -21,7 +21,8 @@ export type OpenError = DatabaseError | WebhookNotifier.WebhookConfigError | Doc
 export const migrate = (options: Options): Effect.Effect<PgStore.Migrated, DatabaseError> =>
   withDatabase(options, PgStore.migrate)
 
-const layerStore = (options: Options): Layer.Layer<Store.Store | Reader.Reader, DatabaseError> =>
+/** The database alone, for what needs no documents. */
+export const layerStore = (options: Options): Layer.Layer<Store.Store | Reader.Reader, DatabaseError> =>
   Layer.scopedContext(
     Effect.map(withDatabase(options, PgStore.make), ({ reader, store }) =>
       Context.add(Context.make(Store.Store, store), Reader.Reader, reader)

@@ -82,8 +82,8 @@ export type Hint = (typeof HINTS)[number]
 
 export const hintsOf = (changes: ReadonlyArray<Change>): Set<Hint> => {
   const hints = new Set<Hint>()
-  for (const { record, runs } of changes) {
-    if (record?.kind === QUEUE) hints.add("queued")
+  for (const { lift, record, runs } of changes) {
+    if (record?.kind === QUEUE || lift !== undefined) hints.add("queued")
     for (const { hurry, jobs, run, settlements, stop } of runs) {
       if (jobs.length > 0 || hurry.length > 0 || settlements.some(({ again }) => again?.delayMs === 0)) {
         hints.add("queued")

@@ -73,6 +73,8 @@ export interface Service extends Client {
   readonly plan: (id: string) => Effect.Effect<Plan, StoreError>
   /** Every plan that has ever been current, hooks' included. */
   readonly plans: Effect.Effect<ReadonlyArray<Plan>, StoreError>
+  /** Each workflow's current plan, read afresh. */
+  readonly currentPlans: Effect.Effect<ReadonlyArray<Plan>, StoreError>
   readonly items: Reader["Type"]["items"]
 
   /**
@@ -122,7 +124,7 @@ const makeResult = ({ get, items, wait }: Pick<Service, "get" | "items" | "wait"
       })
     }
     const stages = handlers.filter(({ stage }) => plan.stages.includes(stage))
-    const outputs = yield* outputsOf(items, stages, id, results)
+    const outputs = yield* outputsOf(items, stages, run, results)
     return Either.isRight(outputs) ? resultOf(outputs.right) : yield* new InvalidInput({ message: outputs.left })
   })
 
@@ -157,7 +159,7 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
   const reader = yield* Reader
   const commits = yield* makeCommits(store)
   const watcher = yield* makeWatcher(store, reader)
-  const plans = makePlans(reader, commits.apart)
+  const plans = makePlans(store, reader, commits)
   const newId = yield* Ids.generator
   const { items } = reader
 
@@ -189,6 +191,7 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
     register: ({ plan }) => Effect.map(plans.current(plan), (current) => current.plan),
     plan: plans.byId,
     plans: plans.all,
+    currentPlans: plans.allCurrent,
     items,
     transact,
     begin: (workflow, value, seed) =>

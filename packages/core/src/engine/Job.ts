@@ -16,7 +16,7 @@ export interface Options<Args, EncodedArgs, Output, Encoded, R1, R2>
   readonly args: Schema.Schema<Args, EncodedArgs>
   /** Without it, the job has no result. */
   readonly output?: Schema.Schema<Output, Encoded> | undefined
-  /** Jobs whose arguments agree in the fields `by` share a unique key. No fields means that all of them do. */
+  /** Jobs whose arguments agree in the fields `by` share a unique key. With no fields, every job shares one key. */
   readonly unique?: (Omit<Unique, "key"> & { readonly by: ReadonlyArray<keyof EncodedArgs & string> }) | undefined
   /** Jobs of its queue at a time, for workers that are not told otherwise. Default 10. */
   readonly concurrency?: number | undefined

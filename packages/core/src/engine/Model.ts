@@ -165,6 +165,8 @@ export type Stopped = typeof Stopped.Type
 export const Failure = Schema.Struct({
   run: Schema.String,
   stage: Schema.String,
+  /** The number, from 1, of the item that failed, in a fan-out. */
+  item: Schema.optional(Schema.Number),
   attempt: Schema.Number,
   reason: Schema.String,
   message: Schema.optional(Schema.String),

@@ -1,6 +1,8 @@
 /** How a run may be started, and the limits on that. */
 import * as Duration from "effect/Duration"
 import * as Either from "effect/Either"
+import * as Option from "effect/Option"
+import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Due } from "./Change.js"
 import { InvalidInput } from "./Errors.js"
@@ -8,12 +10,12 @@ import { Phase, type RunOptions, type Uniqueness } from "./Model.js"
 import { MAX_DELAY_MS } from "./RetryPolicy.js"
 import * as Text from "./Text.js"
 
+export const MAX_KEY_LENGTH = 512
 const MAX_TAGS = 20
 const MAX_PRIORITY = 10
 
 /** Among the runs of one workflow and tenant. */
 export interface Unique {
-  /** At most 512 characters. */
   readonly key: string
   /** The states in which a run keeps others from its key. Default `queued` and `running`. */
   readonly states?: ReadonlyArray<Phase> | undefined
@@ -22,7 +24,7 @@ export interface Unique {
 }
 
 export interface StartOptions {
-  /** An idempotency key: the same as `unique` in every state, for ever. Such a run is never pruned. */
+  /** An idempotency key: the same as `unique` in every state, for ever. At most 512 characters. Such a run is never pruned. */
   readonly key?: string | undefined
   /** While another run holds the key, a start returns that run. */
   readonly unique?: Unique | undefined
@@ -54,7 +56,7 @@ export interface Checked {
 export const textFault = (name: string, text: string | undefined, max: number): string | undefined =>
   text === undefined || (typeof text === "string" && Text.isClean(text, max))
     ? undefined
-    : `The ${name} must be 1 to ${max} characters of well-formed text, with no NUL.`
+    : `The ${name} must be ${Number.isFinite(max) ? `1 to ${max}` : "1 or more"} characters of well-formed text, with no NUL.`
 
 const millis = (duration: Duration.DurationInput | undefined): number | undefined =>
   duration === undefined ? undefined : Math.ceil(Duration.toMillis(duration))
@@ -73,20 +75,52 @@ const dueFault = (atMs: number | undefined, delayMs: number | undefined): string
   return delayMs !== undefined && delayMs > MAX_DELAY_MS ? "A delay may be ten years at most." : undefined
 }
 
-const isPhase = Schema.is(Phase)
+const Span = Schema.declare(
+  (input): input is Duration.DurationInput => !Number.isNaN(input) && Option.isSome(Duration.decodeUnknown(input))
+)
+const Shape = Schema.Struct({
+  key: Schema.optional(Schema.String),
+  unique: Schema.optional(
+    Schema.Struct({ key: Schema.String, states: Schema.optional(Schema.Array(Phase)), period: Schema.optional(Span) })
+  ),
+  tenant: Schema.optional(Schema.String),
+  priority: Schema.optional(Schema.Number),
+  tags: Schema.optional(Schema.Array(Schema.String)),
+  runAt: Schema.optional(Schema.DateFromSelf),
+  delay: Schema.optional(Span)
+})
+const EXPECTED: Readonly<Record<keyof StartOptions, string>> = {
+  key: "text",
+  unique: `a key, and perhaps a period and states (${Phase.literals.join(", ")})`,
+  tenant: "text",
+  priority: "a number",
+  tags: "a list of text",
+  runAt: "a Date",
+  delay: 'a duration, such as 500 or "5 minutes"'
+}
+const isShaped = Schema.is(Shape)
+
+/** Plain JavaScript can pass anything, and what is stored here is read by every worker. */
+const shapeFault = (start: StartOptions): InvalidInput => {
+  const fields = Record.keys(EXPECTED)
+  const field = fields.find((name) => !isShaped({ [name]: start?.[name] }))
+  return new InvalidInput({
+    message: field ? `The option ${field} must be ${EXPECTED[field]}.` : "Options are an object."
+  })
+}
 
 /** The limits on a key and its tenant keep them within what an index entry can hold. */
 export const check = (start: StartOptions): Either.Either<Checked, InvalidInput> => {
+  if (!isShaped(start as unknown)) return Either.left(shapeFault(start))
   const { priority = 0, tags = [], tenant } = start
   const unique = uniquenessOf(start)
   const [atMs, delayMs] = [start.runAt?.getTime(), millis(start.delay)]
   const fault =
-    textFault("key", unique?.key, 512) ??
+    textFault("key", unique?.key, start.key === undefined ? Number.POSITIVE_INFINITY : MAX_KEY_LENGTH) ??
     textFault("tenant", tenant, 128) ??
     tags.map((tag) => textFault("tag", tag, 100)).find(Boolean) ??
     dueFault(atMs, delayMs) ??
     (tags.length > MAX_TAGS ? `A run may have up to ${MAX_TAGS} tags.` : undefined) ??
-    (unique?.states.every(isPhase) === false ? `Unique states are: ${Phase.literals.join(", ")}.` : undefined) ??
     (Number.isInteger(priority) && Math.abs(priority) <= MAX_PRIORITY
       ? undefined
       : `A priority is a whole number from -${MAX_PRIORITY} to ${MAX_PRIORITY}.`)

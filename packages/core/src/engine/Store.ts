@@ -40,7 +40,8 @@ export interface Exchange {
   readonly changes: ReadonlyArray<Change>
   /**
    * Served after the changes, so successors can be claimed at once. Jobs go in order of priority, due time and id,
-   * as far as the queue's holds and `QueueSettings` allow.
+   * as far as the queue's holds and `QueueSettings` allow. A queue with settings gives none while a job that must run
+   * alone has room in it.
    */
   readonly demands: ReadonlyArray<Demand>
   /** Kinds not to claim while a record exists. */
@@ -105,7 +106,7 @@ export interface Service {
   }) => Effect.Effect<ReadonlyArray<Claim>, StoreError>
   /**
    * Deletes up to `limit` runs whose time has come and that have no jobs, oldest first, with their results, their ledger
-   * and a subject that points to them. Says how many. Also forgets holds and rate counts that have lapsed.
+   * and a subject that points to them. Says how many. Also forgets holds that have lapsed.
    */
   readonly prune: (limit: number) => Effect.Effect<number, StoreError>
 

@@ -220,8 +220,7 @@ const build = <Input, Outputs, R>(frame: Frame<R>, stages: ReadonlyArray<Handler
   }
 }
 
-/** A workflow with no stages yet. */
-export const make = <Input, Encoded, R1 = never, R2 = never>(
+const empty = <Input, Encoded, R1 = never, R2 = never>(
   name: string,
   options: Options<Input, Encoded, R1, R2>
 ): Workflow<Input, Record<never, never>, R1 | R2> => {
@@ -230,11 +229,11 @@ export const make = <Input, Encoded, R1 = never, R2 = never>(
     throw new Error(`The onStop workflow of ${name} cannot have hooks`)
   const failureHook =
     onFailure &&
-    make(`${name}-failure`, { input: Schema.Struct({ ...Model.Failure.fields, input }), retain }).stage("run", {
+    empty(`${name}-failure`, { input: Schema.Struct({ ...Model.Failure.fields, input }), retain }).stage("run", {
       ...onFailure,
       run: (attempt) => onFailure.run(attempt.input)
     })
-  const plan = { workflow: checkName("workflow", name), version, retainMs: retainMsOf(retain) }
+  const plan = { workflow: name, version, retainMs: retainMsOf(retain) }
   const frame: Frame<R1 | R2> = {
     plan: { ...plan, onStop: onStop?.plan, onFailure: failureHook?.plan },
     input: erase(input),
@@ -243,3 +242,6 @@ export const make = <Input, Encoded, R1 = never, R2 = never>(
   }
   return build(frame, [])
 }
+
+/** A workflow with no stages yet. */
+export const make: typeof empty = (name, options) => empty(checkName("workflow", name), options)

@@ -23,12 +23,15 @@ import {
   type NotFound,
   Reader,
   Store,
-  Worker
+  Worker,
+  type Workflow
 } from "../engine/index.js"
 import type * as History from "./History.js"
 import { makeActions } from "./internal/actions.js"
 import { isName, makeQueries } from "./internal/queries.js"
 import type * as Search from "./Search.js"
+
+export { QUEUES } from "../documents/internal/workflow.js"
 
 export interface Options {
   /** Default 1 GiB. */
@@ -84,8 +87,10 @@ export interface Service {
   readonly wait: (document: string) => Effect.Effect<Document, ReadError>
   /** Waits until none of the documents with these ids, or none at all, is queued, running or has an event to send. */
   readonly idle: (documents?: ReadonlyArray<string>) => Effect.Effect<void, Store.StoreError>
-  /** Runs a worker until it is interrupted. */
-  readonly work: (options?: Worker.Options) => Effect.Effect<never, InvalidInput | Store.StoreError>
+  /** Runs a worker until it is interrupted. It also serves any `workflows` and jobs of the application's own. */
+  readonly work: <W extends Workflow.Runnable<unknown> = never>(
+    options?: Worker.Options & { readonly workflows?: ReadonlyArray<W> | undefined }
+  ) => Effect.Effect<never, InvalidInput | Store.StoreError, Worker.Needs<W>>
   /** The queues that a worker serves, and how many jobs of each it runs at a time, unless it is told otherwise. */
   readonly queues: Readonly<Record<string, number>>
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
@@ -122,6 +127,9 @@ export const make = Effect.fnUntraced(function* (
   const queries = makeQueries(reader, blobs)
   const { current, ...reads } = queries
   const workflows = [name, ...(workflow.plan.onStop ? [workflow.plan.onStop.workflow] : [])]
+  const warnOfWebhook = notifier.external
+    ? Effect.void
+    : Effect.flatMap(remembered, (webhook) => (webhook ? Effect.logWarning(WEBHOOK_MISSING) : Effect.void))
   return {
     ...reads,
     ...makeActions(engine, reader, queries),
@@ -136,13 +144,12 @@ export const make = Effect.fnUntraced(function* (
     }),
     events: Stream.provideService(EventLog.entries, Reader.Reader, reader),
     idle: (ids) => engine.idle(ids ? { subject: { kind: DOCUMENT, ids: ids.filter(isName) } } : { workflows }),
-    work: Effect.fnUntraced(function* (settings) {
-      if (!notifier.external && (yield* remembered)) yield* Effect.logWarning(WEBHOOK_MISSING)
-      return yield* Worker.run([workflow], settings).pipe(
-        Effect.provideService(Engine.Engine, engine),
-        Effect.provideService(Store.Store, store)
-      )
-    }),
+    work: (settings) =>
+      Effect.zipRight(warnOfWebhook, Worker.run([workflow, ...(settings?.workflows ?? [])], settings)).pipe(
+        Effect.provide(
+          Context.make(Engine.Engine, engine).pipe(Context.add(Store.Store, store), Context.add(Reader.Reader, reader))
+        )
+      ),
     queues: workflow.concurrency,
     forgetWebhook: forgetWebhook(engine, reader, name)
   }

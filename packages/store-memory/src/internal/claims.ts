@@ -103,7 +103,8 @@ const serve = (db: Database, request: Store.Exchange, demand: Store.Demand, now:
   const { limit, queue, running } = demand
   const { fair, scale, tenantConcurrency, tenantRate } = settingsOf(db, queue)
   const wanted = scale === undefined || running === undefined ? limit : scale - running
-  if (wanted <= 0) return []
+  const isSteered = db.records.has(recordId({ kind: QueueSettings.QUEUE, id: queue }))
+  if (wanted <= 0 || (isSteered && loners(db, { ...request, demands: [demand] }, now).length > 0)) return []
   const slots = Math.min(wanted, roomOf(db, queue, undefined, now).slots)
   let tenants: ReadonlyArray<string> = []
   if (slots > 0 && (fair || tenantConcurrency || tenantRate)) {

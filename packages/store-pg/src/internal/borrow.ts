@@ -8,6 +8,7 @@ import type { SqlError } from "@effect/sql/SqlError"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
 
@@ -25,6 +26,7 @@ export const makeBorrow = Effect.fnUntraced(function* (sql: SqlClient): Effect.f
   const spares: Array<Reserved> = []
   const anySpare = Effect.unsafeMakeLatch(false)
   let borrowers = 0
+  let closed = false
 
   const giveBack = ({ scope }: Reserved): Effect.Effect<void> => Scope.close(scope, Exit.void)
   const giveAllBack = Effect.uninterruptible(
@@ -33,11 +35,13 @@ export const makeBorrow = Effect.fnUntraced(function* (sql: SqlClient): Effect.f
       return Effect.forEach(spares.splice(0), giveBack, { discard: true })
     })
   )
-  yield* Effect.addFinalizer(() => giveAllBack)
+  yield* Effect.addFinalizer(() => {
+    closed = true
+    return giveAllBack
+  })
   const sweep = Effect.forever(Effect.zipRight(anySpare.await, Effect.delay(giveAllBack, KEEP_MS)))
   yield* Effect.forkScoped(Effect.interruptible(Effect.withClock(sweep, Clock.make())))
 
-  // Uninterruptible, since the client loses a connection that arrives after an interruption. Connecting has a timeout.
   const reserve = Effect.flatMap(Scope.make(), (scope) =>
     Effect.map(Scope.extend(sql.reserve, scope), (connection): Reserved => ({ connection, scope }))
   )
@@ -52,7 +56,7 @@ export const makeBorrow = Effect.fnUntraced(function* (sql: SqlClient): Effect.f
   })
   const keep = (reserved: Reserved, exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> => {
     // Someone who is waiting for the pool comes first.
-    if (Exit.isFailure(exit) || borrowers > 0) return giveBack(reserved)
+    if (Exit.isFailure(exit) || borrowers > 0 || closed) return giveBack(reserved)
     spares.push(reserved)
     return anySpare.open
   }
@@ -61,6 +65,11 @@ export const makeBorrow = Effect.fnUntraced(function* (sql: SqlClient): Effect.f
     Effect.flatMap(Effect.serviceOption(TransactionConnection), (transaction) =>
       Option.isSome(transaction)
         ? use(transaction.value[0])
-        : Effect.acquireUseRelease(take, ({ connection }) => use(connection), keep)
+        : // An interrupted caller leaves the statement to finish. The client would cancel it through this same pool,
+          // which may be full, and by a process id that behind a pooler is somebody else's.
+          Effect.flatMap(
+            Effect.forkDaemon(Effect.acquireUseRelease(take, ({ connection }) => use(connection), keep)),
+            Fiber.join
+          )
     )
 })

@@ -16,6 +16,9 @@ export interface Options {
   readonly retry: { readonly [Stage in StageName]?: RetryPolicy.Options } | undefined
 }
 
+/** The built-in queues, and how many jobs of each a worker runs at a time. */
+export const QUEUES: Readonly<Record<string, number>> = { validation: 4, conversion: 4, metadata: 4, notification: 10 }
+
 /** The converter keeps its own, shorter deadline; this one also covers the wait for a free converter. */
 const CONVERTING: RetryPolicy.Options = { deadline: "1 hour" }
 /** Rides out a receiver or a database that is down for about half an hour. */
@@ -46,8 +49,7 @@ export const makeWorkflow = (ports: Conversion.Ports & Notifying.Ports, { name, 
         attempt.results.describe ? Notifying.deliver(ports, attempt, attempt.results.describe) : Effect.void
     })
 
-  const concurrency = { validation: 4, conversion: 4, metadata: 4, notification: 10 }
-  return Workflow.make(name, { input: Input, version, concurrency, onStop, retain: "forever" })
+  return Workflow.make(name, { input: Input, version, concurrency: QUEUES, onStop, retain: "forever" })
     .stage("validate", {
       ...converting("validate", "validation"),
       output: Validated,

@@ -50,6 +50,7 @@ const react = (draft: Draft, { ending, job }: AttemptEnded, { again, message, re
     const failure: Failure = {
       run: before.id,
       stage,
+      item: job.item?.number,
       attempt,
       reason: reason ?? state,
       message,

@@ -1,7 +1,7 @@
 /** Reads stages' stored outputs back as the values that their handlers returned. */
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import type { Results } from "../Model.js"
+import type { Results, Run } from "../Model.js"
 import type * as Reader from "../Reader.js"
 import type { StoreError } from "../Store.js"
 import type { Handler } from "../Workflow.js"
@@ -31,13 +31,20 @@ const decodeAll = (stages: ReadonlyArray<Handler<unknown>>, stored: Results): Ou
 export const outputsOf = (
   items: Reader.Service["items"],
   stages: ReadonlyArray<Handler<unknown>>,
-  run: string,
+  run: Run,
   stored: Results
 ): Effect.Effect<Outputs, StoreError> => {
+  const changed = stages.find(({ fanOut, stage }) =>
+    run.stages.some(({ items, name }) => name === stage.name && (items === undefined) !== (fanOut === undefined))
+  )
+  if (changed) {
+    const was = changed.fanOut ? "was not a fan-out" : "was a fan-out"
+    return Effect.succeed(Either.left(`Stage ${changed.stage.name} ${was} when it ran, so its output no longer fits.`))
+  }
   if (!stages.some(({ fanOut }) => fanOut)) return Effect.succeed(decodeAll(stages, stored))
   const names = stages.filter(({ fanOut }) => fanOut).map(({ stage }) => stage.name)
   return Effect.map(
-    Effect.forEach(names, (name) => Effect.map(items(run, name), (values) => [name, values] as const)),
+    Effect.forEach(names, (name) => Effect.map(items(run.id, name), (values) => [name, values] as const)),
     (lists) => decodeAll(stages, { ...stored, ...Object.fromEntries(lists) })
   )
 }

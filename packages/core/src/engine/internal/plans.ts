@@ -4,7 +4,9 @@ import * as Schema from "effect/Schema"
 import type { Change } from "../Change.js"
 import * as Plan from "../Plan.js"
 import type * as Reader from "../Reader.js"
+import type * as Store from "../Store.js"
 import type { StoreError } from "../Store.js"
+import type { Commits } from "./commits.js"
 
 const Pointer = Schema.Struct({ plan: Schema.String })
 const decodePlan = Schema.decodeUnknownSync(Plan.Plan)
@@ -21,18 +23,25 @@ export interface Plans {
   readonly current: (own: Plan.Plan) => Effect.Effect<Current, StoreError>
   /** Every plan that has ever been current. */
   readonly all: Effect.Effect<ReadonlyArray<Plan.Plan>, StoreError>
+  /** Each workflow's current plan, read afresh. */
+  readonly allCurrent: Effect.Effect<ReadonlyArray<Plan.Plan>, StoreError>
   /** Makes the next `current` read the store. */
   readonly forget: (workflow: string) => void
 }
 
-export const makePlans = (
-  reader: Reader.Service,
-  commit: (change: Change) => Effect.Effect<boolean, StoreError>
-): Plans => {
+export const makePlans = (store: Store.Service, reader: Reader.Service, { apart }: Commits): Plans => {
   const known = new Map<string, Plan.Plan>()
   const currents = new Map<string, Current>()
   // Offered only once, or two processes with different retry policies would take turns for ever.
   const offered = new Set<string>()
+  // Written in a caller's transaction, which may yet roll back. What is read of them in one is not remembered.
+  const unsettled = new Set<string>()
+
+  // A write apart from the caller's transaction could wait for it, and would be missing from its snapshot.
+  const commit = (change: Change): Effect.Effect<boolean, StoreError> =>
+    Effect.flatMap(store.inTransaction, (joins) =>
+      joins ? Effect.map(store.commit([change]), ([applied]) => applied === true) : apart(change)
+    )
 
   const load = Effect.fnUntraced(function* (id: string): Effect.fn.Return<Plan.Plan, StoreError> {
     const [record] = yield* reader.records({ kind: "plan", id })
@@ -53,10 +62,12 @@ export const makePlans = (
 
   const refresh = Effect.fnUntraced(function* (own: Plan.Plan): Effect.fn.Return<Current, StoreError> {
     const ref = { kind: "workflow", id: own.workflow }
+    const joins = yield* store.inTransaction
     const [record] = yield* reader.records(ref)
     let revision = record?.revision ?? 0
     let plan = record && (yield* byId(Schema.decodeUnknownSync(Pointer)(record.body).plan))
     if (plan === undefined || (!offered.has(own.id) && Plan.supersedes(own, plan))) {
+      if (joins) unsettled.add(own.workflow)
       yield* Effect.forEach([...Plan.hooksOf(own), own], save)
       revision++
       if (!(yield* commit({ record: { ...ref, revision, body: { plan: own.id } }, runs: [] }))) {
@@ -69,6 +80,7 @@ export const makePlans = (
       )
     }
     const current = { plan, guard: { ...ref, revision } }
+    if (joins && unsettled.has(own.workflow)) return current
     offered.add(own.id)
     currents.set(own.workflow, current)
     return current
@@ -79,6 +91,10 @@ export const makePlans = (
     all: Effect.map(
       Effect.suspend(() => reader.records({ kind: "plan" })),
       (records) => records.map(({ body }) => decodePlan(body))
+    ),
+    allCurrent: Effect.flatMap(
+      Effect.suspend(() => reader.records({ kind: "workflow" })),
+      Effect.forEach(({ body }) => byId(Schema.decodeUnknownSync(Pointer)(body).plan))
     ),
     current: (own) =>
       Effect.suspend(() => {

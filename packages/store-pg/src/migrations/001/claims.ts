@@ -4,6 +4,9 @@ export const WAITING = "worker is null and not alone and not parked"
 const TENANTS_WAITING = "claimed_at is null and tenanted and not alone and not parked"
 export const CLAIMED = "worker = me.id, sequence = me.sequence, claimed_at = moment, attempt = attempt + 1"
 
+export const hasRoom = (s: string): string =>
+  `(${s}.room(queue, null, moment)).slots > 0 and (${s}.room(queue, coalesce(tenant, ''), moment)).slots > 0`
+
 interface Scan {
   /** Picks an index, and a range of it that is ordered by priority. */
   readonly range: string
@@ -107,7 +110,12 @@ declare
   tenants text[] := '{}';
 begin
   picked := '{}';
-  if slots <= 0 then
+  -- A job that must run alone gets the room first, or a limit that is always full would starve it.
+  if slots <= 0 or settings <> '{}' and exists(
+    select from ${s}.jobs
+    where worker is null and alone and queue = q and due_at <= moment and kind = any(kinds) and kind <> all(barred)
+      and ${hasRoom(s)}
+  ) then
     return;
   end if;
   slots := least(slots, (${s}.room(q, null, moment)).slots);

@@ -1,13 +1,12 @@
 import { NEW_JOB, STABLE_PLANS } from "./apply.js"
-import { CLAIMED, nextJobs, WAITING } from "./claims.js"
+import { CLAIMED, hasRoom, nextJobs, WAITING } from "./claims.js"
 
 const DEMANDS = `jsonb_to_recordset(request->'demands') d(queue text, kinds text[], "limit" int, running int)`
 
 const aloneAndDue = (s: string): string => `
   worker is null and alone and due_at <= moment and kind <> all(barred)
   and request->'demands' @> jsonb_build_array(jsonb_build_object('queue', queue, 'kinds', array[kind]))
-  and case when queue <> all(steered) then true
-    else (${s}.room(queue, null, moment)).slots > 0 and (${s}.room(queue, coalesce(tenant, ''), moment)).slots > 0 end`
+  and case when queue <> all(steered) then true else ${hasRoom(s)} end`
 
 /** A queue is steered if it has settings or a hold, and otherwise backed up if any job is waiting in it. */
 const surveyQueues = (s: string): string => `

@@ -92,7 +92,7 @@ export const execute = <R>(
       if (Either.isLeft(item)) return mismatch("undecodable_input", `Item ${job.item.number} ${item.left}.`)
       return Effect.flatMap(handler.run({ ...context, item: item.right, index: job.item.number - 1 }), finish)
     }
-    return Effect.matchEffect(outputsOf(engine.items, handler.parents, run.id, stored), {
+    return Effect.matchEffect(outputsOf(engine.items, handler.parents, run, stored), {
       onFailure: ({ message }) => Effect.fail(new Retry({ reason: "store_unavailable", message })),
       onSuccess: (results) => {
         if (Either.isLeft(results)) return mismatch("undecodable_input", results.left)
