@@ -62,6 +62,34 @@ describe.each(MEMORY_AND_SQL)("jobs on %s", (backend) => {
     }
   })
 
+  test.live("shows progress, fan-out counts and outputs", function* ({ jobs, reaches, start, work }) {
+    const [first, last] = [yield* Effect.makeLatch(), yield* Effect.makeLatch()]
+    const flow = Workflow.make("flow", { input: Schema.Null })
+      .stage("count", {
+        output: Schema.String,
+        run: ({ progress }) => Effect.as(Effect.zipRight(progress({ done: 1, total: 4 }), first.await), "three")
+      })
+      .fanOut("each", {
+        after: ["count"],
+        item: Schema.Number,
+        items: () => Effect.succeed([1, 2, 3]),
+        run: ({ item }) => (item === 3 ? last.await : Effect.void)
+      })
+    const id = yield* start(flow, null)
+    yield* work([flow], { lease: "1 second" })
+    expect(yield* until(jobs.show(id), ({ progress }) => progress)).toMatchObject({
+      progress: { done: 1, total: 4 },
+      stages: { count: { state: "running" }, each: { state: "waiting" } }
+    })
+    yield* first.open
+    expect(yield* until(jobs.show(id), ({ stages }) => stages.each?.items?.done === 2)).toMatchObject({
+      state: "running",
+      stages: { each: { items: { total: 3, failed: 0 } } }
+    })
+    yield* last.open
+    expect((yield* reaches(id, "completed")).output).toEqual({ count: "three", each: 3 })
+  })
+
   test("retries and cancels on record, and says why it cannot", function* ({ jobs, reaches, start, work }) {
     const [failed, completed] = [yield* start(task, "failed"), yield* start(task, "completed")]
     yield* work([task])

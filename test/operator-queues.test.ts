@@ -46,7 +46,7 @@ describe.each(MEMORY_AND_SQL)("queues on %s", (backend) => {
     expect(yield* settled).toMatchObject({ due: 0, running: 4 })
   })
 
-  test("lifts holds on resume", function* ({ engine, link, queues, work }) {
+  test("lifts holds on resume", function* ({ engine, queues, work }) {
     const job = mail((n) => (n === 1 ? new Snooze({ delay: "1 hour", reason: "busy", hold: "tenant" }) : Effect.void))
     yield* engine.start(job, 1, { tenant: "acme" })
     yield* work([job])
@@ -55,7 +55,6 @@ describe.each(MEMORY_AND_SQL)("queues on %s", (backend) => {
     const { run } = yield* engine.start(job, 2, { tenant: "acme" })
     expect(yield* queues.resume("mail")).toMatchObject({ holds: [] })
     expect(yield* queues.show("mail")).toMatchObject({ holds: [] })
-    link.poke()
     yield* until(engine.get(run), (view) => view.run.state === "completed")
   })
 

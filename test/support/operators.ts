@@ -1,5 +1,5 @@
 /** The engine and the operator's services on one database, with any number of processes. */
-import { Engine, Jobs, Queues, Reader, Store, Worker, type Workflow } from "docflow"
+import { Engine, Jobs, Queues, Reader, Schedules, Store, Worker, type Workflow } from "docflow"
 import { Context, Effect } from "effect"
 import type { Database } from "./backends.js"
 import { makeLink } from "./link.js"
@@ -25,7 +25,7 @@ export const makeOperators = Effect.fnUntraced(function* (database: Database) {
       Effect.acquireRelease(Effect.forkDaemon(Effect.provide(Worker.run(workflows, options), context)), (fiber) =>
         Effect.zipRight(Effect.sync(link.mend), shutDown(fiber))
       )
-    const services = Effect.all({ jobs: Jobs.make, queues: Queues.make() })
+    const services = Effect.all({ jobs: Jobs.make, queues: Queues.make(), schedules: Schedules.make })
     return { ...(yield* Effect.provide(services, context)), context, counts, engine, link, reader, work }
   })
   return { ...(yield* open), open }

@@ -1,10 +1,13 @@
 /** Runs workflows' stages. Any number of workers can share a store. */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type { Schedule } from "./Cron.js"
 import { Engine } from "./Engine.js"
 import type { InvalidInput } from "./Errors.js"
+import * as Scheduler from "./internal/cron/scheduler.js"
 import { session } from "./internal/worker/session.js"
 import { settingsOf } from "./internal/worker/settings.js"
+import type { Reader } from "./Reader.js"
 import type { Store, StoreError } from "./Store.js"
 import type { Runnable } from "./Workflow.js"
 
@@ -19,6 +22,8 @@ export interface Options {
   readonly grace?: Duration.DurationInput | undefined
   /** Shown in each attempt's record, such as a host name and process id. */
   readonly name?: string | undefined
+  /** Schedules whose runs this worker starts. Any worker that has their jobs may do the work. */
+  readonly cron?: ReadonlyArray<Schedule> | undefined
 }
 
 /** The services that these workflows' handlers need. */
@@ -28,13 +33,17 @@ export type Needs<W> = W extends Runnable<infer R> ? R : never
 export const run = Effect.fnUntraced(function* <W extends Runnable<unknown>>(
   workflows: ReadonlyArray<W>,
   options: Options = {}
-): Effect.fn.Return<never, InvalidInput | StoreError, Needs<W> | Engine | Store> {
+): Effect.fn.Return<never, InvalidInput | StoreError, Needs<W> | Engine | Store | Reader> {
   const settings = yield* settingsOf(workflows as ReadonlyArray<Runnable<Needs<W>>>, options)
   yield* Effect.forEach(workflows, (yield* Engine).register)
-  return yield* session(settings).pipe(
+  const working = session(settings).pipe(
     Effect.catchTag("LeaseClosed", () =>
       Effect.logWarning("The worker was silent for too long, and its jobs went to others. It is starting afresh.")
     ),
     Effect.forever
   )
+  const { cron = [] } = options
+  if (cron.length === 0) return yield* working
+  const scheduling = yield* Scheduler.install(cron)
+  return yield* Effect.scopedWith((scope) => Effect.zipRight(Effect.forkIn(scheduling.loop, scope), working))
 }, Effect.interruptible)

@@ -1,4 +1,5 @@
 export * as Change from "./Change.js"
+export * as Cron from "./Cron.js"
 export * as Engine from "./Engine.js"
 export * from "./Errors.js"
 export type * as Event from "./Event.js"

@@ -85,7 +85,7 @@ export const make = Effect.fnUntraced(function* (
   const [engine, reader] = yield* Effect.all([Engine.Engine, Reader.Reader])
 
   const list: Service["list"] = Effect.gen(function* () {
-    const [plans, records, loads] = yield* Effect.all([engine.plans, reader.records({ kind }), reader.queues])
+    const [plans, records, loads] = yield* Effect.all([engine.currentPlans, reader.records({ kind }), reader.queues])
     const stored = new Map(records.map((record) => [record.id, record]))
     const names = [...(options.queues ?? []), ...usedBy(plans), ...stored.keys(), ...loads.map(({ queue }) => queue)]
     return [...new Set(names)].sort().map((queue) => viewOf(queue, settingsOf(stored.get(queue)), loads))

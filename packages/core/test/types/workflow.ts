@@ -1,5 +1,5 @@
 /** Compiled by Workflow.test.ts, and never run. The compiler fails if a line that expects an error has none. */
-import { Cancel, Discard, type Engine, Retry, Snooze, type Store, Worker, Workflow } from "docflow"
+import { Cancel, Discard, type Engine, type Reader, Retry, Snooze, type Store, Worker, Workflow } from "docflow"
 import { Context, Data, Effect, Schema } from "effect"
 import { expectTypeOf } from "vitest"
 
@@ -49,7 +49,9 @@ base.stage("vague", { run: () => new Discard({ reason: "r" }) })
 // What a handler requires, its worker requires, and a submitter does not.
 const mailing = base.stage("mail", { run: () => Effect.flatMap(Mailer, ({ send }) => send) })
 const worker = Worker.run([base, mailing])
-expectTypeOf<Effect.Effect.Context<typeof worker>>().toEqualTypeOf<Mailer | Engine.Engine | Store.Store>()
+expectTypeOf<Effect.Effect.Context<typeof worker>>().toEqualTypeOf<
+  Mailer | Engine.Engine | Store.Store | Reader.Reader
+>()
 const start = engine.start(mailing, { at: new Date() })
 expectTypeOf<Effect.Effect.Context<typeof start>>().toBeNever()
 // @ts-expect-error the input is the decoded value

@@ -1,0 +1,117 @@
+/** Lists and steers the schedules that workers have installed, without their jobs' code. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
+import { Engine, type Model, NotFound, Reader, type Store, Text } from "../engine/index.js"
+import { launch } from "../engine/internal/cron/launch.js"
+import * as Rule from "../engine/internal/cron/schedule.js"
+import { iso } from "./internal/time.js"
+
+export const View = Schema.Struct({
+  name: Schema.String,
+  /** `overdue` means that a slot came minutes ago, and no worker that has the schedule has started it. */
+  state: Schema.Literal("active", "paused", "overdue"),
+  /** The name of its job or workflow. */
+  job: Schema.String,
+  expression: Schema.String,
+  timeZone: Schema.String,
+  /** Encoded. */
+  args: Schema.Unknown,
+  tenant: Schema.optional(Schema.String),
+  lastSlot: Schema.optional(Schema.String),
+  /** The run that the last slot started, or that held the job's unique key then. */
+  lastRun: Schema.optional(Schema.String),
+  /** The one that will run next, which may have passed. Absent while it is paused. */
+  nextSlot: Schema.optional(Schema.String)
+})
+export type View = typeof View.Type
+
+type SteerError = NotFound | Store.StoreError
+
+export interface Service {
+  /** In order of name. */
+  readonly list: Effect.Effect<ReadonlyArray<View>, Store.StoreError>
+  /** It stays paused through restarts and changes of its definition. */
+  readonly pause: (name: string) => Effect.Effect<View, SteerError>
+  /** Slots that passed meanwhile are not run. */
+  readonly resume: (name: string) => Effect.Effect<View, SteerError>
+  /** Its runs stay. A worker that starts with this schedule installs it anew. */
+  readonly remove: (name: string) => Effect.Effect<void, SteerError>
+  /** Starts its job now, even if it is paused, and leaves its slots as they are. */
+  readonly run: (name: string) => Effect.Effect<Engine.Started, SteerError>
+}
+
+export class Schedules extends Context.Tag("docflow/Schedules")<Schedules, Service>() {}
+
+const viewOf = (name: string, state: Rule.State, now: number): View => {
+  const { definition, last, paused } = state
+  const waited = Rule.dueSlot(state, now - Rule.UNATTENDED_MS)
+  const overdue = waited !== undefined && waited <= now - Rule.UNATTENDED_MS
+  return {
+    name,
+    state: paused ? "paused" : overdue ? "overdue" : "active",
+    job: definition.workflow,
+    expression: definition.expression,
+    timeZone: definition.timeZone,
+    args: definition.input,
+    tenant: definition.tenant,
+    lastSlot: last && iso(last.slot),
+    lastRun: last?.run,
+    nextSlot: paused ? undefined : iso(Rule.dueSlot(state, now) ?? Rule.nextSlot(state, now))
+  }
+}
+
+const notFound = (name: string, records: ReadonlyArray<Model.StoredRecord>): NotFound => {
+  const known = records.length > 0 ? `Use: ${records.map(({ id }) => id).join(", ")}.` : "No worker has installed any."
+  return new NotFound({ message: `There is no schedule ${JSON.stringify(Text.clean(name, 100))}. ${known}` })
+}
+
+export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> = Effect.gen(function* () {
+  const [engine, reader] = yield* Effect.all([Engine.Engine, Reader.Reader])
+  const all = Effect.suspend(() => reader.records({ kind: Rule.SCHEDULE }))
+  const find = (name: string): Effect.Effect<Model.StoredRecord, SteerError> =>
+    Effect.flatMap(all, (records) => {
+      const found = records.find(({ id }) => id === name)
+      return found ? Effect.succeed(found) : notFound(name, records)
+    })
+  const steer = (name: string, rule: (state: Rule.State, now: number) => Rule.State): Effect.Effect<View, SteerError> =>
+    engine.transact(() =>
+      Effect.zipWith(find(name), reader.now, (stored, now): Engine.Proposal<View> => {
+        const before = Rule.stateOf(stored)
+        const state = rule(before, now)
+        const value = viewOf(name, state, now)
+        return state === before ? { value } : { change: { record: Rule.rewrite(name, stored, state), runs: [] }, value }
+      })
+    )
+
+  return {
+    list: Effect.zipWith(all, reader.now, (records, now) =>
+      records.map((record) => viewOf(record.id, Rule.stateOf(record), now))
+    ),
+    pause: (name) => steer(name, Rule.pause),
+    resume: (name) => steer(name, Rule.resume),
+    remove: (name) =>
+      engine.transact((again) =>
+        find(name).pipe(
+          Effect.map((stored): Engine.Proposal<void> => {
+            const record = { ...stored, revision: stored.revision + 1, remove: true }
+            return { change: { record, runs: [] }, value: undefined }
+          }),
+          Effect.catchTag("NotFound", (error) => (again ? Effect.succeed({ value: undefined }) : error))
+        )
+      ),
+    run: Effect.fnUntraced(function* (name) {
+      const { definition } = Rule.stateOf(yield* find(name))
+      const id = `${Rule.runIdOf(name, yield* reader.now)}-${engine.newId().slice(-8)}`
+      return yield* engine.transact(() =>
+        Effect.map(launch({ engine, reader }, definition, id), ({ run, ...rest }) => ({
+          ...rest,
+          value: { run, created: run === id }
+        }))
+      )
+    })
+  }
+})
+
+export const layer: Layer.Layer<Schedules, never, Engine.Engine | Reader.Reader> = Layer.effect(Schedules, make)
