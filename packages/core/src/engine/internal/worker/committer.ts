@@ -87,9 +87,11 @@ const absorb = (backlog: Backlog, items: ReadonlyArray<Item>, reply: Store.Reply
       // The handler does not run again: what is not fenced is decided afresh on the newer run.
       for (const run of conflict.runs) if (run.id === held.run.id) observe(held, run)
       const fenced = new Set(conflict.fenced)
+      // A job can be here twice: lost by another worker, then claimed by this one. Only its oldest token is surely stale.
+      const oldestFirst = events.toSorted((a, b) => a.job.attempt - b.job.attempt)
       return backlog.release(
         held,
-        events.filter(({ job }) => fenced.has(job.id))
+        oldestFirst.filter(({ job }) => fenced.delete(job.id))
       )
     }
     observe(held, change.run)
