@@ -83,9 +83,10 @@ const takeInTurns = (
 ): string[] => {
   const { queue } = demand
   const last = db.turns.get(queue) ?? ""
-  const names = [...new Set(["", ...waiting(db, queue, false).map(({ tenant }) => tenant)])].sort(compare)
+  const ready = due(db, request, demand, false, now)
+  const names = [...new Set(["", ...ready.map(({ tenant }) => tenant)])].sort(compare)
   const ring = [...names.filter((name) => name > last), ...names.filter((name) => name <= last)]
-  const jobs = Arr.groupBy(due(db, request, demand, false, now), ({ tenant }) => `/${tenant}`)
+  const jobs = Arr.groupBy(ready, ({ tenant }) => `/${tenant}`)
   const visited = new Set<string>()
   for (let left = slots, tenant = ring.shift(); left > 0 && tenant !== undefined; tenant = ring.shift()) {
     visited.add(tenant)

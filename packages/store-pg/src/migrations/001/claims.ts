@@ -1,5 +1,7 @@
 import { STABLE_PLANS } from "./apply.js"
 
+const MAX_PASSED_OVER = 250
+
 export const WAITING = "worker is null and not alone and not parked"
 const TENANTS_WAITING = "claimed_at is null and tenanted and not alone and not parked"
 export const CLAIMED = "worker = me.id, sequence = me.sequence, claimed_at = moment, attempt = attempt + 1"
@@ -46,16 +48,21 @@ export const nextJobs = (s: string, of: { queue: string; kinds: string; limit: s
     lanes: ["not tenanted", of.except ? `tenanted and tenant <> all(${of.except})` : "tenanted"]
   })
 
-/** The first lap finds tenants one by one, from where the last claim stopped. Those with room left go round again. */
+/**
+ * The first lap finds the tenants that have a job due, from where the last claim stopped. Those with room left go round
+ * again. Rivals wait meanwhile, so after many tenants with no room it stops, and the next claim goes on from there.
+ */
 const claimInTurns = (s: string): string => `
 create function ${s}.claim_in_turns(
   q text, kinds text[], barred text[], slots bigint, me ${s}.workers, moment timestamptz,
-  out picked bigint[], out visited text[]
+  out picked bigint[], out served text[], out reopens timestamptz
 ) language plpgsql ${STABLE_PLANS} as $$
 declare
   previous text collate "C" := coalesce((select tenant from ${s}.turns where queue = q), '');
   t text collate "C" := previous;
-  served text;
+  latest text;
+  passed_over int := 0;
+  found_room record;
   laps int := 0;
   ring text[] := '{}';
   rooms bigint[] := '{}';
@@ -64,16 +71,27 @@ declare
   job bigint;
 begin
   picked := '{}';
-  visited := '{}';
+  served := '{}';
   while cardinality(picked) < slots loop
     if laps < 2 then
-      t := (select min(tenant) from ${s}.jobs where ${TENANTS_WAITING} and queue = q and tenant > t);
+      t := (
+        select tenant from ${s}.jobs
+        where ${TENANTS_WAITING} and queue = q and tenant > t and due_at <= moment and kind = any(kinds)
+          and kind <> all(barred)
+        order by tenant limit 1);
       laps := laps + (t is null or laps = 1 and t > previous)::int;
       t := coalesce(t, '');
     end if;
     if laps < 2 then
-      visited := visited || t;
-      allowed := (${s}.room(q, t, moment)).slots;
+      found_room := ${s}.room(q, t, moment);
+      allowed := found_room.slots;
+      reopens := least(reopens, found_room.reopens);
+      passed_over := passed_over + (allowed <= 0)::int;
+      if passed_over = ${MAX_PASSED_OVER} then
+        laps := 2;
+        reopens := moment + interval '100 ms';
+        update ${s}.turns set tenant = t where queue = q;
+      end if;
     else
       place := place + 1;
       exit when place > cardinality(ring);
@@ -91,9 +109,12 @@ begin
     picked := array_append(picked, job);
     ring := array_append(ring, t);
     rooms := array_append(rooms, allowed - 1);
-    served := t;
+    latest := t;
+    if laps < 2 then
+      served := array_append(served, t);
+    end if;
   end loop;
-  update ${s}.turns set tenant = served where queue = q and served is not null;
+  update ${s}.turns set tenant = latest where queue = q and latest is not null and passed_over < ${MAX_PASSED_OVER};
 end $$;`
 
 /** Claims from a queue that has settings or a hold. The caller has locked its limits. */
@@ -120,7 +141,7 @@ begin
   end if;
   slots := least(slots, (${s}.room(q, null, moment)).slots);
   if slots > 0 and (settings ?| '{tenantConcurrency,tenantRate}' or settings->'fair' = 'true') then
-    select * into picked, tenants from ${s}.claim_in_turns(q, kinds, barred, slots, me, moment);
+    select * into picked, tenants, reopens from ${s}.claim_in_turns(q, kinds, barred, slots, me, moment);
   elsif slots > 0 then
     tenants := array(select tenant from ${s}.holds where queue = q and tenant <> '' and ends_at > moment);
     picked := array(${nextJobs(s, { queue: "q", kinds: "kinds", limit: "slots", except: "tenants" })});
@@ -129,6 +150,6 @@ begin
   if picked <> '{}' then
     perform ${s}.count_starts(q, picked, moment);
   end if;
-  select min((${s}.room(q, t, moment)).reopens) into reopens from unnest(array_append(tenants, null)) t;
+  select least(reopens, min((${s}.room(q, t, moment)).reopens)) into reopens from unnest(array_append(tenants, null)) t;
 end $$;
 `
