@@ -1,6 +1,7 @@
 /** Applies numbered migrations, and checks that a schema suits this code. */
 import type { Store } from "docflow"
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { migrations } from "../migrations/index.js"
 import type { Pool } from "./connections.js"
@@ -74,6 +75,31 @@ export const check = (pool: Pool, s: string): Effect.Effect<void, SchemaError | 
         })
   )
 
+/**
+ * Takes every table before a migration asks for them in an order of its own. It waits only for the first, while it
+ * holds nothing, so it can be in no deadlock; the rest it polls for, and if they stay in use it lets go and starts over.
+ */
+const lockTables = (s: string): string => `do $$
+declare
+  everything text := (select string_agg(format('%I.%I', schemaname, tablename), ', ') from pg_tables
+    where schemaname = '${s.slice(1, -1)}' and tablename <> 'migrations');
+begin
+  set local lock_timeout = '500ms';
+  lock ${s}.workers;
+  for try in reverse 200..0 loop
+    begin
+      execute 'lock ' || everything || ' nowait';
+      exit;
+    exception when lock_not_available then
+      if try = 0 then raise; end if;
+      perform pg_sleep(0.001);
+    end;
+  end loop;
+end $$`
+
+/** Two minutes or so, with pauses in which workers renew their leases. */
+const WHILE_BUSY = Schedule.intersect(Schedule.jittered(Schedule.spaced(1000)), Schedule.recurs(100))
+
 /** All in one transaction, under a lock: rivals wait and then find nothing to do, and a killed one leaves no trace. */
 export const migrate = (pool: Pool, s: string): Effect.Effect<Migrated, SchemaError | Store.StoreError> =>
   Effect.gen(function* () {
@@ -87,6 +113,7 @@ export const migrate = (pool: Pool, s: string): Effect.Effect<Migrated, SchemaEr
       yield* sql.unsafe(`create table ${s}.migrations (
         version integer primary key, incompatible boolean not null, applied_at timestamptz not null default now())`)
     }
+    if (version > 0 && version < migrations.length) yield* sql.unsafe(lockTables(s))
     for (const [index, migration] of migrations.entries()) {
       if (index < version) continue
       yield* sql.unsafe(migration.sql(s))
@@ -95,5 +122,6 @@ export const migrate = (pool: Pool, s: string): Effect.Effect<Migrated, SchemaEr
     return { from: version, to: Math.max(version, migrations.length) }
   }).pipe(
     pool.sql.withTransaction,
-    Effect.catchTag("SqlError", (error) => classify(error))
+    Effect.catchTag("SqlError", (error) => classify(error)),
+    Effect.retry({ schedule: WHILE_BUSY, while: ({ reason }) => reason === "busy" })
   )
