@@ -11,9 +11,13 @@ export const fencedIn = (db: Database, { runs }: Change.Change): Array<number> =
     .filter(({ attempt, job }) => db.jobs.get(job)?.claim === undefined || db.jobs.get(job)?.attempt !== attempt)
     .map(({ job }) => job)
 
+const isTaken = (db: Database, { key, kind, tenant }: Model.StoredRecord): boolean =>
+  key !== undefined && db.keys.has(recordKey(kind, tenant, key))
+
 const holds = (db: Database, change: Change.Change): boolean =>
   (change.guard === undefined || revisionOf(db, change.guard) === change.guard.revision) &&
   (change.record === undefined || revisionOf(db, change.record) === change.record.revision - 1) &&
+  (change.record?.revision !== 1 || !isTaken(db, change.record)) &&
   change.runs.every(({ expected, run }) => (db.runs.get(run.id)?.run.revision ?? 0) === expected) &&
   fencedIn(db, change).length === 0
 
@@ -21,7 +25,7 @@ const holds = (db: Database, change: Change.Change): boolean =>
 const writeRecord = (db: Database, { remove, ...record }: NonNullable<Change.Change["record"]>): boolean => {
   const key = record.key === undefined ? undefined : recordKey(record.kind, record.tenant, record.key)
   if (key !== undefined && record.revision === 1) {
-    if (db.keys.has(key)) return false
+    if (isTaken(db, record)) return false
     db.keys.set(key, record.id)
   }
   if (remove && key !== undefined) db.keys.delete(key)

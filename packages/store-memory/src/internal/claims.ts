@@ -104,7 +104,7 @@ const serve = (db: Database, request: Store.Exchange, demand: Store.Demand, now:
   const { limit, queue, running } = demand
   const { fair, scale, tenantConcurrency, tenantRate } = settingsOf(db, queue)
   const wanted = scale === undefined || running === undefined ? limit : scale - running
-  const isSteered = db.records.has(recordId({ kind: QueueSettings.QUEUE, id: queue }))
+  const isSteered = Object.keys(settingsOf(db, queue)).length > 0
   if (wanted <= 0 || (isSteered && loners(db, { ...request, demands: [demand] }, now).length > 0)) return []
   const slots = Math.min(wanted, roomOf(db, queue, undefined, now).slots)
   let tenants: ReadonlyArray<string> = []

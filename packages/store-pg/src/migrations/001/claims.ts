@@ -134,7 +134,7 @@ begin
   -- A job that must run alone gets the room first, or a limit that is always full would starve it.
   if slots <= 0 or settings <> '{}' and exists(
     select from ${s}.jobs
-    where worker is null and alone and queue = q and due_at <= moment and kind = any(kinds) and kind <> all(barred)
+    where worker is null and alone and not parked and queue = q and due_at <= moment and kind = any(kinds) and kind <> all(barred)
       and ${hasRoom(s)}
   ) then
     return;

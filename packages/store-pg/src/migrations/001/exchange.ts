@@ -4,7 +4,7 @@ import { CLAIMED, hasRoom, nextJobs, WAITING } from "./claims.js"
 const DEMANDS = `jsonb_to_recordset(request->'demands') d(queue text, kinds text[], "limit" int, running int)`
 
 const aloneAndDue = (s: string): string => `
-  worker is null and alone and due_at <= moment and kind <> all(barred)
+  worker is null and alone and not parked and due_at <= moment and kind <> all(barred)
   and request->'demands' @> jsonb_build_array(jsonb_build_object('queue', queue, 'kinds', array[kind]))
   and case when queue <> all(steered) then true else ${hasRoom(s)} end`
 
