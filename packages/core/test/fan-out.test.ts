@@ -102,6 +102,37 @@ describe("a fan-out", () => {
     })
   }
 
+  test("that was a plain stage when it ran, or the reverse, fails its successor", function* (given) {
+    const { engine, start, stopAll, work } = given
+    const base = Workflow.make("flow", { input: Schema.Number })
+    const one = { output: Schema.Number, run: () => Effect.succeed(1) }
+    const versions = [
+      base.stage("a", one),
+      base.fanOut("a", { ...one, item: Schema.Number, items: () => Effect.succeed([1]) })
+    ].map((version) => version.stage("b", { after: ["a"], queue: "later", run: () => Effect.void }))
+    for (const [before, after] of [versions, versions.toReversed()]) {
+      const run = yield* start(before)
+      yield* work([before], { queues: { default: 1 } })
+      yield* work([after], { queues: { later: 1 } })
+      expect((yield* engine.wait(run)).run).toMatchObject({ state: "failed", reason: "undecodable_input" })
+      yield* stopAll
+    }
+  })
+
+  test("tells a failure hook which item failed", function* ({ engine, start, work }) {
+    const failures: Array<unknown> = []
+    const onFailure = { run: (failure) => Effect.sync(() => failures.push(failure)) }
+    const workflow = Workflow.make("flow", { input: Schema.Number, onFailure }).fanOut("each", {
+      item: Schema.String,
+      items: () => Effect.succeed(["fine", "bad"]),
+      run: ({ item }) => (item === "bad" ? broken : Effect.void)
+    })
+    yield* start(workflow)
+    yield* work([workflow])
+    yield* engine.idle({})
+    expect(failures).toMatchObject([{ stage: "each", item: 2, final: true }])
+  })
+
   test("whose list is too long or does not fit fails with the reason, and starts no item", function* (given) {
     const { engine, reader, start, work } = given
     const lists = [range(100_001).map(String), Array(200).fill("x".repeat(200_000)), ["a", 1]]

@@ -86,6 +86,20 @@ describe("a job", () => {
     expect([yield* ids(), (yield* reader.ledger([run])).length]).toEqual([[run], 3])
   })
 
+  test("that is cancelled is interrupted within two seconds, even if no hint arrives", function* (given) {
+    const { engine, outcomes, start, store, work } = given
+    store.subscribe = () => Effect.void
+    const job = numbered(() => Effect.never)
+    const run = yield* start(job)
+    yield* work([job])
+    yield* TestClock.adjust(1)
+    yield* engine.cancel(run)
+    yield* TestClock.adjust(1)
+    expect(yield* outcomes(run)).toEqual([])
+    yield* TestClock.adjust(1999)
+    expect(yield* outcomes(run)).toEqual(["cancelled cancelled_by_operator"])
+  })
+
   it("is refused at definition for a bad name, queue, policy or retention", () => {
     expect(() => Job.make("a b", { args: Schema.Number, run: () => Effect.void })).toThrow("name")
     expect(() => numbered(undefined, { queue: "a b" })).toThrow("queue")
@@ -130,11 +144,19 @@ describe("starting", () => {
       [{ priority: 0.5 }, "priority"],
       [{ tags: range(21).map(String) }, "20"],
       [{ tags: ["a\0"] }, "tag"],
+      [{ tags: [undefined] }, "tags"],
+      [{ tags: Array(1) }, "tags"],
+      [{ tags: "mail" }, "tags"],
+      [{ unique: { key: undefined } }, "unique"],
+      [{ unique: { key: "k", period: "1 dya" } }, "period"],
+      [{ delay: "5 mins" }, "delay"],
+      [{ delay: Number.NaN }, "delay"],
+      [{ runAt: "2030-01-01" }, "runAt"],
       [{ tenant: "" }, "tenant"],
       [{ runAt: new Date(Number.NaN) }, "runAt"],
       [{ runAt: new Date(0), delay: 1 }, "not both"],
       [{ delay: Number.POSITIVE_INFINITY }, "delay"],
-      [{ unique: { key: "k".repeat(513) } }, "key"],
+      [{ key: "k".repeat(513) }, "key"],
       [{ unique: { key: "k", states: ["active"] } }, "queued"]
     ]
     for (const [options, words] of faults) {

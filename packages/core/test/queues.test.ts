@@ -70,6 +70,20 @@ describe("a queue's settings reach every worker", () => {
     expect(times()).toEqual([0, 0, 1500, 1500, 3000, 3000])
   })
 
+  for (const settings of [{ concurrency: 2 }, { rate: { count: 2, perMs: 1000 } }, { tenantConcurrency: 1 }]) {
+    test(`a full ${Object.keys(settings)} does not starve a job that must run alone`, function* (given) {
+      const { claimAndDie, engine, start, stateOf, steer, work } = given
+      const { job } = timed(1000)
+      const suspect = yield* start(job)
+      for (const _ of range(2)) yield* claimAndDie(job)
+      yield* steer("default", settings)
+      yield* engine.startMany(job, many(50))
+      yield* work([job])
+      yield* TestClock.adjust("3 seconds")
+      expect(yield* stateOf(suspect)).toBe("completed")
+    })
+  }
+
   test("a tenant at its limit holds up no other", function* ({ engine, steer, work }) {
     const { job, times } = timed(100)
     yield* steer("default", { tenantConcurrency: 1, tenantRate: { count: 2, perMs: 1000 } })

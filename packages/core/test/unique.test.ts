@@ -28,6 +28,13 @@ describe("a unique key", () => {
     expect((yield* engine.get(started[1].run)).run.input.note).toBe("first")
   })
 
+  test("may be as long as the arguments", function* ({ engine }) {
+    const job = sync({ by: ["note"] })
+    const inputs = ["a", "b", "a"].map((end) => ({ input: { account: 1, note: "x".repeat(100_000) + end } }))
+    expect((yield* engine.startMany(job, inputs)).map(({ created }) => created)).toEqual([true, true, false])
+    expect((yield* engine.start(job, inputs[1].input)).created).toBe(false)
+  })
+
   test("belongs to one job and one tenant, and a start may bring its own", function* ({ engine }) {
     const [job, other] = [sync({ by: [] }), sync({ by: [] }, "other")]
     const starts = [

@@ -1,5 +1,5 @@
 /** Compiled by Workflow.test.ts, and never run. */
-import { type Engine, Job, Retry, type Store, Worker, Workflow } from "docflow"
+import { type Engine, Job, type Reader, Retry, type Store, Worker, Workflow } from "docflow"
 import { Context, Effect, Schema } from "effect"
 import { expectTypeOf } from "vitest"
 
@@ -28,7 +28,9 @@ const quiet = Job.make("quiet", { args, run: () => new Retry({ reason: "r" }) })
 
 // A worker needs what the handlers and hooks do. A caller gets the decoded output.
 const worker = Worker.run([mail, quiet])
-expectTypeOf<Effect.Effect.Context<typeof worker>>().toEqualTypeOf<Mailer | Pager | Engine.Engine | Store.Store>()
+expectTypeOf<Effect.Effect.Context<typeof worker>>().toEqualTypeOf<
+  Mailer | Pager | Engine.Engine | Store.Store | Reader.Reader
+>()
 const [sent, nothing] = [engine.forTenant("t").result(mail, "id"), engine.result(quiet, "id")]
 expectTypeOf<Effect.Effect.Success<typeof sent>>().toEqualTypeOf<number>()
 expectTypeOf<Effect.Effect.Success<typeof nothing>>().toBeVoid()

@@ -191,6 +191,9 @@ export const queues: ReadonlyArray<Case> = [
     yield* TestClock.adjust(10)
     same(yield* alone, [[], false])
     yield* TestClock.adjust(10)
+    // It has the room first, or a limit that is always full would starve it.
+    const { aloneWaiting, claims } = yield* exchange(ALL)
+    same([claims, aloneWaiting], [[], true])
     same(yield* alone, [["a2"], false])
   })
 ]
