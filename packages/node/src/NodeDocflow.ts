@@ -7,12 +7,15 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as FileBlobs from "./FileBlobs.js"
 import { type DatabaseError, folders, withDatabase } from "./internal/docflow/places.js"
-import { config, type Options } from "./internal/docflow/settings.js"
+import { config, type Options as Settings } from "./internal/docflow/settings.js"
 import * as NodeConverter from "./NodeConverter.js"
 import * as WebhookNotifier from "./WebhookNotifier.js"
 
 export { type DatabaseError, type Folders, folders } from "./internal/docflow/places.js"
-export { config, type Options, type Setting, SettingError, settings } from "./internal/docflow/settings.js"
+export { config, type Setting, SettingError, settings } from "./internal/docflow/settings.js"
+
+/** `R` is what the handlers of custom stages need. */
+export interface Options<R = never> extends Omit<Settings, "stages">, Pick<Docflow.Options<R>, "stages"> {}
 
 export type Services = Docflow.Docflow | Engine.Engine | Docflow.Ports
 export type OpenError = DatabaseError | WebhookNotifier.WebhookConfigError | Docflow.OpenError
@@ -42,9 +45,9 @@ export const layerPorts = (options: Options): Layer.Layer<Docflow.Ports, OpenErr
   )
 
 /** `Docflow.layer`, whose workers start from `options.worker`. */
-export const layerService = (
-  options: Options
-): Layer.Layer<Docflow.Docflow | Engine.Engine, Docflow.OpenError, Docflow.Ports> => {
+export const layerService = <R = never>(
+  options: Options<R>
+): Layer.Layer<Docflow.Docflow | Engine.Engine, Docflow.OpenError, Docflow.Ports | Exclude<R, Engine.Engine>> => {
   const defaults = { name: `${hostname()}:${process.pid}`, ...options.worker }
   const service = Effect.map(
     Docflow.make(options),
@@ -54,8 +57,10 @@ export const layerService = (
 }
 
 /** Uses the embedded database only if `home` is given and `databaseUrl` is not. Starts no worker. */
-export const layer = (options: Options): Layer.Layer<Services, OpenError> =>
-  Layer.provideMerge(layerService(options), layerPorts(options))
+export const layer = <R = never>(
+  options: Options<R>
+): Layer.Layer<Services, OpenError, Exclude<Exclude<R, Engine.Engine>, Docflow.Ports>> =>
+  Layer.provideMerge(layerService(options), layerPorts({ ...options, stages: undefined }))
 
 /** From the `DOCFLOW_*` settings of the current ConfigProvider. */
 export const layerConfig: Layer.Layer<Services, OpenError> = Layer.unwrapEffect(Effect.map(config, layer))

@@ -51,7 +51,7 @@ export const makeBatch = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Batch, InvalidInput | CommandError | UsageError | NodeDocflow.SettingError, Output.Output> {
   const { key, out, paths, ref, tenant } = request
   yield* Effect.zipRight(Engine.checkStartOptions(request), Engine.checkText("ref", ref, 1024))
-  const { maxInputBytes = 2 ** 30 } = yield* Installation.options
+  const { maxInputBytes = Docflow.DEFAULT_MAX_INPUT_BYTES } = yield* Installation.options
   const folders = yield* Installation.folders
   const [missing, given] = yield* rootsOf(paths)
   if (given.length === 0) {

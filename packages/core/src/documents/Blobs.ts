@@ -19,7 +19,7 @@ export interface Published extends BlobInfo {
 }
 
 export class BlobError extends Schema.TaggedError<BlobError>()("BlobError", {
-  reason: Schema.Literal("blob_missing", "disk_full", "blobs_unavailable"),
+  reason: Schema.Literal("blob_missing", "blob_damaged", "disk_full", "blobs_unavailable"),
   message: Schema.String
 }) {}
 

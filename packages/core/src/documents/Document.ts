@@ -3,6 +3,7 @@ import * as Schema from "effect/Schema"
 import { Model, type Reader, Rules } from "../engine/index.js"
 import { BlobInfo } from "./Blobs.js"
 import { Metadata } from "./Converter.js"
+import { artifactsOf, isCustom } from "./internal/files.js"
 import { Delivered, Described, DocumentBody, Input, StoredArtifact } from "./internal/stored.js"
 import { Notification } from "./Notifier.js"
 
@@ -24,6 +25,8 @@ export type Stage = typeof Stage.Type
 
 export const Artifact = Schema.Struct({
   stage: Schema.String,
+  /** Given by a custom stage. */
+  name: Schema.optional(Schema.String),
   ...StoredArtifact.fields,
   /** Absolute, where blobs are local files. */
   path: Schema.optional(Schema.String)
@@ -49,6 +52,8 @@ export const Document = Schema.Struct({
   /** In the workflow's order. */
   stages: Schema.Record({ key: Schema.String, value: Stage }),
   metadata: Schema.optional(Metadata),
+  /** Of the custom stages that have one, by stage, as JSON. */
+  outputs: Schema.optional(Model.Results),
   artifacts: Schema.Array(Artifact),
   notification: Schema.optional(
     Schema.Struct({
@@ -65,7 +70,6 @@ export type Document = typeof Document.Type
 
 const decodeBody = Schema.decodeUnknownSync(DocumentBody)
 const decodeInput = Schema.decodeUnknownSync(Input)
-const hasArtifact = Schema.is(Schema.Struct({ artifact: StoredArtifact }))
 const isDescribed = Schema.is(Described)
 const isNotification = Schema.is(Notification)
 const isDelivered = Schema.is(Delivered)
@@ -88,12 +92,21 @@ const notificationOf = ({ finalize, notify }: Model.Results, attempts: number): 
   return { key: finalize.key, state: attempts > 0 ? "attempted" : "prepared" }
 }
 
+const outputsOf = (stages: ReadonlyArray<string>, results: Model.Results): Document["outputs"] => {
+  const outputs = stages.flatMap((stage) => {
+    const result = results[stage]
+    return isCustom(result) && result.output !== undefined ? [[stage, result.output] as const] : []
+  })
+  return outputs.length > 0 ? Object.fromEntries(outputs) : undefined
+}
+
 /** `view` must be of a run whose subject is a document. */
 export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | undefined): Document => {
   const { jobs, results, run, subject } = view
   const { filename, formerNames, ref } = decodeBody(subject?.body)
   const { bytes, digest, document, version } = decodeInput(run.input)
   const stages = Object.fromEntries(run.stages.map((stage) => [stage.name, stageOf(stage, jobs)]))
+  const names = Object.keys(stages)
   return {
     document,
     key: subject?.key,
@@ -109,10 +122,8 @@ export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | 
     warnings: [],
     stages,
     metadata: isDescribed(results.metadata) ? results.metadata.metadata : undefined,
-    artifacts: run.stages.flatMap(({ name }) => {
-      const result = results[name]
-      return hasArtifact(result) ? [{ stage: name, ...result.artifact, path: pathOf(result.artifact.key) }] : []
-    }),
+    outputs: outputsOf(names, results),
+    artifacts: artifactsOf(names, results).map((artifact) => ({ ...artifact, path: pathOf(artifact.key) })),
     notification: notificationOf(results, stages.notify?.attempts ?? 0),
     submittedAt: iso(view.createdAt),
     updatedAt: iso(view.updatedAt)

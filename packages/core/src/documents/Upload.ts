@@ -1,5 +1,7 @@
 /** What a caller hands in. */
+import * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
+import { BlobInfo } from "./Blobs.js"
 
 export interface Upload<E = never, R = never> {
   /** Kept for people to read. It never decides the type, and is never used as a path. */
@@ -11,11 +13,22 @@ export interface Upload<E = never, R = never> {
   readonly digest?: string | undefined
 }
 
-export interface Submission<E = never, R = never> extends Upload<E, R> {
+export interface Labels {
   /** The same key, tenant and bytes return the same document, for ever. At most 512 characters. */
   readonly key?: string | undefined
   /** At most 128 characters. */
   readonly tenant?: string | undefined
   /** The caller's own reference, returned with the document and in its notifications. At most 1024 characters. */
   readonly ref?: string | undefined
+}
+
+export interface Submission<E = never, R = never> extends Upload<E, R>, Labels {}
+
+/** Bytes that are durable and not yet a document. Plain JSON, of which a submit trusts nothing but the id. */
+export const Staged = Schema.Struct({ id: Schema.String, filename: Schema.String, ...BlobInfo.fields })
+export type Staged = typeof Staged.Type
+
+/** The tenant must be the one that the bytes were staged for. */
+export interface StagedSubmission extends Labels {
+  readonly staged: Pick<Staged, "id">
 }

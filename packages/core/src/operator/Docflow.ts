@@ -2,44 +2,50 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Stream from "effect/Stream"
-import { type BlobError, Blobs } from "../documents/Blobs.js"
+import type * as Stream from "effect/Stream"
+import { type BlobError, type BlobInfo, Blobs } from "../documents/Blobs.js"
 import { Converter } from "../documents/Converter.js"
 import type { Document } from "../documents/Document.js"
 import type { BlobsMismatch, KeyConflict } from "../documents/Errors.js"
-import * as EventLog from "../documents/EventLog.js"
-import * as Intake from "../documents/internal/intake.js"
+import type * as EventLog from "../documents/EventLog.js"
+import type * as Intake from "../documents/internal/intake.js"
 import { pair } from "../documents/internal/pairing.js"
 import { DOCUMENT } from "../documents/internal/stored.js"
 import { forgetWebhook, rememberWebhook, type StopEvent, webhookEvents } from "../documents/internal/webhook.js"
 import { makeWorkflow, type Options as WorkflowOptions } from "../documents/internal/workflow.js"
 import { Notifier } from "../documents/Notifier.js"
-import type { Submission, Upload } from "../documents/Upload.js"
+import type * as Stages from "../documents/Stages.js"
+import type { Staged, StagedSubmission, Submission, Upload } from "../documents/Upload.js"
 import {
   Engine,
   type Event,
   type InvalidInput,
   type NotAllowed,
   type NotFound,
+  type Plan,
   Reader,
   Store,
   Worker,
   type Workflow
 } from "../engine/index.js"
 import type * as History from "./History.js"
-import { makeActions } from "./internal/actions.js"
-import { isName, makeQueries } from "./internal/queries.js"
+import { forTenant, makeClient } from "./internal/client.js"
 import type * as Search from "./Search.js"
 
 export { QUEUES } from "../documents/internal/workflow.js"
 
-export interface Options {
+export const DEFAULT_MAX_INPUT_BYTES = 2 ** 30
+
+/** `R` is what the handlers of custom stages need. */
+export interface Options<R = never> {
   /** Default 1 GiB. */
   readonly maxInputBytes?: number | undefined
   /** Events to send besides `completed`. An installation with a webhook remembers the last list that was given. */
   readonly events?: ReadonlyArray<StopEvent> | undefined
   /** Changes stages' retry policies, for documents submitted from now on by any process. */
-  readonly retry?: WorkflowOptions["retry"]
+  readonly retry?: WorkflowOptions<never>["retry"]
+  /** Stages of the application's own, for documents submitted from now on by any process. */
+  readonly stages?: Stages.Definition<R> | undefined
   /** Workers and the webhook serve only documents that were submitted under the same name. Default `document`. */
   readonly workflow?: string | undefined
 }
@@ -50,43 +56,66 @@ export interface Submitted {
   readonly created: boolean
 }
 
+/** A document's input or one of its artifacts. Nothing is opened until `content` is run. */
+export interface File extends BlobInfo {
+  readonly content: Stream.Stream<Uint8Array, BlobError>
+}
+
 type ReadError = NotFound | Store.StoreError
+type DownloadError = ReadError | NotAllowed | BlobError
 type AtStage = { readonly stage?: string | undefined }
 
-export interface Service {
+/** The calls on documents. Any of them can also fail with `X`. */
+export interface Client<X = never> {
   /** Once this returns, the document is durable; inside a caller's SQL transaction, once that commits. */
   readonly submit: <E = never, R = never>(
-    submission: Submission<E, R>
+    submission: Submission<E, R> | StagedSubmission
   ) => Effect.Effect<Submitted, E | Intake.IntakeError | KeyConflict, R>
+  /** Stores the bytes alone, so that a later submit of them is quick. They can become one document, and no more. */
+  readonly stage: <E = never, R = never>(
+    upload: Upload<E, R> & Pick<Submission, "tenant">
+  ) => Effect.Effect<Staged, E | Intake.IntakeError, R>
   /** Starts the next input version, and stops any work on the one before. */
   readonly replace: <E = never, R = never>(
     document: string,
     upload: Upload<E, R> & Pick<Event.Author, "actor">
   ) => Effect.Effect<Document, E | Intake.IntakeError | NotFound, R>
   /** For a document that is queued, running or failed. Cancelling a cancelled one succeeds. */
-  readonly cancel: (document: string, options?: Event.Author) => Effect.Effect<Document, ReadError | NotAllowed>
+  readonly cancel: (document: string, options?: Event.Author) => Effect.Effect<Document, X | ReadError | NotAllowed>
   /** Redoes only what failed, and ends the wait of stages that are backing off. */
   readonly retry: (
     document: string,
     options?: Event.Author & AtStage
-  ) => Effect.Effect<Document, ReadError | NotAllowed>
+  ) => Effect.Effect<Document, X | ReadError | NotAllowed>
 
-  readonly status: (document: string) => Effect.Effect<Document, ReadError>
+  readonly status: (document: string) => Effect.Effect<Document, X | ReadError>
   /** The current input version's attempts that have ended, oldest first. */
   readonly attempts: (
     document: string,
     options?: AtStage
   ) => Effect.Effect<ReadonlyArray<History.Attempt>, ReadError | InvalidInput>
   /** Every attempt, change of state and operator's action, of every input version, oldest first. */
-  readonly history: (document: string) => Effect.Effect<ReadonlyArray<History.Entry>, ReadError>
+  readonly history: (document: string) => Effect.Effect<ReadonlyArray<History.Entry>, X | ReadError>
   readonly list: (filter?: Search.Filter) => Effect.Effect<Search.Page, InvalidInput | Store.StoreError>
   /** The local event log: the notifications of an installation that has no webhook. */
-  readonly events: Stream.Stream<EventLog.Event, Store.StoreError>
+  readonly events: Stream.Stream<EventLog.Event, X | Store.StoreError>
+  /**
+   * The bytes of `input`, or of an artifact: by its stage if that has only one, as `<stage>/<name>`, or by its key.
+   * The input is refused until every stage before validate has succeeded. Damaged bytes are never served.
+   */
+  readonly download: (document: string, artifact: string) => Stream.Stream<Uint8Array, X | DownloadError>
+  /** Like `download`, for a server that must know of a refusal, and the size, before it answers. */
+  readonly file: (document: string, artifact: string) => Effect.Effect<File, X | DownloadError>
 
   /** Waits until the document is neither queued nor running. */
-  readonly wait: (document: string) => Effect.Effect<Document, ReadError>
+  readonly wait: (document: string) => Effect.Effect<Document, X | ReadError>
   /** Waits until none of the documents with these ids, or none at all, is queued, running or has an event to send. */
-  readonly idle: (documents?: ReadonlyArray<string>) => Effect.Effect<void, Store.StoreError>
+  readonly idle: (documents?: ReadonlyArray<string>) => Effect.Effect<void, X | Store.StoreError>
+}
+
+export interface Service extends Client {
+  /** Submits for this tenant only, and finds no other's documents, keys or events. With no valid tenant, every call fails. */
+  readonly forTenant: (tenant: string) => Client<InvalidInput>
   /** Runs a worker until it is interrupted. It also serves any `workflows` and jobs of the application's own. */
   readonly work: <W extends Workflow.Runnable<unknown> = never>(
     options?: Worker.Options & { readonly workflows?: ReadonlyArray<W> | undefined }
@@ -106,44 +135,40 @@ const WEBHOOK_MISSING =
   "This installation has a webhook and this worker has none, so notifications will wait for one that has. " +
   'Set DOCFLOW_WEBHOOK_URL, or run "docflow webhook forget" if the webhook is gone for good.'
 
-export const make = Effect.fnUntraced(function* (
-  options: Options = {}
-): Effect.fn.Return<Service, OpenError, Ports | Engine.Engine> {
+/** The engine warns of a plan that has more than this code; this is one that has less. */
+const warnOfDropped = (own: Plan.Plan, current: Plan.Plan): Effect.Effect<void> => {
+  const dropped = own.stages
+    .map(({ name }) => name)
+    .filter((name) => !current.stages.some((stage) => stage.name === name))
+  const message = `New documents skip ${dropped.join(", ")}: the installation's plan, at version ${current.version}, has no such stage. To put this code's stages in its place, give them a higher version.`
+  return dropped.length > 0 ? Effect.logWarning(message) : Effect.void
+}
+
+export const make = Effect.fnUntraced(function* <R = never>(
+  options: Options<R> = {}
+): Effect.fn.Return<Service, OpenError, Ports | Engine.Engine | R> {
   const [engine, store, reader, blobs] = yield* Effect.all([Engine.Engine, Store.Store, Reader.Reader, Blobs])
   const [converter, notifier] = yield* Effect.all([Converter, Notifier])
-  const { events, maxInputBytes = 2 ** 30, retry, workflow: name = DOCUMENT } = options
+  const { events, maxInputBytes = DEFAULT_MAX_INPUT_BYTES, retry, stages, workflow: name = DOCUMENT } = options
   if (!(maxInputBytes > 0)) return yield* Effect.die(new RangeError("maxInputBytes must be a positive number"))
   const remembered = webhookEvents(reader, name)
   const wanted = notifier.external
     ? Effect.map(remembered, (list) => list ?? events ?? [])
     : Effect.succeed(events ?? [])
-  const workflow = makeWorkflow({ blobs, converter, notifier, reader, wanted }, { name, retry })
+  const context = yield* Effect.context<R>()
+  const workflow = makeWorkflow({ blobs, converter, notifier, reader, wanted }, { name, retry, stages, context })
 
   yield* pair(engine, reader, blobs)
   if (notifier.external) yield* rememberWebhook(engine, reader, name, events)
-  yield* engine.register(workflow)
+  yield* warnOfDropped(workflow.plan, yield* engine.register(workflow))
 
   const intake: Intake.Dependencies = { engine, store, reader, blobs, workflow, maxInputBytes }
-  const queries = makeQueries(reader, blobs)
-  const { current, ...reads } = queries
-  const workflows = [name, ...(workflow.plan.onStop ? [workflow.plan.onStop.workflow] : [])]
   const warnOfWebhook = notifier.external
     ? Effect.void
     : Effect.flatMap(remembered, (webhook) => (webhook ? Effect.logWarning(WEBHOOK_MISSING) : Effect.void))
   return {
-    ...reads,
-    ...makeActions(engine, reader, queries),
-    submit: Effect.fn("Docflow.submit")(function* (submission) {
-      const { created, document } = yield* Intake.submit(intake, submission)
-      return { created, document: yield* Effect.catchTag(reads.status(document), "NotFound", Effect.die) }
-    }),
-    replace: Effect.fn("Docflow.replace")(function* (document, upload) {
-      const { id } = (yield* current(document)).subject
-      yield* Intake.replace(intake, current(id), upload)
-      return yield* reads.status(id)
-    }),
-    events: Stream.provideService(EventLog.entries, Reader.Reader, reader),
-    idle: (ids) => engine.idle(ids ? { subject: { kind: DOCUMENT, ids: ids.filter(isName) } } : { workflows }),
+    ...makeClient(intake, undefined),
+    forTenant: (tenant) => forTenant(intake, tenant),
     work: (settings) =>
       Effect.zipRight(warnOfWebhook, Worker.run([workflow, ...(settings?.workflows ?? [])], settings)).pipe(
         Effect.provide(
@@ -156,5 +181,7 @@ export const make = Effect.fnUntraced(function* (
 })
 
 /** Refuses to start if the blob store and the database do not belong together. An option out of range is a defect. */
-export const layer = (options: Options = {}): Layer.Layer<Docflow | Engine.Engine, OpenError, Ports> =>
+export const layer = <R = never>(
+  options: Options<R> = {}
+): Layer.Layer<Docflow | Engine.Engine, OpenError, Ports | Exclude<R, Engine.Engine>> =>
   Layer.provideMerge(Layer.effect(Docflow, make(options)), Engine.layer)

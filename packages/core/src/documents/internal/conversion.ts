@@ -1,12 +1,12 @@
 /** The stages that read a document's bytes: validate, preview and metadata. */
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { Discard, type Outcome, Retry, Text, type Workflow } from "../../engine/index.js"
 import type * as Blobs from "../Blobs.js"
 import * as Converter from "../Converter.js"
-import type { Described, Input, Previewed, StoredArtifact, Validated } from "./stored.js"
+import { artifactOf, blobTrouble, checkInput } from "./artifacts.js"
+import type { Described, Input, Previewed, Validated } from "./stored.js"
 
 const MAX_FIELD_LENGTH = 1000
 const MetadataJson = Schema.parseJson(Converter.Metadata)
@@ -18,20 +18,6 @@ export interface Ports {
 
 type Attempt = Workflow.Attempt<Input, unknown>
 type LaterAttempt = Workflow.Attempt<Input, { readonly validate: typeof Validated.Type }>
-
-const blobTrouble = ({ message, reason }: Blobs.BlobError): Retry => new Retry({ reason, message })
-
-/** What the converter says, a verdict or an output, stands only if the bytes it read are those that were submitted. */
-const checkInput = (blobs: Blobs.Service, input: Input): Effect.Effect<void, Outcome> =>
-  Effect.flatMap(Effect.mapError(blobs.inspect(input.blob), blobTrouble), ({ digest }) =>
-    digest === input.digest
-      ? Effect.void
-      : new Discard({
-          fault: "environment",
-          reason: "input_damaged",
-          message: `${input.blob} has changed since it was submitted. Restore it and retry, or replace the document.`
-        })
-  )
 
 const outcomeOf = (
   blobs: Blobs.Service,
@@ -65,23 +51,6 @@ const convert = <A>(
       Effect.tap(() => checkInput(blobs, input))
     )
   }).pipe(Effect.scoped)
-
-/** Reuses the artifact that an earlier attempt left, or else makes and publishes it. The key never names the attempt. */
-const artifactOf = Effect.fnUntraced(function* (
-  { blobs }: Ports,
-  { input, note }: Attempt,
-  [stage, file]: readonly [stage: string, file: string],
-  make: Effect.Effect<Uint8Array, Outcome>
-): Effect.fn.Return<{ readonly artifact: StoredArtifact; readonly content: Uint8Array | undefined }, Outcome> {
-  const key = `${stage}/${input.document}/v${input.version}/${file}`
-  const found = yield* Effect.mapError(blobs.findArtifact(key, input.digest), blobTrouble)
-  const made = Option.isSome(found) ? undefined : yield* make
-  const { bytes, created, digest } = made
-    ? yield* Effect.mapError(blobs.putArtifact(key, made, input.digest), blobTrouble)
-    : { ...Option.getOrThrow(found), created: false }
-  yield* note({ artifact: key, artifactReused: !created, outputBytes: bytes })
-  return { artifact: { key, digest, bytes }, content: created ? made : undefined }
-})
 
 export const validate = (ports: Ports, attempt: Attempt): Effect.Effect<typeof Validated.Type, Outcome> =>
   convert(ports, attempt, ports.converter.validate)

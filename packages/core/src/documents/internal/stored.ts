@@ -4,6 +4,10 @@ import { BlobInfo } from "../Blobs.js"
 import { Metadata } from "../Converter.js"
 
 export const DOCUMENT = "document"
+/** The kind of a record that holds bytes which have been staged. */
+export const STAGED = "staged"
+/** Names the input where an artifact could be named. */
+export const INPUT = "input"
 /** The reason with which a run is cancelled when a newer input version takes its place. */
 export const REPLACED = "replaced"
 
@@ -27,10 +31,21 @@ export const Input = Schema.Struct({
 })
 export type Input = typeof Input.Type
 
+/** The document's id is chosen at staging, so the store itself keeps one blob from becoming two documents. */
+export const StagedBody = Schema.Struct({
+  filename: Schema.String,
+  ...Input.pick("document", "blob", "digest", "bytes").fields
+})
+export type StagedBody = typeof StagedBody.Type
+
 export const StoredArtifact = Schema.Struct({ key: Schema.String, ...BlobInfo.fields })
 export type StoredArtifact = typeof StoredArtifact.Type
 
 export const Validated = Schema.Struct({ mediaType: Schema.String })
 export const Previewed = Schema.Struct({ artifact: StoredArtifact })
 export const Described = Schema.Struct({ artifact: StoredArtifact, metadata: Metadata })
+export const CustomResult = Schema.Struct({
+  output: Schema.optional(Schema.Unknown),
+  artifacts: Schema.Array(Schema.Struct({ name: Schema.String, ...StoredArtifact.fields }))
+})
 export const Delivered = Schema.Struct({ receipt: Schema.String })

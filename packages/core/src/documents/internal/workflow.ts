@@ -1,9 +1,12 @@
 /** The document workflow, built on the engine's public API. */
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Model, type RetryPolicy, Workflow } from "../../engine/index.js"
 import { Notification } from "../Notifier.js"
+import type * as Stages from "../Stages.js"
 import * as Conversion from "./conversion.js"
+import * as Custom from "./custom.js"
 import * as Notifying from "./notification.js"
 import { Delivered, Described, Input, Previewed, Validated } from "./stored.js"
 import { webhookRef } from "./webhook.js"
@@ -11,47 +14,65 @@ import { webhookRef } from "./webhook.js"
 export type StageName = "validate" | "preview" | "metadata" | "finalize" | "notify"
 export type DocumentWorkflow = Workflow.Runnable<never> & Workflow.Startable<Input>
 
-export interface Options {
+export interface Options<R> {
   readonly name: string
   readonly retry: { readonly [Stage in StageName]?: RetryPolicy.Options } | undefined
+  readonly stages: Stages.Definition<R> | undefined
+  /** What the custom stages' handlers need. */
+  readonly context: Context.Context<R>
 }
 
-/** The built-in queues, and how many jobs of each a worker runs at a time. */
-export const QUEUES: Readonly<Record<string, number>> = { validation: 4, conversion: 4, metadata: 4, notification: 10 }
+type Ports = Conversion.Ports & Notifying.Ports
+/** Custom stages' names are known only at run time. */
+type Growing = Workflow.Workflow<Input, Model.Results, never>
 
+/** The built-in stages' queues, and how many jobs of each a worker runs at a time. */
+export const QUEUES: Readonly<Record<string, number>> = { validation: 4, conversion: 4, metadata: 4, notification: 10 }
+const CUSTOM_CONCURRENCY = 4
 /** The converter keeps its own, shorter deadline; this one also covers the wait for a free converter. */
 const CONVERTING: RetryPolicy.Options = { deadline: "1 hour" }
 /** Rides out a receiver or a database that is down for about half an hour. */
 const NOTIFYING: RetryPolicy.Options = { maxAttempts: 12 }
 
-export const makeWorkflow = (ports: Conversion.Ports & Notifying.Ports, { name, retry }: Options): DocumentWorkflow => {
-  const converting = (stage: StageName, queue: string): { queue: string; retry: RetryPolicy.Options } => ({
+const concurrencyOf = (stages: ReadonlyArray<Stages.Stage<unknown>>): Record<string, number> => {
+  const queues = { ...QUEUES }
+  for (const { concurrency, queue } of stages) queues[queue] = concurrency ?? queues[queue] ?? CUSTOM_CONCURRENCY
+  return queues
+}
+
+const withCustom = <R>(
+  workflow: Growing,
+  added: ReadonlyArray<Stages.Stage<R>>,
+  { blobs }: Ports,
+  { context, stages }: Options<R>
+): Growing =>
+  added.reduce(
+    (earlier, stage) =>
+      earlier.stage(stage.name, {
+        queue: stage.queue,
+        retry: stage.retry,
+        after: [...new Set(stage.beforeValidate ? stage.after : ["validate", ...stage.after])],
+        output: Custom.resultSchemaOf(stage),
+        run: (attempt) =>
+          Effect.provide(Effect.scoped(Custom.run(blobs, stage, stages?.stages.length ?? 1, attempt)), context)
+      }),
+    workflow
+  )
+
+const withReading = (
+  workflow: Growing,
+  after: ReadonlyArray<string>,
+  ports: Ports,
+  retry: Options<never>["retry"]
+): Growing => {
+  const converting = (stage: StageName, queue: string): Workflow.Placement => ({
     queue,
     retry: { ...CONVERTING, ...retry?.[stage] }
   })
-  const preparing = { queue: "notification", retry: { ...NOTIFYING, ...retry?.finalize } }
-  const unless = ports.notifier.external ? undefined : webhookRef(name)
-  const sending = { queue: "notification", retry: { ...NOTIFYING, ...retry?.notify }, unless }
-  // Below any plan that an application defines, so that the stock commands never displace one.
-  const version = retry ? 1 : 0
-
-  const onStop = Workflow.make(`${name}-stopped`, { input: Model.Stopped, version, retain: "forever" })
-    .stage("describe", {
-      ...preparing,
-      unless,
-      output: Schema.NullOr(Notification),
-      run: (attempt) => Notifying.describeStop(ports, attempt)
-    })
-    .stage("announce", {
-      ...sending,
-      after: ["describe"],
-      run: (attempt) =>
-        attempt.results.describe ? Notifying.deliver(ports, attempt, attempt.results.describe) : Effect.void
-    })
-
-  return Workflow.make(name, { input: Input, version, concurrency: QUEUES, onStop, retain: "forever" })
+  return workflow
     .stage("validate", {
       ...converting("validate", "validation"),
+      after,
       output: Validated,
       run: (attempt) => Conversion.validate(ports, attempt)
     })
@@ -67,9 +88,52 @@ export const makeWorkflow = (ports: Conversion.Ports & Notifying.Ports, { name, 
       output: Described,
       run: (attempt) => Conversion.metadata(ports, attempt)
     })
+}
+
+export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWorkflow => {
+  const { name, retry, stages } = options
+  const preparing = { queue: "notification", retry: { ...NOTIFYING, ...retry?.finalize } }
+  const unless = ports.notifier.external ? undefined : webhookRef(name)
+  const sending = { queue: "notification", retry: { ...NOTIFYING, ...retry?.notify }, unless }
+  // The stock plan is below any that an application defines, and one with only `retry` is above none that has stages.
+  const version = stages?.version ?? (retry ? 1 : 0)
+
+  const onStop = Workflow.make(`${name}-stopped`, { input: Model.Stopped, version, retain: "forever" })
+    .stage("describe", {
+      ...preparing,
+      unless,
+      output: Schema.NullOr(Notification),
+      run: (attempt) => Notifying.describeStop(ports, attempt)
+    })
+    .stage("announce", {
+      ...sending,
+      after: ["describe"],
+      run: (attempt) =>
+        attempt.results.describe ? Notifying.deliver(ports, attempt, attempt.results.describe) : Effect.void
+    })
+
+  const custom = stages?.stages ?? []
+  const gates = custom.filter(({ beforeValidate }) => beforeValidate)
+  const others = custom.filter(({ beforeValidate }) => !beforeValidate)
+  const empty = Workflow.make(name, {
+    input: Input,
+    version,
+    concurrency: concurrencyOf(custom),
+    onStop,
+    retain: "forever"
+  })
+  // The order matters: a process without this code knows the gates as the stages that stand before validate.
+  const gated = withCustom(empty, gates, ports, options)
+  const reading = withReading(
+    gated,
+    gates.map((stage) => stage.name),
+    ports,
+    retry
+  )
+  return withCustom(reading, others, ports, options)
     .stage("finalize", {
       ...preparing,
-      after: ["preview", "metadata"],
+      after: ["preview", "metadata", ...others.map((stage) => stage.name)],
       output: Notification,
       run: ({ run }) => Notifying.finalize(ports, run)
     })
@@ -80,3 +144,12 @@ export const makeWorkflow = (ports: Conversion.Ports & Notifying.Ports, { name, 
       run: (attempt) => Notifying.deliver(ports, attempt, attempt.results.finalize)
     })
 }
+
+/** The first stage before validate that has not succeeded. */
+export const closedGate = ({ stages }: Model.Run): Model.StageProgress | undefined =>
+  stages
+    .slice(
+      0,
+      stages.findIndex(({ name }) => name === "validate")
+    )
+    .find(({ state }) => state !== "succeeded")

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { DOCUMENT } from "../../documents/internal/stored.js"
 import { type Engine, NotAllowed, type Reader } from "../../engine/index.js"
-import type { Service } from "../Docflow.js"
+import type { Client } from "../Docflow.js"
 import type { Queries } from "./queries.js"
 
 const REMEDIES: Readonly<Record<string, string>> = {
@@ -14,7 +14,7 @@ export const makeActions = (
   engine: Engine.Service,
   reader: Reader.Service,
   { current, status }: Queries
-): Pick<Service, "cancel" | "retry" | "wait"> => ({
+): Pick<Client, "cancel" | "retry" | "wait"> => ({
   cancel: Effect.fnUntraced(function* (document, options) {
     while (true) {
       const { run, subject } = yield* current(document)

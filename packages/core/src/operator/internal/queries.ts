@@ -15,31 +15,33 @@ import {
   type Store,
   Text
 } from "../../engine/index.js"
-import type { Service } from "../Docflow.js"
+import type { Client } from "../Docflow.js"
 import * as History from "../History.js"
 import * as Search from "../Search.js"
 
 export type Current = Reader.RunView & { readonly subject: Model.StoredRecord }
 
-export interface Queries extends Pick<Service, "status" | "history" | "attempts" | "list"> {
+export interface Queries extends Pick<Client, "status" | "history" | "attempts" | "list"> {
   /** A document's current run, by the document's id or key. */
   readonly current: (document: string) => Effect.Effect<Current, NotFound | Store.StoreError>
 }
 
 /** False for text that no id or key can be, and that a store might refuse to look for. */
-export const isName = (name: string): boolean => Text.isClean(name, 512)
+export const isName = (name: string): boolean => typeof name === "string" && Text.isClean(name, 512)
 
-const makeCurrent = (reader: Reader.Service): Queries["current"] => {
+const makeCurrent = (reader: Reader.Service, tenant: string | undefined): Queries["current"] => {
   const byId = (id: string): Effect.Effect<Reader.RunView | undefined, Store.StoreError> =>
-    Effect.map(reader.runs({ subject: { kind: DOCUMENT, ids: [id], current: true } }), ([view]) => view)
+    Effect.map(reader.runs({ subject: { kind: DOCUMENT, ids: [id], current: true }, tenant }), ([view]) => view)
   const byKey = (key: string): Effect.Effect<Reader.RunView | undefined, Store.StoreError> =>
-    Effect.flatMap(reader.records({ kind: DOCUMENT, key: { key } }), ([record]) =>
+    Effect.flatMap(reader.records({ kind: DOCUMENT, key: { key, tenant } }), ([record]) =>
       record ? byId(record.id) : Effect.succeed(undefined)
     )
   return Effect.fnUntraced(function* (name) {
     const view = isName(name) ? ((yield* byId(name)) ?? (yield* byKey(name))) : undefined
     if (view?.subject) return { ...view, subject: view.subject }
-    return yield* new NotFound({ message: `No document has the id or key ${JSON.stringify(Text.clean(name, 512))}.` })
+    return yield* new NotFound({
+      message: `No document has the id or key ${JSON.stringify(Text.clean(String(name), 512))}.`
+    })
   })
 }
 
@@ -55,8 +57,9 @@ const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): Effect.
   return yield* new InvalidInput({ message: `A page's limit is a whole number from 1 to ${Search.MAX_LIMIT}.` })
 })
 
-export const makeQueries = (reader: Reader.Service, blobs: Blobs.Service): Queries => {
-  const current = makeCurrent(reader)
+/** With a tenant, they find only its documents. */
+export const makeQueries = (reader: Reader.Service, blobs: Blobs.Service, tenant: string | undefined): Queries => {
+  const current = makeCurrent(reader, tenant)
   const documentOf = (view: Reader.RunView): Document.Document => Document.fromRun(view, blobs.pathOf)
   const timeline = (runs: ReadonlyArray<Model.Run>): Effect.Effect<Array<History.Entry>, Store.StoreError> =>
     Effect.map(reader.ledger(runs.map(({ id }) => id)), (rows) => History.fromLedger(runs, rows))
@@ -80,7 +83,8 @@ export const makeQueries = (reader: Reader.Service, blobs: Blobs.Service): Queri
       const attempts = (yield* timeline([run])).filter((entry) => entry.event === "attempt")
       return attempts.filter((attempt) => attempt.stage === (stage ?? attempt.stage))
     }),
-    list: Effect.fnUntraced(function* (filter = {}) {
+    list: Effect.fnUntraced(function* (given = {}) {
+      const filter = { ...given, tenant: tenant ?? given.tenant }
       const limit = yield* checkFilter(filter)
       const views = yield* reader.runs({ ...Search.toRunFilter(filter), limit: limit + 1 })
       const documents = views.slice(0, limit).map(documentOf)

@@ -1,0 +1,40 @@
+/** A document's artifacts: finding them in stages' results, choosing one by name, and checking it before it is read. */
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
+import { type Model, Text } from "../../engine/index.js"
+import * as Blobs from "../Blobs.js"
+import { CustomResult, Previewed, type StoredArtifact } from "./stored.js"
+
+export type Listed = StoredArtifact & { readonly stage: string; readonly name?: string | undefined }
+
+const isBuiltIn = Schema.is(Previewed)
+export const isCustom = Schema.is(CustomResult)
+
+export const artifactsOf = (stages: ReadonlyArray<string>, results: Model.Results): Array<Listed> =>
+  stages.flatMap((stage) => {
+    const result = results[stage]
+    const artifacts = isCustom(result) ? result.artifacts : isBuiltIn(result) ? [result.artifact] : []
+    return artifacts.map((artifact) => ({ stage, ...artifact }))
+  })
+
+const labelOf = ({ name, stage }: Listed): string => (name === undefined ? stage : `${stage}/${name}`)
+
+/** By key, by `<stage>/<name>`, or by a stage that has only one. On the left, a sentence that says what there is. */
+export const choose = (artifacts: ReadonlyArray<Listed>, wanted: string): Either.Either<Listed, string> => {
+  const [first, second] = artifacts.filter((each) => [each.key, each.stage, labelOf(each)].includes(wanted))
+  if (first && !second) return Either.right(first)
+  const known = Text.clean(["input", ...artifacts.map(labelOf)].join(", "), 300)
+  const name = JSON.stringify(Text.clean(String(wanted), 100))
+  return Either.left(`${first ? "More than one" : "No"} artifact goes by ${name}. Use: ${known}.`)
+}
+
+export const checkWhole = (
+  blobs: Blobs.Service,
+  { digest, key }: StoredArtifact
+): Effect.Effect<void, Blobs.BlobError> =>
+  Effect.flatMap(blobs.inspect(key), (found) => {
+    if (found.digest === digest) return Effect.void
+    const message = `The blob ${key} in ${blobs.location} has changed since it was stored. Restore it from a backup.`
+    return new Blobs.BlobError({ reason: "blob_damaged", message })
+  })
