@@ -1,7 +1,7 @@
 /** The attempts that have ended but are not yet committed, grouped by run, and the order in which to send them. */
 import type { AttemptEnded } from "../../Event.js"
 import type { Run } from "../../Model.js"
-import type { Plan } from "../../Plan.js"
+import { type Plan, stageOf } from "../../Plan.js"
 
 const MAX_BATCH = 1000
 
@@ -29,6 +29,8 @@ export interface Backlog {
   readonly release: (held: Held, settled: ReadonlyArray<AttemptEnded>) => void
   /** Makes these runs a batch of their own. */
   readonly setAside: (batch: ReadonlyArray<Held>) => void
+  /** Ended attempts of the queue that have had to be sent again, more than once, as rivals changed their run. */
+  readonly stalledIn: (queue: string) => number
   readonly hasReady: () => boolean
   /** True if no job is held, running or ended. */
   readonly isEmpty: () => boolean
@@ -43,6 +45,7 @@ export const observe = (held: Held, run: Run): void => {
 export const makeBacklog = (): Backlog => {
   const runs = new Map<string, Held>()
   const ready = new Set<Held>()
+  const defeats = new Map<Held, number>()
   const aside: Array<ReadonlyArray<Held>> = []
 
   return {
@@ -73,10 +76,19 @@ export const makeBacklog = (): Backlog => {
       held.apart = false
       for (const event of settled) held.ended.delete(tokenOf(event))
       held.holds -= settled.length
+      if (settled.length > 0) defeats.delete(held)
+      else defeats.set(held, (defeats.get(held) ?? 0) + 1)
       if (held.ended.size > 0) ready.add(held)
       if (held.holds === 0) runs.delete(held.run.id)
     },
     setAside: (batch) => void aside.push(batch),
+    stalledIn: (queue) => {
+      let stalled = 0
+      for (const [{ ended, plan }, count] of defeats) {
+        if (count > 1) for (const { job } of ended.values()) if (stageOf(plan, job.stage).queue === queue) stalled++
+      }
+      return stalled
+    },
     hasReady: () => ready.size > 0 || aside.length > 0,
     isEmpty: () => runs.size === 0
   }

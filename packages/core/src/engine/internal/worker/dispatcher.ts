@@ -9,7 +9,7 @@ import * as Rules from "../../Rules.js"
 import type * as Store from "../../Store.js"
 import { makeSignal } from "../signal.js"
 import { type Attempts, LEASE_LAPSED, type Report } from "./attempts.js"
-import { type Held, makeBacklog } from "./backlog.js"
+import { type Backlog, type Held, makeBacklog } from "./backlog.js"
 import { makeCommit, type Wants } from "./committer.js"
 import type { Lease } from "./lease.js"
 import type { Outage } from "./outage.js"
@@ -39,9 +39,10 @@ export interface Dependencies<R> {
 }
 
 /** While a job waits to run alone, the worker claims nothing else, and takes that job once its hands are empty. */
-const wantsOf = <R>({ attempts, settings }: Dependencies<R>, aloneWaiting: boolean): Wants => ({
+const wantsOf = <R>({ attempts, settings }: Dependencies<R>, backlog: Backlog, aloneWaiting: boolean): Wants => ({
   demands: settings.queues.map(({ kinds, limit, queue }) => {
-    const running = attempts.inQueue(queue)
+    // Stalled attempts keep their slots, or a worker that keeps losing a fan-out's revision would hoard its items.
+    const running = attempts.inQueue(queue) + backlog.stalledIn(queue)
     return aloneWaiting ? { queue, kinds, limit: 0 } : { queue, kinds, limit: Math.max(limit - running, 0), running }
   }),
   bars: settings.bars,
@@ -102,8 +103,9 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
         yield* signal.next
         continue
       }
-      state.woken = false
-      const wants = claiming ? wantsOf(dependencies, state.aloneWaiting) : NOTHING
+      // Slots that stalled attempts keep are free once they commit, and must then be asked for.
+      state.woken = settings.queues.some(({ queue }) => backlog.stalledIn(queue) > 0)
+      const wants = claiming ? wantsOf(dependencies, backlog, state.aloneWaiting) : NOTHING
       const reply = yield* commit(wants)
       if (reply === undefined) continue
       if (claiming && reply.aloneWaiting !== state.aloneWaiting) {
