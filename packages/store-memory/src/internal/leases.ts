@@ -67,7 +67,8 @@ export const renew = (
 /** A closed lease's row stays for as long as it holds jobs. */
 export const close = (db: Database, id: string): void => {
   const worker = db.workers.get(id)
-  if (worker && heldBy(db, (claim) => claim.worker === id).length > 0) db.workers.set(id, { ...worker, closed: true })
+  if (worker && heldBy(db, (claim) => claim.worker === id).length > 0)
+    db.workers.set(id, { ...worker, closed: true, progress: {} })
   else db.workers.delete(id)
 }
 

@@ -79,7 +79,7 @@ export const makeReader = (s: string, { query }: Pool, now: () => number | null)
           ${s}.run_json(r), ${s}.epoch_ms(r.created_at), ${s}.epoch_ms(r.updated_at),
           (select ${s}.record_json(d) from ${s}.records d where d.kind = r.subject_kind and d.id = r.subject_id),
           array(
-            select json_build_array(${s}.job_json(j), (select progress->j.id::text from ${s}.workers where id = j.worker))
+            select json_build_array(${s}.job_json(j), (select progress->j.id::text from ${s}.leases where id = j.worker))
             from ${s}.jobs j where j.run = r.id and j.item = 0 order by j.id),
           (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = r.id and o.item = 0))::text
         from ${s}.runs r where ${runConditions(s, filter, now(), sql)}

@@ -2,42 +2,47 @@ import { STABLE_PLANS } from "./apply.js"
 
 export const leases = (s: string): string => `
 -- No worker could renew while the server was down, so each gets one more period after it starts.
-create function ${s}.has_run_out(w ${s}.workers, now_ms float8) returns boolean language sql
-  return greatest(w.expires_at, case when now_ms is null then pg_postmaster_start_time() + w.duration end)
+create function ${s}.has_run_out(l ${s}.leases, now_ms float8) returns boolean language sql
+  return greatest(l.expires_at, case when now_ms is null then pg_postmaster_start_time() + l.duration end)
     < ${s}.clock(now_ms);
 
 create function ${s}.open_lease(lease text, duration_ms float8, now_ms float8) returns void language sql as $$
-  insert into ${s}.workers (id, duration, expires_at)
-  values (lease, duration_ms * interval '1 ms', ${s}.clock(now_ms) + duration_ms * interval '1 ms')
-  on conflict do nothing
+  with opened as (insert into ${s}.workers (id) values (lease) on conflict do nothing returning id)
+  insert into ${s}.leases (id, duration, expires_at)
+  select id, duration_ms * interval '1 ms', ${s}.clock(now_ms) + duration_ms * interval '1 ms' from opened
 $$;
 
 create function ${s}.renew_lease(lease text, reports json, now_ms float8) returns json language plpgsql
 ${STABLE_PLANS} as $$
 begin
-  update ${s}.workers set expires_at = ${s}.clock(now_ms) + duration, progress = reports where id = lease and not closed;
+  update ${s}.leases set expires_at = ${s}.clock(now_ms) + duration, progress = reports where id = lease;
   if not found then
     return null;
   end if;
   return json_build_object(
     'stopped', array(select id from ${s}.jobs where worker = lease and stopped order by id),
-    'rescuable', exists(select from ${s}.workers w where w.closed or ${s}.has_run_out(w, now_ms)));
+    'rescuable', 
+      exists(select from ${s}.workers where closed) or exists(select from ${s}.leases l where ${s}.has_run_out(l, now_ms)));
 end $$;
 
--- A closed lease's row stays for as long as it holds jobs.
-create function ${s}.close_leases(leases text[]) returns void language plpgsql ${STABLE_PLANS} as $$
+-- A closed worker's row stays for as long as it holds jobs.
+create function ${s}.close_leases(ids text[]) returns void language plpgsql ${STABLE_PLANS} as $$
 begin
-  update ${s}.workers set closed = true where id = any(leases) and not closed;
-  delete from ${s}.workers w where id = any(leases) and not exists(select from ${s}.jobs where worker = w.id);
+  update ${s}.workers set closed = true where id = any(ids) and not closed;
+  delete from ${s}.leases where id = any(ids);
+  delete from ${s}.workers w where id = any(ids) and not exists(select from ${s}.jobs where worker = w.id);
 end $$;
 
 create function ${s}.rescue(after_job bigint, page_size int, now_ms float8) returns json language plpgsql
 ${STABLE_PLANS} as $$
 declare
+  expired text[];
   orphans bigint[];
 begin
+  -- A row that is locked belongs to a worker in the middle of a call, or to another rescuer.
+  expired := array(select id from ${s}.leases l where ${s}.has_run_out(l, now_ms) for update skip locked);
   perform ${s}.close_leases(array(
-    select id from ${s}.workers w where w.closed or ${s}.has_run_out(w, now_ms) for update skip locked));
+    select id from ${s}.workers where closed or id = any(expired) for update skip locked));
   orphans := array(
     select j.id from ${s}.workers w, lateral (select id from ${s}.jobs where worker = w.id offset 0) j
     where w.closed and j.id > after_job order by j.id limit page_size);

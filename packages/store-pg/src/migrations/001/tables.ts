@@ -95,12 +95,17 @@ create table ${s}.ledger (
 -- sequence, changes and conflicts describe the worker's last exchange, so that a repeat gets the same reply.
 create table ${s}.workers (
   id text collate "C" primary key,
-  duration interval not null,
-  expires_at timestamptz not null,
   closed boolean not null default false,
   sequence bigint not null default 0,
   changes integer not null default 0,
-  conflicts integer[] not null default '{}',
+  conflicts integer[] not null default '{}'
+) with (fillfactor = 20);
+
+-- One for each worker that is not closed. It is a row apart, so that a long exchange delays no renewal.
+create table ${s}.leases (
+  id text collate "C" primary key,
+  duration interval not null,
+  expires_at timestamptz not null,
   progress json not null default '{}'
 ) with (fillfactor = 20);
 
