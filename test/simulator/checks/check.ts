@@ -1,0 +1,56 @@
+/** What the checks share. They import only types from the product, and state its rules again in their own words. */
+import type { Model } from "docflow"
+import type { Observer, StoredRun } from "../world/facts.js"
+import type { World } from "../world/world.js"
+
+export type Demand = (holds: unknown, otherwise: () => string) => void
+
+export interface Check {
+  readonly guarantee: string
+  /** Called once for each history. */
+  readonly watch: (world: World, demand: Demand) => Observer
+}
+
+/** Each workflow's stages, and those that each waits for. */
+const GRAPHS: Readonly<Record<string, Readonly<Record<string, ReadonlyArray<string>>>>> = {
+  document: {
+    validate: [],
+    preview: ["validate"],
+    metadata: ["validate"],
+    finalize: ["preview", "metadata"],
+    notify: ["finalize"]
+  },
+  "document-stopped": { describe: [], announce: ["describe"] },
+  tasks: { left: [], right: [], further: ["right"], join: ["left", "further"] }
+}
+
+export const graphOf = ({ workflow }: Model.Run) => {
+  const graph = GRAPHS[workflow]
+  if (graph === undefined) throw new Error(`The checks do not know the workflow ${workflow}`)
+  return Object.entries(graph)
+}
+
+export interface DocumentInput {
+  readonly document: string
+  readonly version: number
+  readonly blob: string
+  readonly digest: string
+}
+
+export const inputOf = ({ input, workflow }: Model.Run) =>
+  workflow === "document" ? (input as DocumentInput) : undefined
+
+export const documentRuns = ({ database }: World): Array<StoredRun & { readonly input: DocumentInput }> =>
+  [...database.runs.values()].flatMap((stored) => {
+    const input = inputOf(stored.run)
+    return input ? [{ ...stored, input }] : []
+  })
+
+export const isStopped = (stored: StoredRun | undefined) =>
+  stored?.run.state === "rejected" || stored?.run.state === "cancelled"
+
+export const attemptsOf = ({ ledger }: StoredRun, stage: string) =>
+  ledger.filter((entry) => entry.event === "attempt").filter((entry) => entry.stage === stage)
+
+export const label = ({ attempt, stage }: { readonly stage: string; readonly attempt: number }) =>
+  `${stage} #${attempt}`

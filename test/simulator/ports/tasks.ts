@@ -1,0 +1,46 @@
+/** A user's own workflow, whose stages can end in every way that the engine knows. */
+import { Cancel, Discard, type Outcome, Retry, type RetryPolicy, Snooze, Workflow } from "docflow"
+import * as Exit from "effect/Exit"
+import * as Schema from "effect/Schema"
+import { SNOOZE_MS } from "../history.js"
+import type { Host } from "../world/host.js"
+import type { World } from "../world/world.js"
+import { call, HANG, type Port, UNRULY_TEXT, watched } from "./call.js"
+
+const OUTCOMES: Readonly<Record<string, (reason: string) => Exit.Exit<never, Outcome>>> = {
+  task_retry: (reason) => Exit.fail(new Retry({ reason, message: UNRULY_TEXT })),
+  task_snooze: (reason) => Exit.fail(new Snooze({ reason, delay: SNOOZE_MS })),
+  task_bad_input: (reason) => Exit.fail(new Discard({ reason, fault: "input" })),
+  task_bad_environment: (reason) => Exit.fail(new Discard({ reason, fault: "environment" })),
+  task_cancel: (reason) => Exit.fail(new Cancel({ reason }))
+}
+
+export const tasksPort: Port = {
+  name: "task",
+  calls: { run: 5 },
+  faults: [...Object.keys(OUTCOMES), "defect", HANG],
+  losesReplies: false
+}
+
+export const makeTasks = (world: World, host: Host, retry: RetryPolicy.Options) => {
+  const stage = (name: string) => ({
+    retry,
+    output: Schema.String,
+    run: ({ attempt, run }: Workflow.Attempt<string, unknown>) =>
+      watched(
+        world,
+        host,
+        { run, stage: name },
+        call(world, host, {
+          name: "task.run",
+          perform: () => Exit.succeed(`${name} ${attempt}`),
+          fail: (how) => OUTCOMES[how]?.(how) ?? Exit.die(UNRULY_TEXT)
+        })
+      )
+  })
+  return Workflow.make("tasks", { input: Schema.String })
+    .stage("left", stage("left"))
+    .stage("right", stage("right"))
+    .stage("further", { ...stage("further"), after: ["right"] })
+    .stage("join", { ...stage("join"), after: ["left", "further"] })
+}

@@ -1,0 +1,162 @@
+// Bugs to plant, each as edits of [file, text, replacement]. A text must occur exactly once in its file.
+const core = "packages/core/src"
+const draft = `${core}/engine/internal/draft.ts`
+const attempt = `${core}/engine/internal/attempt.ts`
+const judge = `${core}/engine/internal/judge.ts`
+const worker = `${core}/engine/internal/worker`
+const documents = `${core}/documents/internal`
+const memory = "packages/store-memory/src"
+
+/** `guarantee` is the number of the one that must catch it, or `progress`. */
+const bug = (name, guarantee, ...edits) => ({ name, guarantee: String(guarantee), edits })
+
+export const BUGS = [
+  bug("an input is deleted when its commit's reply is lost", 1, [
+    `${documents}/intake.ts`,
+    "rival && rival.id !== document",
+    "rival"
+  ]),
+  bug(
+    "a replace whose reply is lost is made again",
+    2,
+    [
+      `${documents}/intake.ts`,
+      "const { run: old, subject: stored } = yield* current",
+      "$&; if (again) run = engine.newId()"
+    ],
+    [
+      `${documents}/intake.ts`,
+      "const run = engine.newId()\n  const kept = yield* keep(dependencies, run, upload)",
+      "let run = engine.newId()\n  const kept = yield* keep(dependencies, run, upload)"
+    ]
+  ),
+  bug(
+    "successors go in a second commit",
+    3,
+    [
+      `${worker}/committer.ts`,
+      "({ runs: decision })",
+      "({ runs: [{ ...decision[0], jobs: [] }, ...decision.slice(1)] })"
+    ],
+    [
+      `${worker}/committer.ts`,
+      "for (const delayMs of absorb(",
+      `for (const { decision: [{ jobs, run }] } of items) {
+      const rest = { expected: run.revision, run, jobs, settlements: [], stop: false, hurry: [], results: [], ledger: [] }
+      if (jobs.length > 0) yield* Effect.ignore(store.commit([{ runs: [rest] }]))
+    }
+    $&`
+    ]
+  ),
+  bug("the join waits for only one branch", 3, [draft, "after.every(succeeded)", "after.slice(0, 1).every(succeeded)"]),
+  bug("a commit does not check the run's revision", 3, [
+    `${memory}/internal/apply.ts`,
+    "?? 0) === expected)",
+    "?? 0) === expected || (expected > 0 && change.runs[0].settlements.length > 0 && db.runs.get(run.id).run.state === 'active'))"
+  ]),
+  bug(
+    "a commit does not check its token",
+    4,
+    [`${memory}/internal/apply.ts`, "fencedIn(db, change).length === 0", "true"],
+    [`${worker}/committer.ts`, "new Set(conflict.fenced)", "new Set()"]
+  ),
+  bug("a closed lease can still be used", 4, [
+    `${memory}/internal/leases.ts`,
+    "worker?.closed ? undefined : worker",
+    "worker"
+  ]),
+  bug("a worker goes on when it cannot renew its lease", 4, [`${worker}/lease.ts`, "sentAt + durationMs", "Infinity"]),
+  bug("leases are rescued straight after an outage", 4, [
+    `${worker}/outage.ts`,
+    "(down ? 0 : now() - calmSince)",
+    "Infinity"
+  ]),
+  bug("a result commits after a cancel", 5, [
+    attempt,
+    "const wanted = isWanted(stage, job)",
+    '$& || event.ending._tag === "Success"'
+  ]),
+  bug("a stop leaves queued jobs", 5, [draft, "draft.stop = true", ""]),
+  bug("a stop does not interrupt running attempts", 5, [
+    `${worker}/session.ts`,
+    "attempts.interrupt(RUN_STOPPED, stopped)",
+    ""
+  ]),
+  bug("a replace does not stop the version before", 5, [`${documents}/intake.ts`, "[...stop, next.run]", "[next.run]"]),
+  bug("each attempt has its own notification key", 6, [
+    `${documents}/workflow.ts`,
+    "attempt.results.finalize)",
+    "{ ...attempt.results.finalize, key: attempt.results.finalize.key + (attempt.attempt > 1 ? attempt.attempt : '') })"
+  ]),
+  bug("notification keys name only the document", 6, [
+    `${documents}/notification.ts`,
+    /msg_\$\{identity\}/,
+    "msg_$${document.document}"
+  ]),
+  bug("a retry has its own artifact key", 7, [
+    `${documents}/conversion.ts`,
+    "const key = ",
+    "$&(arguments[1].attempt > 1 ? arguments[1].attempt : '') + "
+  ]),
+  bug("the last writer of an artifact wins", 7, [
+    `${memory}/MemoryBlobs.ts`,
+    "if (Option.isSome(winner))",
+    "if (false)"
+  ]),
+  bug("an artifact of another input is reused", 7, [
+    `${memory}/MemoryBlobs.ts`,
+    "entry?.lineage?.source === source",
+    "entry?.lineage"
+  ]),
+  bug("a lost worker leaves no entry", 8, [attempt, "draft.ledger.push(", 'if (outcome !== "worker_lost") $&']),
+  bug("a redrive starts its attempts at one again", 8, [
+    draft,
+    "jobOf(draft, name, attempts)",
+    "jobOf(draft, name, 0)"
+  ]),
+  bug("a shutdown uses retry budget", 8, [
+    judge,
+    "...again(spent, 0)",
+    "...again({ ...spent, failures: spent.failures + 1 }, 0)"
+  ]),
+  bug("a job that kills workers never runs alone", 8, [
+    judge,
+    "alone: spent.losses >= LOSSES_BEFORE_ALONE",
+    "alone: false"
+  ]),
+  bug("a failure cancels the other branch", 9, [draft, 'if (state !== "failed") {', "{"]),
+  bug("a second failed branch makes a second dead letter", 9, [draft, "if (draft.state === state) return", ""]),
+  bug("a converter's limit rejects the document", 10, [
+    `${documents}/conversion.ts`,
+    'fault: "environment", reason, message',
+    'fault: "input", reason, message'
+  ]),
+  bug("a verdict on damaged bytes rejects the document", 10, [
+    `${documents}/conversion.ts`,
+    "Effect.zipRight(checkInput(blobs, input), new",
+    "Effect.zipRight(Effect.void, new"
+  ]),
+  bug("a worker without a webhook claims notifications", 11, [
+    `${documents}/workflow.ts`,
+    "ports.notifier.external ?",
+    "true ?"
+  ]),
+  bug("any blobs will do", 11, [`${documents}/pairing.ts`, "paired && marker?.blobs === paired.id", "paired"]),
+  bug(
+    "a filename goes into the run's input",
+    12,
+    [`${documents}/intake.ts`, "version: 1, ...kept", "$&, filename"],
+    [`${documents}/stored.ts`, "blob: Schema.String,", "$& filename: Schema.optional(Schema.String),"]
+  ),
+  bug("failure messages are stored as they come", 12, [attempt, "prose(raw.message)", "raw.message"]),
+  bug("the claims in a lost reply are never fetched", "progress", [
+    `${worker}/committer.ts`,
+    "reply = yield* resolve()",
+    "reply = { ...(yield* resolve()), claims: [] }"
+  ]),
+  bug("a worker whose lease was closed hangs", "progress", [
+    `${core}/engine/Worker.ts`,
+    "Effect.forever",
+    "Effect.zipRight(Effect.async(() => {}))"
+  ])
+]
