@@ -77,6 +77,24 @@ describe.skipIf(!hasPostgres)("on Postgres", () => {
     expect(yield* until(outcomes(run), ({ length }) => length)).toEqual(["cancelled cancelled_by_operator"])
   })
 
+  test("a worker renews its lease while a long commit of its own is under way", function* (given) {
+    const { database, start, store, work } = given
+    const { schema } = database.options
+    yield* database.query(`
+      create function ${schema}.dawdle() returns trigger language plpgsql as $$ begin perform pg_sleep(20); return new; end $$;
+      create trigger dawdle before insert on ${schema}.results for each row execute function ${schema}.dawdle()`)
+    const sleepers = "from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'"
+    yield* start(numbered())
+    yield* work([numbered()])
+    const [{ pid }] = yield* until(database.query(`select pid ${sleepers}`), ({ length }) => length)
+    const [{ worker }] = yield* database.query(`select worker from ${schema}.jobs`)
+    yield* store.renewLease(worker)
+    expect(yield* database.query(`select pid ${sleepers}`)).toEqual([{ pid }])
+    yield* database.query(`
+      create or replace function ${schema}.dawdle() returns trigger language plpgsql as $$ begin return new; end $$;
+      select pg_cancel_backend(${pid})`)
+  })
+
   /** Its last job, which is the listing if there are no items, first waits to be told how to end. */
   const pages = (last: Effect.Effect<void, Cancel | Discard>) =>
     Workflow.make("book", {

@@ -289,3 +289,21 @@ describe("a worker on older code", () => {
     yield* until(reader.runs({ states: ["completed"] }), ({ length }) => length === 2)
   })
 })
+
+test("a run on an old plan skips a new stage, and fails where its output is needed", function* (given) {
+  const { engine, start, stopAll, work } = given
+  const base = Workflow.make("flow", { input: Schema.Number })
+  const store = { output: Schema.Unknown, run: ({ results }) => Effect.succeed(results) }
+  const newer = (output) =>
+    base
+      .stage("scan", { output, run: () => Effect.succeed("clean") })
+      .fanOut("each", { item: Schema.Number, items: () => Effect.succeed([1]), run: () => Effect.void })
+      .stage("store", { ...store, after: ["scan", "each"] })
+  const run = yield* start(base.stage("store", store))
+  yield* work([newer(Schema.String)])
+  expect((yield* engine.wait(run)).run.reason).toBe("undecodable_input")
+  yield* stopAll
+  yield* work([newer(Schema.UndefinedOr(Schema.String))])
+  yield* engine.retry(run)
+  expect((yield* engine.wait(run)).results).toEqual({ store: { each: [] } })
+})
