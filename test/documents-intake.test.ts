@@ -1,4 +1,5 @@
 import { describe, expect } from "@effect/vitest"
+import { Store } from "docflow"
 import { MemoryBlobs } from "docflow/store-memory"
 import { Effect, Exit, Stream } from "effect"
 import { MEMORY_AND_SQL, memoryDatabase, use } from "./support/backends.js"
@@ -147,5 +148,28 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
     for (const maxInputBytes of [Number.NaN, -1]) {
       expect(Exit.isFailure(yield* Effect.exit(open({ maxInputBytes })))).toBe(true)
     }
+  })
+})
+
+describe("a document's number", () => {
+  const numbered = (...draws: Array<Effect.Effect<number, Store.StoreError>>) =>
+    Effect.flatMap(use.memory(), (database) => {
+      const nextNumber = Effect.suspend(() => draws.shift())
+      const connect = Effect.map(database.connect, (ports) => ({ ...ports, store: { ...ports.store, nextNumber } }))
+      return makeInstallation({ ...database, connect })
+    })
+  const down = new Store.StoreError({ reason: "unavailable", message: "down" })
+
+  scenarios(numbered(...[1, 1, 2].map(Effect.succeed)))(
+    "is drawn again if it was given out twice",
+    function* ({ open }) {
+      const docflow = yield* open()
+      expect([yield* docflow.add("one"), yield* docflow.add("two")]).toEqual(["doc_1", "doc_2"])
+    }
+  )
+
+  scenarios(numbered(down))("leaves no input behind when it cannot be drawn", function* ({ keys, open }) {
+    expect((yield* Effect.flip((yield* open()).add())).message).toBe("down")
+    expect(keys("input/")).toEqual([])
   })
 })

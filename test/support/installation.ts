@@ -13,7 +13,7 @@ import {
 } from "docflow"
 import { WebhookNotifier } from "docflow/node"
 import { MemoryBlobs } from "docflow/store-memory"
-import { Context, type Duration, Effect, Layer, Redacted, TestClock } from "effect"
+import { Context, type Duration, Effect, Layer, TestClock } from "effect"
 import type { Database } from "./backends.js"
 import { type Link, makeLink } from "./link.js"
 import { makeReceiver, type Script } from "./receiver.js"
@@ -58,7 +58,7 @@ const scriptedConverter = (blobs: MemoryBlobs.MemoryBlobs, hooks: Hooks = {}) =>
 /** A receiver on loopback, and the real Notifier pointed at it. */
 export const webhook = Effect.fnUntraced(function* (script?: Script) {
   const receiver = yield* makeReceiver(script)
-  const notifier = yield* WebhookNotifier.make({ url: Redacted.make(receiver.url) })
+  const notifier = yield* WebhookNotifier.make({ url: receiver.url })
   return { receiver, notifier, bodies: () => receiver.requests.map(({ body }) => JSON.parse(body)) }
 })
 

@@ -14,11 +14,15 @@ import { Webhook } from "standardwebhooks"
 import { type Answer, makePost } from "./internal/webhook/post.js"
 import { retryAfterMs } from "./internal/webhook/retryAfter.js"
 
+type Secret = Redacted.Redacted<string> | string
+
+const reveal = (secret: Secret): string => (typeof secret === "string" ? secret : Redacted.value(secret))
+
 export interface Options {
   /** An http or https URL. A user name and password in it are sent as Basic authentication. */
-  readonly url: Redacted.Redacted<string>
+  readonly url: Secret
   /** `whsec_` and a base64 key. Without one, notifications are not signed. */
-  readonly secret?: Redacted.Redacted<string> | undefined
+  readonly secret?: Secret | undefined
   /** How long the receiver has to answer. 15 seconds by default. */
   readonly timeout?: Duration.DurationInput | undefined
 }
@@ -29,8 +33,8 @@ export class WebhookConfigError extends Schema.TaggedError<WebhookConfigError>()
   message: Schema.String
 }) {}
 
-const parseUrl = (url: Redacted.Redacted<string>): Effect.Effect<URL, WebhookConfigError> => {
-  const parsed = URL.canParse(Redacted.value(url)) ? new URL(Redacted.value(url)) : undefined
+const parseUrl = (url: Secret): Effect.Effect<URL, WebhookConfigError> => {
+  const parsed = URL.canParse(reveal(url)) ? new URL(reveal(url)) : undefined
   if (parsed?.protocol === "http:" || parsed?.protocol === "https:") return Effect.succeed(parsed)
   return new WebhookConfigError({
     setting: "url",
@@ -44,8 +48,8 @@ const parseUrl = (url: Redacted.Redacted<string>): Effect.Effect<URL, WebhookCon
 // as base64 or as the key itself, and a wrong guess would fail every signature.
 const secretForm = /^whsec_(?=.)((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}(?:==)?|[A-Za-z0-9+/]{3}=?)?)$/
 
-const parseSecret = (secret: Redacted.Redacted<string>): Effect.Effect<Webhook, WebhookConfigError> => {
-  const key = secretForm.exec(Redacted.value(secret).trim())?.[1]
+const parseSecret = (secret: Secret): Effect.Effect<Webhook, WebhookConfigError> => {
+  const key = secretForm.exec(reveal(secret).trim())?.[1]
   if (key !== undefined) return Effect.succeed(new Webhook(Buffer.from(key, "base64"), { format: "raw" }))
   return new WebhookConfigError({
     setting: "secret",
@@ -79,7 +83,7 @@ const classify = (receiver: string, answer: Answer, now: number): Effect.Effect<
 export const make: (options: Options) => Effect.Effect<Notifier.Service, WebhookConfigError, Scope.Scope> =
   Effect.fnUntraced(function* (options: Options) {
     const url = yield* parseUrl(options.url)
-    const signer = options.secret && (yield* parseSecret(options.secret))
+    const signer = options.secret === undefined ? undefined : yield* parseSecret(options.secret)
     const timeout = Duration.decode(options.timeout ?? "15 seconds")
     const post = yield* makePost(new URL(url.origin + url.pathname + url.search))
     const fixedHeaders = { "content-type": "application/json", "user-agent": "docflow", ...authorization(url) }

@@ -63,6 +63,10 @@ const keep = Effect.fnUntraced(function* <E, R>(
   return yield* new InvalidInput({ message })
 })
 
+/** Nothing points to the blob until it has a number, so without one it goes. */
+const numberFor = ({ blobs, store }: Dependencies, { blob }: Kept): Effect.Effect<number, Store.StoreError> =>
+  Effect.tapError(store.nextNumber, () => Effect.ignore(blobs.remove(blob)))
+
 const duplicateOf = (record: Model.StoredRecord, digest: string): Effect.Effect<Accepted, KeyConflict> =>
   decodeBody(record.body).firstDigest === digest
     ? Effect.succeed({ document: record.id, created: false })
@@ -120,7 +124,7 @@ export const submit = Effect.fnUntraced(function* <E, R>(
   dependencies: Dependencies,
   submission: Submission<E, R>
 ): Effect.fn.Return<Accepted, E | IntakeError | KeyConflict, R> {
-  const { blobs, engine, store } = dependencies
+  const { blobs, engine, reader } = dependencies
   const filename = yield* nameOf(submission)
   yield* checkLabels(submission)
   const holder = holderOf(dependencies, submission)
@@ -134,23 +138,32 @@ export const submit = Effect.fnUntraced(function* <E, R>(
     Effect.zipRight(Effect.ignore(blobs.remove(kept.blob)), duplicateOf(record, kept.digest))
   if (known) return yield* giveWay(known)
 
-  const document = `doc_${yield* store.nextNumber}`
-  const rival = Effect.map(holder, (record) => record && giveWay(record))
-  return yield* admit(dependencies, run, { document, filename, ...kept }, submission, rival)
+  const admitAs = (number: number): Effect.Effect<Accepted, IntakeError | KeyConflict> => {
+    const document = `doc_${number}`
+    const rival = Effect.gen(function* () {
+      const record = yield* holder
+      if (record) return giveWay(record)
+      // A crash can set the series back, so that a number drawn before it is given out again.
+      const [namesake] = yield* reader.records({ kind: DOCUMENT, id: document })
+      return namesake && Effect.flatMap(numberFor(dependencies, kept), admitAs)
+    })
+    return admit(dependencies, run, { document, filename, ...kept }, submission, rival)
+  }
+  return yield* admitAs(yield* numberFor(dependencies, kept))
 })
 
 export const stage = Effect.fnUntraced(function* <E, R>(
   dependencies: Dependencies,
   upload: Upload<E, R> & Pick<Labels, "tenant">
 ): Effect.fn.Return<Staged, E | IntakeError, R> {
-  const { engine, store } = dependencies
+  const { engine } = dependencies
   const { tenant } = upload
   yield* refuseInTransaction(dependencies, "Stage the bytes before it begins.")
   const filename = yield* nameOf(upload)
   yield* checkLabels({ tenant })
   const id = engine.newId()
   const kept = yield* keep(dependencies, id, upload)
-  const body: StagedBody = { filename, document: `doc_${yield* store.nextNumber}`, ...kept }
+  const body: StagedBody = { filename, document: `doc_${yield* numberFor(dependencies, kept)}`, ...kept }
   const value = { id, filename, digest: kept.digest, bytes: kept.bytes }
   const change = { record: { kind: STAGED, id, revision: 1, tenant, body }, runs: [] }
   // Nobody else has this id, so a conflict is with its own first commit.
