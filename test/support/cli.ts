@@ -32,8 +32,8 @@ export interface Running {
 
 type Env = Record<string, string>
 
-const launch = (args: ReadonlyArray<string>, cwd: string, env: Env): Running => {
-  const child = spawn(process.execPath, [program, ...args], { cwd, env: { ...cleanEnv, ...env } })
+const launch = (file: string, args: ReadonlyArray<string>, cwd: string, env: Env): Running => {
+  const child = spawn(process.execPath, [file, ...args], { cwd, env: { ...cleanEnv, ...env } })
   const seen = { stdout: "", stderr: "" }
   for (const name of ["stdout", "stderr"] as const) {
     child[name].setEncoding("utf8").on("data", (text) => {
@@ -55,14 +55,14 @@ const launch = (args: ReadonlyArray<string>, cwd: string, env: Env): Running => 
 }
 
 /** A working folder with an installation: in `.docflow`, or on a new Postgres database that is not yet migrated. */
-export const makeSite = async (database: "embedded" | "postgres" = "embedded") => {
+export const makeSite = async (database: "embedded" | "postgres" = "embedded", file = program) => {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "docflow-cli-")))
   const scope = Effect.runSync(Scope.make())
   const url = database === "postgres" && (await Effect.runPromise(Scope.extend(scratchDatabase, scope)))
   const settings: Env = url ? { DOCFLOW_DATABASE_URL: url, DOCFLOW_BLOBS: join(folder, ".blobs") } : {}
   const started: Array<Running> = []
-  const start = (args: ReadonlyArray<string>, env: Env = {}) => {
-    const running = launch(args, folder, { ...settings, ...env })
+  const start = (args: ReadonlyArray<string>, env: Env = {}, other = file) => {
+    const running = launch(other, args, folder, { ...settings, ...env })
     started.push(running)
     return running
   }

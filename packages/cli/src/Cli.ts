@@ -6,6 +6,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Logger from "effect/Logger"
+import * as Application from "./Application.js"
 import * as CommandLine from "./commandLine.js"
 import { type AnyCommand, type Failure, nameOf } from "./commands/definition.js"
 import { commands } from "./commands/index.js"
@@ -14,6 +15,7 @@ import { withSettings } from "./installation.js"
 import * as Help from "./terminal/help.js"
 import * as Output from "./terminal/Output.js"
 
+export type { Application, Definition } from "./Application.js"
 export { commands }
 
 /** npm passes on a Ctrl-C that the terminal has sent too, so two signals this close are one request. */
@@ -23,7 +25,10 @@ const print = (lines: ReadonlyArray<string>): Effect.Effect<void, Failure, Outpu
   Output.result({ help: lines.join("\n") }, ...lines)
 
 const unknownCommand = (name: string): UsageError => {
-  const near = commands.map(nameOf).filter((each) => each.startsWith(name))
+  const near = commands
+    .map(nameOf)
+    .filter((each) => each.startsWith(name))
+    .filter((each, _, all) => !all.some((parent) => each.startsWith(`${parent} `)))
   const guess = near.length > 0 ? ` Did you mean ${near.map((each) => `"${each}"`).join(" or ")}?` : ""
   return CommandLine.misuse(undefined, `There is no command ${JSON.stringify(name)}.${guess}`)
 }
@@ -36,13 +41,13 @@ const dispatch = Effect.fnUntraced(function* (
     const { version } = createRequire(import.meta.url)("docflow/package.json") as { readonly version: string }
     return yield* Output.result({ version }, version)
   }
-  if (flags.has("help")) return yield* print(command ? Help.forCommand(command) : Help.overview(commands))
+  if (flags.has("help")) return yield* print(command ? Help.forCommand(command, commands) : Help.overview(commands))
   yield* CommandLine.checkFlags(line, command ? [command] : commands)
   if (command) return yield* execute(command, line)
   const [name, ...topic] = positionals
   if (name !== undefined && name !== "help") return yield* unknownCommand(name)
   const asked = CommandLine.split(commands, topic).command
-  yield* print(asked ? Help.forCommand(asked) : Help.overview(commands))
+  yield* print(asked ? Help.forCommand(asked, commands) : Help.overview(commands))
 })
 
 const execute = (command: AnyCommand, line: CommandLine.CommandLine): Effect.Effect<void, Failure, Output.Output> =>
@@ -67,27 +72,34 @@ const reportBug = (defect: unknown): Effect.Effect<void, never, Output.Output> =
 }
 
 /** Runs one command line, without `node` and the program's name. Reports any failure, and sets `process.exitCode`. */
-export const run = (args: ReadonlyArray<string>): Effect.Effect<void> =>
+export const run = <W extends Application.Definition = never, R = never>(
+  args: ReadonlyArray<string>,
+  application?: Application.Application<W, R>
+): Effect.Effect<void> =>
   Effect.suspend(() => {
     const line = CommandLine.split(commands, args)
     const output = Output.make(line.flags.has("json"))
     return dispatch(line).pipe(
       Effect.catchAll((failure) => report(failure, line)),
       Effect.catchAllDefect(reportBug),
+      Effect.provideService(Application.Current, (application ?? {}) as Application.Erased),
       Effect.provideService(Output.Output, output),
       Effect.provide(Logger.replace(Logger.defaultLogger, output.logger))
     )
   })
 
 /** Runs one command line as the whole process. A first SIGINT or SIGTERM stops it gracefully, and a later one at once. */
-export const main = (args: ReadonlyArray<string>): void => {
+export const main = <W extends Application.Definition = never, R = never>(
+  args: ReadonlyArray<string>,
+  application?: Application.Application<W, R>
+): void => {
   let firstSignalAt: number | undefined
   const onSignal = (): void => {
     firstSignalAt ??= performance.now()
     if (performance.now() - firstSignalAt > SAME_SIGNAL_MS) process.exit(EXIT.failed)
   }
   process.on("SIGINT", onSignal).on("SIGTERM", onSignal)
-  NodeRuntime.runMain(run(args), {
+  NodeRuntime.runMain(run(args, application), {
     disablePrettyLogger: true,
     teardown: (exit) => {
       process.exitCode ??= Exit.isSuccess(exit) ? EXIT.done : EXIT.failed

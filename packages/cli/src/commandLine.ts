@@ -59,7 +59,7 @@ export const split = (commands: ReadonlyArray<AnyCommand>, args: ReadonlyArray<s
   })
   const flags = new Map(tokens.flatMap((token) => (token.kind === "option" ? [[token.name, token] as const] : [])))
   const wordsOf = (command: AnyCommand): Array<string> => nameOf(command).split(" ")
-  const command = commands.find((each) => wordsOf(each).every((word, index) => word === positionals[index]))
+  const command = commands.findLast((each) => wordsOf(each).every((word, index) => word === positionals[index]))
   return { command, positionals: positionals.slice(command ? wordsOf(command).length : 0), flags }
 }
 

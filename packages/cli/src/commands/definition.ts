@@ -45,6 +45,8 @@ export const nameOf = (command: AnyCommand): string => [...Command.getNames(comm
 
 export const documentArgument: Args.Args<string> = Args.text({ name: "doc" })
 
+export const nameArgument: Args.Args<string> = Args.text({ name: "name" })
+
 const PATHS = "file or folder"
 
 export const pathsArgument: Args.Args<ReadonlyArray<string>> = Args.text({ name: PATHS }).pipe(

@@ -1,12 +1,15 @@
+import { cron } from "./cron.js"
 import type { AnyCommand } from "./definition.js"
 import { demo } from "./demo.js"
+import { jobs } from "./jobs.js"
+import { queues } from "./queues.js"
 import { attempts, events, list, status } from "./reading.js"
 import { cancel, retry } from "./steering.js"
 import { processFiles, replace, submit } from "./submitting.js"
 import { forgetWebhook, migrate } from "./upkeep.js"
 import { work } from "./work.js"
 
-/** In the order of the help. */
+/** In the order of the help. A subcommand stands after its parent. */
 export const commands: ReadonlyArray<AnyCommand> = [
   processFiles,
   submit,
@@ -18,6 +21,9 @@ export const commands: ReadonlyArray<AnyCommand> = [
   cancel,
   retry,
   events,
+  ...queues,
+  ...jobs,
+  ...cron,
   migrate,
   forgetWebhook,
   demo

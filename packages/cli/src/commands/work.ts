@@ -1,22 +1,25 @@
 /** Runs a worker. */
 import * as Command from "@effect/cli/Command"
-import { Docflow } from "docflow"
+import { Cron, Docflow, Jobs, Queues, Worker } from "docflow"
+import type { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
+import * as Application from "../Application.js"
 import { EXIT, exitWith, UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
+import { pausedNote } from "../terminal/engineViews.js"
 import * as Output from "../terminal/Output.js"
 import { beside } from "../working.js"
-import { type AnyCommand, optional, parsed, switchFlag } from "./definition.js"
+import { type AnyCommand, type Failure, optional, parsed, switchFlag } from "./definition.js"
 
-type Queues = Readonly<Record<string, number>>
+type Served = Readonly<Record<string, number>>
 
-const parseQueues = (text: string): Queues | undefined => {
+const parseQueues = (text: string): Served | undefined => {
   const entries = text.split(",").map((part) => /^\s*([^\s=]+)=(0*[1-9]\d*)\s*$/.exec(part))
   const queues = Object.fromEntries(entries.flatMap((entry) => (entry ? [[entry[1], Number(entry[2])]] : [])))
   return Object.keys(queues).length === entries.length ? queues : undefined
 }
 
-const announce = (all: Queues, served: Queues): Effect.Effect<void, UsageError, Output.Output> => {
+const announce = (all: Served, served: Served): Effect.Effect<void, UsageError, Output.Output> => {
   const unknown = Object.keys(served).find((name) => !Object.hasOwn(all, name))
   if (unknown)
     return new UsageError({ message: `There is no queue "${unknown}". Use: ${Object.keys(all).join(", ")}.` })
@@ -26,6 +29,36 @@ const announce = (all: Queues, served: Queues): Effect.Effect<void, UsageError, 
   return Output.note(`Serving ${serving.join(", ")}.${rest}`)
 }
 
+/** Settings that outlast a restart are easily forgotten. */
+const announceSettings = Effect.fnUntraced(function* (
+  served: Served
+): Effect.fn.Return<void, Failure, Installation.EngineServices | Output.Output> {
+  for (const { paused, queue, scale } of yield* (yield* Queues.make()).list) {
+    if (!Object.hasOwn(served, queue)) continue
+    if (paused) yield* Output.note(pausedNote(queue))
+    if (scale) yield* Output.note(`The queue ${queue} is scaled to ${scale}.`)
+  }
+})
+
+const serve = Effect.fnUntraced(function* (
+  queues: Served | undefined,
+  untilIdle: boolean
+): Effect.fn.Return<void, Failure, NodeDocflow.Services | Output.Output> {
+  const docflow = yield* Docflow.Docflow
+  const { cron = [], options, workflows = [] } = yield* Application.Current
+  const all = yield* Worker.queuesOf(workflows, docflow.queues)
+  yield* announce(all, queues ?? all)
+  yield* announceSettings(queues ?? all)
+  // A signal is how a worker is meant to end, unless it was to reach idleness.
+  if (!untilIdle) return yield* Effect.onInterrupt(docflow.work({ queues, workflows, cron }), () => exitWith(EXIT.done))
+  // Slots that come later are left to the next worker, or there might never be an end.
+  if (cron.length > 0) yield* Cron.catchUp(cron)
+  // One question for both, since a job may submit a document, and a document's stage start a job.
+  const names = [options?.workflow ?? "document", ...workflows.map(({ plan }) => plan.workflow)]
+  const idle = workflows.length > 0 ? (yield* Jobs.make).idle(names) : docflow.idle()
+  yield* beside(docflow.work({ queues, workflows }), idle)
+})
+
 export const work: AnyCommand = Command.make(
   "work",
   {
@@ -34,13 +67,7 @@ export const work: AnyCommand = Command.make(
       "conversion=2,notification=10",
       "Serve only these queues, so many jobs at a time"
     ),
-    untilIdle: switchFlag("until-idle", "Exit once no document is queued or running")
+    untilIdle: switchFlag("until-idle", "Exit once no document or job is queued or running")
   },
-  Effect.fnUntraced(function* ({ queues, untilIdle }) {
-    const docflow = yield* Docflow.Docflow
-    yield* announce(docflow.queues, queues ?? docflow.queues)
-    const working = docflow.work({ queues })
-    // A signal is how a worker is meant to end, unless it was to reach idleness.
-    yield* untilIdle ? beside(working, docflow.idle()) : Effect.onInterrupt(working, () => exitWith(EXIT.done))
-  }, Installation.open)
+  ({ queues, untilIdle }) => Installation.openToWork(serve(queues, untilIdle))
 ).pipe(Command.withDescription("Run a worker"))

@@ -22,7 +22,7 @@ import { forEachInWindow } from "./window.js"
 const WINDOW = 128
 const IDS_PER_QUERY = 1000
 
-type Services = Docflow.Docflow | Blobs.Blobs | Output.Output | Scope.Scope
+type Services = Docflow.Docflow | Installation.EngineServices | Blobs.Blobs | Output.Output | Scope.Scope
 
 interface Run {
   readonly batch: Batch
@@ -98,7 +98,7 @@ export const processFiles = Effect.fnUntraced(
     const batch = yield* makeBatch(request)
     const mirror = request.out === undefined ? undefined : yield* openMirror(request.out, batch.roots)
     const tally: Tally.Tally = new Map()
-    const working = Installation.open(work({ batch, mirror, tally }))
+    const working = Installation.openToWork(work({ batch, mirror, tally }))
     yield* mirror ? mirror.indexing(working) : working
     yield* exitWith(Tally.exitCode(tally))
   },

@@ -35,7 +35,9 @@ const acceptAll = Effect.fnUntraced(function* (
 
 /** Every file is accepted before any is waited for, since no worker may be running yet. */
 const acceptAndWait = Effect.fnUntraced(
-  function* (batch: Batch): Effect.fn.Return<number, Failure, Docflow.Docflow | Output.Output | Scope.Scope> {
+  function* (
+    batch: Batch
+  ): Effect.fn.Return<number, Failure, Docflow.Docflow | Installation.EngineServices | Output.Output | Scope.Scope> {
     const accepted: Array<{ readonly id: string; readonly file: string }> = []
     const skipped = yield* acceptAll(batch, ({ document, file }) =>
       Effect.sync(() => void accepted.push({ id: document.document, file }))

@@ -1,7 +1,9 @@
 /** Waits for documents, and says why when none has ended for a while. */
-import { Docflow, type Document, type NotFound, type Store } from "docflow"
+import { Docflow, type Document, type NotFound, Queues, type Store } from "docflow"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { EngineServices } from "../installation.js"
+import { pausedNote } from "../terminal/engineViews.js"
 import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/views.js"
 
@@ -9,15 +11,18 @@ const QUIET = "10 seconds"
 
 export type Wait = (id: string) => Effect.Effect<Document.Document, NotFound | Store.StoreError>
 
-const reasonFor = (document: Document.Document): string => {
+const reasonFor = (document: Document.Document, queues: ReadonlyArray<Queues.Queue>): string => {
   const isUnclaimed = Object.values(document.stages).every(({ state }) => state !== "running" && state !== "retrying")
-  const remedy = isUnclaimed ? ['No worker has taken it yet; "docflow work" runs one.'] : Views.troubles(document)
+  const paused = queues.flatMap(({ due, paused, queue }) => (paused && due > 0 ? [pausedNote(queue)] : []))
+  const untaken = paused.length > 0 ? paused : ['No worker has taken it yet; "docflow work" runs one.']
+  const remedy = isUnclaimed ? untaken : Views.troubles(document)
   return [`Waiting for ${Views.summary(document)}`, ...remedy].join(" ")
 }
 
-export const makeWait: Effect.Effect<Wait, never, Docflow.Docflow | Output.Output | Scope.Scope> = Effect.gen(
-  function* () {
+export const makeWait: Effect.Effect<Wait, never, Docflow.Docflow | EngineServices | Output.Output | Scope.Scope> =
+  Effect.gen(function* () {
     const docflow = yield* Docflow.Docflow
+    const queues = yield* Queues.make()
     const awaited = new Set<string>()
     let said = ""
     let anyEnded = false
@@ -26,7 +31,7 @@ export const makeWait: Effect.Effect<Wait, never, Docflow.Docflow | Output.Outpu
       yield* Effect.sleep(QUIET)
       const [oldest] = awaited
       if (anyEnded || oldest === undefined) return
-      const reason = reasonFor(yield* docflow.status(oldest))
+      const reason = reasonFor(yield* docflow.status(oldest), yield* queues.list)
       if (reason !== said) yield* Output.note(reason)
       said = reason
     })
@@ -39,5 +44,4 @@ export const makeWait: Effect.Effect<Wait, never, Docflow.Docflow | Output.Outpu
       anyEnded = true
       return ended
     })
-  }
-)
+  })

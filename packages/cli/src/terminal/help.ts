@@ -32,12 +32,17 @@ export const usageOf = (command: AnyCommand): string => {
   return ["docflow", ...rest, ...flags].join(" ")
 }
 
-export const forCommand = (command: AnyCommand): Array<string> => {
+const isUnder = (command: AnyCommand, parent: AnyCommand): boolean => nameOf(command).startsWith(`${nameOf(parent)} `)
+
+const rowOf = (command: AnyCommand): Row => [nameOf(command), purposeOf(command)]
+
+export const forCommand = (command: AnyCommand, all: ReadonlyArray<AnyCommand>): Array<string> => {
   const definitions = helpOf(command).flatMap((block) => (block._tag === "DescriptionList" ? block.definitions : []))
   // A definition's first paragraph names its type, and its second is the description.
   const flags = definitions
     .map(([term, meaning]): Row => [plain(HelpDoc.p(term)), plain(blocksOf(meaning)[1] ?? HelpDoc.empty)])
     .filter(([term]) => term.startsWith("-"))
+  const subcommands = all.filter((each) => isUnder(each, command)).map(rowOf)
   return [
     `Usage: ${usageOf(command)}`,
     "",
@@ -45,16 +50,26 @@ export const forCommand = (command: AnyCommand): Array<string> => {
     "",
     ...table([...flags, ["--json", "Print one JSON object a line"]]),
     "",
+    ...(subcommands.length > 0 ? [...table(subcommands), ""] : []),
     '"docflow --help" lists the settings, which every command takes.'
   ]
 }
+
+/** Subcommands are only named, after their parent. */
+const topLevel = (commands: ReadonlyArray<AnyCommand>): Array<Row> =>
+  commands
+    .filter((command) => !commands.some((parent) => isUnder(command, parent)))
+    .map((command) => {
+      const verbs = commands.filter((each) => isUnder(each, command)).map((each) => nameOf(each).split(" ").at(-1))
+      return [nameOf(command), purposeOf(command) + (verbs.length > 0 ? `; also ${verbs.join(", ")}` : "")]
+    })
 
 export const overview = (commands: ReadonlyArray<AnyCommand>): Array<string> => [
   "Usage: docflow <command> [arguments] [flags]",
   "",
   "Makes a preview, metadata and one notification for each document. Start with: docflow process <folder>",
   "",
-  ...table(commands.map((command) => [nameOf(command), purposeOf(command)])),
+  ...table(topLevel(commands)),
   "",
   "Every command takes --json, --help and these settings. Each is also a variable: --home is DOCFLOW_HOME.",
   "",

@@ -1,5 +1,5 @@
 /** Documents, attempts and events as lines for a person. */
-import type { Document, EventLog, History } from "docflow"
+import type { Document, EventLog, History, Jobs } from "docflow"
 import * as Arr from "effect/Array"
 import * as Str from "effect/String"
 import { type Fields, pairs } from "./text.js"
@@ -73,13 +73,13 @@ export const attempt = (entry: History.Attempt, withStage: boolean): string =>
     artifact: entry.notes?.artifact
   })
 
-export const historyEntry = (entry: History.Entry): string => {
+export const historyEntry = (entry: Jobs.Entry & { readonly inputVersion?: number }): string => {
   const { at, inputVersion, message, reason, stage } = entry
   if (entry.event !== "attempt") {
     return pairs({ at, input_version: inputVersion, event: entry.event, stage, reason, actor: entry.actor, message })
   }
-  const { attempt, durationMs, notes, outcome, retryInMs, worker } = entry
-  const facts = { inputVersion, stage, attempt, outcome, reason, durationMs, retryInMs, worker, ...notes }
+  const { attempt, durationMs, item, notes, outcome, retryInMs, worker } = entry
+  const facts = { inputVersion, stage, item, attempt, outcome, reason, durationMs, retryInMs, worker, ...notes }
   return pairs({ at, ...snakeCased(facts), message })
 }
 

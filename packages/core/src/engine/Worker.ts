@@ -29,6 +29,19 @@ export interface Options {
 /** The services that these workflows' handlers need. */
 export type Needs<W> = W extends Runnable<infer R> ? R : never
 
+/** The queues that a worker would serve, and how many jobs of each at a time. `defaults` are those of further workflows. */
+export const queuesOf = (
+  workflows: ReadonlyArray<Runnable<unknown>>,
+  defaults: Readonly<Record<string, number>> = {}
+): Effect.Effect<Record<string, number>, InvalidInput | StoreError, Engine> => {
+  const concurrency = Object.assign({}, defaults, ...workflows.map((workflow) => workflow.concurrency))
+  const agreed = workflows.map((workflow) => ({ ...workflow, concurrency }))
+  return Effect.map(settingsOf(agreed, {}), ({ queues }) => ({
+    ...defaults,
+    ...Object.fromEntries(queues.map(({ limit, queue }) => [queue, limit]))
+  }))
+}
+
 /** Works until interrupted, then shuts down gracefully. Once it has started, it outlasts any outage of the store. */
 export const run = Effect.fnUntraced(function* <W extends Runnable<unknown>>(
   workflows: ReadonlyArray<W>,

@@ -2,9 +2,20 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { DOCUMENT } from "../documents/internal/stored.js"
-import { Engine, type Event, InvalidInput, NotAllowed, NotFound, Reader, type Store, Text } from "../engine/index.js"
+import {
+  Engine,
+  type Event,
+  InvalidInput,
+  NotAllowed,
+  NotFound,
+  Plan,
+  Reader,
+  type Store,
+  Text
+} from "../engine/index.js"
 import { type Entry, entryOf, State, Underway, type View, viewOf } from "./internal/jobView.js"
 import { DEFAULT_LIMIT, MAX_LIMIT } from "./Search.js"
 
@@ -51,6 +62,8 @@ export interface Client {
 export interface Service extends Client {
   /** Finds no other tenant's runs. */
   readonly forTenant: (tenant: string) => Client
+  /** Waits until no run of these jobs or workflows, or of their hooks, is queued, running or retrying. */
+  readonly idle: (names: ReadonlyArray<string>) => Effect.Effect<void, Store.StoreError>
 }
 
 export class Jobs extends Context.Tag("docflow/Jobs")<Jobs, Service>() {}
@@ -107,6 +120,26 @@ const search = Effect.fnUntraced(function* (
   return { jobs: found.slice(0, limit), next: found.length > limit ? found[limit - 1]?.id : undefined }
 })
 
+const IDLE_POLL_MS = 200
+
+const idle = Effect.fnUntraced(function* (
+  { engine, reader }: Dependencies,
+  names: ReadonlyArray<string>
+): Effect.fn.Return<void, Store.StoreError> {
+  const hooks = (yield* engine.plans).filter(({ workflow }) => names.includes(workflow)).flatMap(Plan.hooksOf)
+  const workflows = [...names, ...hooks.map(({ workflow }) => workflow)]
+  const allScheduled = (limit?: number): Effect.Effect<boolean, Store.StoreError> =>
+    Effect.zipWith(reader.runs({ workflows, states: ["active"], limit }), reader.now, (runs, now) =>
+      runs.every((run) => viewOf(run, now).state === "scheduled")
+    )
+  // Only one reading of them all is proof, since a run may start another and end between two. The rest spares it.
+  while (true) {
+    yield* engine.idle({ workflows, started: true })
+    if ((yield* allScheduled(DEFAULT_LIMIT)) && (yield* allScheduled())) return
+    yield* Effect.sleep(IDLE_POLL_MS)
+  }
+})
+
 /** `runs` is the engine, or its client for one tenant. */
 const makeClient = ({ reader }: Dependencies, runs: Engine.Client): Omit<Client, "list"> => {
   const get = (id: string): Effect.Effect<Reader.RunView, ReadError> =>
@@ -144,6 +177,12 @@ export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> 
   (dependencies) => ({
     ...makeClient(dependencies, dependencies.engine),
     list: (filter = {}) => search(dependencies, filter),
+    // Waiting outlasts an outage, as the work that it waits for does.
+    idle: (names) =>
+      Effect.retry(idle(dependencies, names), {
+        schedule: Schedule.spaced(IDLE_POLL_MS),
+        while: ({ reason }) => reason !== "refused"
+      }),
     forTenant: (tenant) => ({
       ...makeClient(dependencies, dependencies.engine.forTenant(tenant)),
       // A missing tenant must fail, and never mean "any tenant".

@@ -1,0 +1,105 @@
+/** Lists and steers queues. */
+import * as Args from "@effect/cli/Args"
+import * as Command from "@effect/cli/Command"
+import type * as Options from "@effect/cli/Options"
+import { Docflow, Queues } from "docflow"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Application from "../Application.js"
+import { UsageError } from "../errors.js"
+import * as Installation from "../installation.js"
+import * as Views from "../terminal/engineViews.js"
+import * as Output from "../terminal/Output.js"
+import { A_COUNT, milliseconds, positive } from "../terminal/values.js"
+import { type AnyCommand, type Failure, nameArgument as name, optional, parsed } from "./definition.js"
+import { emptyListing } from "./listing.js"
+
+/** It knows this program's queues even before any worker has run. */
+const service = Effect.flatMap(Application.Current, ({ options, workflows = [] }) => {
+  const custom = options?.stages?.stages.map(({ queue }) => queue) ?? []
+  const jobs = Queues.usedBy(workflows.map(({ plan }) => plan))
+  return Queues.make({ queues: [...Object.keys(Docflow.QUEUES), ...custom, ...jobs] })
+})
+
+const steer = (
+  queue: string,
+  change: (queues: Queues.Service) => Effect.Effect<Queues.Queue, Failure>
+): Effect.Effect<void, Failure, Output.Output> =>
+  Effect.gen(function* () {
+    const queues = yield* service
+    // A misspelt name would otherwise pause nothing, and say that it had.
+    yield* queues.show(queue)
+    const view = yield* change(queues)
+    yield* Output.result(view, ...Views.queue(view))
+  }).pipe(Installation.openEngine)
+
+const list: AnyCommand = Command.make("queues", {}, () =>
+  Effect.gen(function* () {
+    for (const view of yield* (yield* service).list) yield* Output.result(view, ...Views.queue(view))
+  }).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
+).pipe(Command.withDescription("List queues, with their jobs and limits"))
+
+const pause: AnyCommand = Command.make("queues pause", { name }, ({ name }) =>
+  steer(name, (queues) => queues.pause(name))
+).pipe(Command.withDescription("Let running jobs finish, and start no more"))
+
+const resume: AnyCommand = Command.make("queues resume", { name }, ({ name }) =>
+  steer(name, (queues) => queues.resume(name))
+).pipe(Command.withDescription("End a pause, and any holds"))
+
+const orNone =
+  <A>(parse: (text: string) => A | undefined) =>
+  (text: string): { readonly value: A | null } | undefined => {
+    const value = text === "none" ? null : parse(text)
+    return value === undefined ? undefined : { value }
+  }
+
+const scale: AnyCommand = Command.make("queues scale", { name, count: Args.text({ name: "count" }) }, (given) =>
+  Option.match(Option.fromNullable(orNone(positive)(given.count)), {
+    onNone: () => new UsageError({ message: `The count must be ${A_COUNT}, or none. To stop a queue, pause it.` }),
+    onSome: ({ value }) => steer(given.name, (queues) => queues.scale(given.name, value))
+  })
+).pipe(Command.withDescription('Set how many jobs each worker runs at a time; "none" leaves it to them'))
+
+const rate = (text: string): Queues.Rate | undefined => {
+  const [, amount = "", time = ""] = /^(\d+)\/(.+)$/.exec(text) ?? []
+  const [count, per] = [positive(amount), milliseconds(time) ?? milliseconds(`1${time}`)]
+  return count && per ? { count, per } : undefined
+}
+
+const countFlag = (flag: string, description: string): Options.Options<{ readonly value: number | null } | undefined> =>
+  optional(parsed(flag, `${A_COUNT}, or none`, orNone(positive)), "N", description)
+
+const rateFlag = (
+  flag: string,
+  description: string
+): Options.Options<{ readonly value: Queues.Rate | null } | undefined> =>
+  optional(parsed(flag, "a count per a time, such as 10/s or 100/5m, or none", orNone(rate)), "100/5m", description)
+
+const limit: AnyCommand = Command.make(
+  "queues limit",
+  {
+    name,
+    concurrency: countFlag("concurrency", "Jobs at a time"),
+    rate: rateFlag("rate", "Attempts begun in any such time"),
+    tenantConcurrency: countFlag("tenant-concurrency", "Jobs at a time, for each tenant"),
+    tenantRate: rateFlag("tenant-rate", "Attempts begun in any such time, for each tenant"),
+    fair: optional(
+      parsed(
+        "fair",
+        "on or off",
+        orNone((text) => (text === "on" ? true : text === "off" ? false : undefined))
+      ),
+      "on|off",
+      "Tenants take turns"
+    )
+  },
+  ({ name, ...flags }) => {
+    const limits = Object.entries(flags).flatMap(([key, given]) => (given ? [[key, given.value] as const] : []))
+    return limits.length === 0
+      ? new UsageError({ message: "Give at least one limit.", hint: '"docflow queues limit --help" lists them.' })
+      : steer(name, (queues) => queues.limit(name, Object.fromEntries(limits)))
+  }
+).pipe(Command.withDescription('Set limits for all workers together; "none" clears one'))
+
+export const queues: ReadonlyArray<AnyCommand> = [list, pause, resume, scale, limit]
