@@ -47,7 +47,11 @@ export const layerPorts = (options: Options): Layer.Layer<Docflow.Ports, OpenErr
 /** `Docflow.layer`, whose workers start from `options.worker`. */
 export const layerService = <R = never>(
   options: Options<R>
-): Layer.Layer<Docflow.Docflow | Engine.Engine, Docflow.OpenError, Docflow.Ports | Exclude<R, Engine.Engine>> => {
+): Layer.Layer<
+  Docflow.Docflow | Engine.Engine,
+  Docflow.OpenError,
+  Docflow.Ports | NoInfer<Exclude<R, Engine.Engine>>
+> => {
   const defaults = { name: `${hostname()}:${process.pid}`, ...options.worker }
   const service = Effect.map(
     Docflow.make(options),
@@ -59,7 +63,7 @@ export const layerService = <R = never>(
 /** Uses the embedded database only if `home` is given and `databaseUrl` is not. Starts no worker. */
 export const layer = <R = never>(
   options: Options<R>
-): Layer.Layer<Services, OpenError, Exclude<Exclude<R, Engine.Engine>, Docflow.Ports>> =>
+): Layer.Layer<Services, OpenError, NoInfer<Exclude<Exclude<R, Engine.Engine>, Docflow.Ports>>> =>
   Layer.provideMerge(layerService(options), layerPorts({ ...options, stages: undefined }))
 
 /** From the `DOCFLOW_*` settings of the current ConfigProvider. */

@@ -146,7 +146,7 @@ const warnOfDropped = (own: Plan.Plan, current: Plan.Plan): Effect.Effect<void> 
 
 export const make = Effect.fnUntraced(function* <R = never>(
   options: Options<R> = {}
-): Effect.fn.Return<Service, OpenError, Ports | Engine.Engine | R> {
+): Effect.fn.Return<Service, OpenError, Ports | Engine.Engine | NoInfer<R>> {
   const [engine, store, reader, blobs] = yield* Effect.all([Engine.Engine, Store.Store, Reader.Reader, Blobs])
   const [converter, notifier] = yield* Effect.all([Converter, Notifier])
   const { events, maxInputBytes = DEFAULT_MAX_INPUT_BYTES, retry, stages, workflow: name = DOCUMENT } = options
@@ -183,5 +183,5 @@ export const make = Effect.fnUntraced(function* <R = never>(
 /** Refuses to start if the blob store and the database do not belong together. An option out of range is a defect. */
 export const layer = <R = never>(
   options: Options<R> = {}
-): Layer.Layer<Docflow | Engine.Engine, OpenError, Ports | Exclude<R, Engine.Engine>> =>
+): Layer.Layer<Docflow | Engine.Engine, OpenError, Ports | NoInfer<Exclude<R, Engine.Engine>>> =>
   Layer.provideMerge(Layer.effect(Docflow, make(options)), Engine.layer)

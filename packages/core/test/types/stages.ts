@@ -37,3 +37,6 @@ const layer = Docflow.layer({ stages })
 expectTypeOf<Layer.Layer.Context<typeof layer>>().toEqualTypeOf<Docflow.Ports | Scanner>()
 const stock = Docflow.layer()
 expectTypeOf<Layer.Layer.Context<typeof stock>>().toEqualTypeOf<Docflow.Ports>()
+// Without stages, no requirement is inferred from where the Layer is used.
+const provided = Effect.provide(Docflow.Docflow, [Docflow.layer({ maxInputBytes: 1 })])
+expectTypeOf<Effect.Effect.Context<typeof provided>>().toEqualTypeOf<Docflow.Ports>()

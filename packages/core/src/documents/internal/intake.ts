@@ -33,8 +33,8 @@ type Kept = Pick<Input, "blob" | "digest" | "bytes">
 const decodeBody = Schema.decodeUnknownSync(DocumentBody)
 
 const nameOf = ({ filename }: Upload<unknown, unknown>): Effect.Effect<string, InvalidInput> => {
-  const name = Text.clean(filename, MAX_NAME_LENGTH)
-  return name === "" ? new InvalidInput({ message: "The filename is empty." }) : Effect.succeed(name)
+  const name = typeof filename === "string" ? Text.clean(filename, MAX_NAME_LENGTH) : ""
+  return name === "" ? new InvalidInput({ message: "The filename is missing or empty." }) : Effect.succeed(name)
 }
 
 /** Streams the upload into a blob named after a new id, so that rival submits never share one. */
