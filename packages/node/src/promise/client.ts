@@ -1,0 +1,170 @@
+/** Opens an installation, and puts the promise client together. */
+import { Docflow, Engine, Jobs, Queues, Schedules, type Workflow, type Worker as Working } from "docflow"
+import { type PgStore, PgTransaction } from "docflow/store-pg"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
+import * as Redacted from "effect/Redacted"
+import * as Runtime from "effect/Runtime"
+import * as Scope from "effect/Scope"
+import * as NodeDocflow from "../NodeDocflow.js"
+import type * as WebhookNotifier from "../WebhookNotifier.js"
+import { makeRunner, type Promised, promised, type Run, unwrap } from "./internal/bridge.js"
+import { type Documents, makeDocuments } from "./internal/documents.js"
+import { type Jobs as JobCalls, makeJobs } from "./internal/jobs.js"
+
+export interface Options extends Omit<NodeDocflow.Options, "webhook"> {
+  /** Without one, notifications go to the event log. */
+  readonly webhook?:
+    | (Pick<WebhookNotifier.Options, "timeout"> & { readonly url: string; readonly secret?: string | undefined })
+    | undefined
+  /** Takes whatever is not given here from the `DOCFLOW_*` variables. Default false. */
+  readonly env?: boolean | undefined
+}
+
+/** What can join a transaction. */
+export interface Transaction extends Pick<Documents, "submit" | "status"> {
+  readonly jobs: Pick<JobCalls, "start" | "startMany">
+}
+
+export interface TenantClient extends Documents {
+  readonly jobs: JobCalls
+  /** Calls that go through `query`, and so commit or roll back with the transaction that it runs in. */
+  readonly inTransaction: (query: PgTransaction.Query) => Transaction
+}
+
+export interface WorkOptions extends Working.Options {
+  /** Jobs and workflows to serve, besides documents. */
+  readonly jobs?: ReadonlyArray<{ readonly workflow: Workflow.Runnable<never> }> | undefined
+}
+
+export interface Worker {
+  /** Gives running jobs their grace period, then aborts them and hands them back. */
+  readonly stop: () => Promise<void>
+  /** Resolves once it has stopped. Rejects if it could not start, which ends the process unless that is handled. */
+  readonly done: Promise<void>
+}
+
+type Listing<Service extends { readonly list: Effect.Effect<unknown, unknown> }> = {
+  readonly [K in keyof Service]: K extends "list"
+    ? () => Promise<Effect.Effect.Success<Service["list"]>>
+    : Promised<Service[K]>
+}
+
+export interface Client extends TenantClient {
+  /** Submits and starts for this tenant only, and finds nothing of any other. With no valid tenant, every call rejects. */
+  readonly forTenant: (tenant: string) => TenantClient
+  readonly queues: Listing<Queues.Service>
+  readonly schedules: Listing<Schedules.Service>
+  /** Starts a worker in this process. */
+  readonly work: (options?: WorkOptions) => Worker
+  /** Lets workers that have no webhook deliver notifications again, to the event log. */
+  readonly forgetWebhook: () => Promise<void>
+  /** Stops the workers, rejects the calls that are still under way, and closes the connections. */
+  readonly close: () => Promise<void>
+}
+
+type Services = Docflow.Docflow | Engine.Engine | Jobs.Jobs | Queues.Queues | Schedules.Schedules
+
+const CLOSED = "The client has been closed."
+
+const settingsOf = Effect.fnUntraced(function* ({
+  env,
+  webhook,
+  ...rest
+}: Options): Effect.fn.Return<NodeDocflow.Options, NodeDocflow.SettingError> {
+  const base: NodeDocflow.Options = env ? yield* NodeDocflow.config : {}
+  const defined = (given: object = {}): object =>
+    Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined))
+  const secret = webhook?.secret === undefined ? undefined : Redacted.make(webhook.secret)
+  return {
+    ...base,
+    ...defined(rest),
+    converter: { ...base.converter, ...defined(rest.converter) },
+    worker: { ...base.worker, ...defined(rest.worker) },
+    webhook: webhook ? { ...webhook, url: Redacted.make(webhook.url), secret } : base.webhook
+  }
+})
+
+const makeScoped = (
+  run: Run,
+  docflow: Docflow.Client<unknown>,
+  engine: Engine.Client,
+  jobs: Jobs.Client
+): TenantClient => ({
+  ...makeDocuments(run, docflow),
+  jobs: makeJobs(run, engine, jobs),
+  inTransaction: (query) => {
+    const joined: Run = (make) => run(() => PgTransaction.within(query)(make()))
+    const { status, submit } = makeDocuments(joined, docflow)
+    const { start, startMany } = makeJobs(joined, engine, jobs)
+    return { submit, status, jobs: { start, startMany } }
+  }
+})
+
+const makeClient = (services: Context.Context<Services>, release: Effect.Effect<void>): Client => {
+  const docflow = Context.get(services, Docflow.Docflow)
+  const engine = Context.get(services, Engine.Engine)
+  const jobs = Context.get(services, Jobs.Jobs)
+  const queues = Context.get(services, Queues.Queues)
+  const schedules = Context.get(services, Schedules.Schedules)
+  const { close: endCalls, run } = makeRunner(Runtime.defaultRuntime, CLOSED)
+  const workers = new Set<Worker>()
+  let closing: Promise<void> | undefined
+
+  const work: Client["work"] = ({ jobs: served = [], ...options } = {}) => {
+    const controller = new AbortController()
+    const { signal } = controller
+    const workflows = served.map(({ workflow }) => workflow)
+    const done = run(() => docflow.work({ ...options, workflows }), { signal })
+      .catch((error) => (error === signal.reason ? undefined : Promise.reject(error)))
+      .finally(() => workers.delete(worker))
+    const stop = (): Promise<void> => {
+      controller.abort()
+      return done
+    }
+    const worker: Worker = { done, stop }
+    workers.add(worker)
+    return worker
+  }
+  // The workers go first, since their handlers may use the client while they finish.
+  const close = async (): Promise<void> => {
+    await Promise.allSettled([...workers].map(({ stop }) => stop()))
+    await Effect.runPromise(Effect.zipRight(endCalls, release))
+  }
+
+  return {
+    ...makeScoped(run, docflow, engine, jobs),
+    forTenant: (tenant) => makeScoped(run, docflow.forTenant(tenant), engine.forTenant(tenant), jobs.forTenant(tenant)),
+    queues: {
+      ...promised(run, queues, ["show", "pause", "resume", "scale", "limit"]),
+      list: () => run(() => queues.list)
+    },
+    schedules: {
+      ...promised(run, schedules, ["pause", "resume", "remove", "run"]),
+      list: () => run(() => schedules.list)
+    },
+    work,
+    forgetWebhook: () => run(() => docflow.forgetWebhook),
+    close: () => (closing ??= close())
+  }
+}
+
+/** Starts no worker. Call `close` when done, or the connections keep the process alive. */
+export const open = async (options: Options = {}): Promise<Client> => {
+  const scope = Effect.runSync(Scope.make())
+  const release = Scope.close(scope, Exit.void)
+  const operators = Layer.mergeAll(Jobs.layer, Queues.layer(), Schedules.layer)
+  const opening = settingsOf(options).pipe(
+    Effect.flatMap((settings) =>
+      Layer.buildWithScope(Layer.provideMerge(operators, NodeDocflow.layer(settings)), scope)
+    ),
+    Effect.onError(() => release)
+  )
+  return makeClient(unwrap(await Effect.runPromiseExit(opening)), release)
+}
+
+/** Creates or updates the schema. Only a server needs this. */
+export const migrate = async (options: Options = {}): Promise<PgStore.Migrated> =>
+  unwrap(await Effect.runPromiseExit(Effect.flatMap(settingsOf(options), NodeDocflow.migrate)))

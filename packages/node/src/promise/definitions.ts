@@ -1,0 +1,159 @@
+/** Jobs, workflows and schedules whose handlers are async functions. Their arguments and outputs are JSON. */
+import { Cron, Workflow as Flow, Job, type Model, type Outcome } from "docflow"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { fromAsync } from "./internal/bridge.js"
+import { parse, type Validator } from "./internal/validation.js"
+
+export interface Reporting {
+  /** Aborted at a cancel, a deadline or a shutdown. The attempt ends only when the handler's promise has settled. */
+  readonly signal: AbortSignal
+  /** Adds facts to this attempt's record, however it ends. */
+  readonly note: (notes: Model.Notes) => void
+  /** Costs nothing to call: the last report goes out with the worker's next heartbeat. */
+  readonly progress: (progress: Model.Progress) => void
+}
+
+export interface Context<Input> extends Omit<Flow.Context<Input>, keyof Reporting>, Reporting {}
+
+/** A job or workflow that is started with `Given` and ends with `Result`. */
+export interface Definition<Given, Result> {
+  /** The same for Effect code, such as an application's own CLI. */
+  readonly workflow: Flow.Runnable<never> & Flow.Startable<Given> & Flow.Awaitable<Result>
+  readonly validator: Validator<unknown, unknown> | undefined
+}
+
+type Handler<Attempt, Output> = (attempt: Attempt) => Output | PromiseLike<Output>
+type Staged<Input, Results> = Context<Input> & { readonly results: Results }
+type OnFailure<Input> = Handler<Flow.Failure<Input> & Pick<Reporting, "signal">, unknown>
+
+export const reporting = (
+  { note, progress }: Pick<Flow.Context<unknown>, "note" | "progress">,
+  signal: AbortSignal
+): Reporting => ({
+  signal,
+  note: (notes) => Effect.runSync(note(notes)),
+  progress: (report) => Effect.runSync(progress(report))
+})
+
+/** Any JSON, taken to be what the types say. */
+export const json = <A>(): Schema.Schema<A> => Schema.make(Schema.Unknown.ast)
+
+const adapt =
+  <Input, Attempt extends Flow.Context<unknown>, Output>(
+    validator: Validator<unknown, Input> | undefined,
+    handler: Handler<Omit<Attempt, keyof Context<Input>> & Context<Input>, Output>
+  ) =>
+  (attempt: Attempt): Effect.Effect<Output, Outcome> =>
+    fromAsync(async (signal) =>
+      handler({ ...attempt, ...reporting(attempt, signal), input: await parse(validator, attempt.input) })
+    )
+
+const adaptHook =
+  <Input>(validator: Validator<unknown, Input> | undefined, hook: OnFailure<Input>) =>
+  (failure: Flow.Failure<unknown>): Effect.Effect<unknown, Outcome> =>
+    fromAsync(async (signal) => hook({ ...failure, signal, input: await parse(validator, failure.input) }))
+
+export interface JobOptions<Args, Output, Given>
+  extends Omit<Job.Options<Given, Given, Output, Output, never, never>, "args" | "output" | "run" | "onFailure"> {
+  /** Checks the arguments at each start and before each attempt. The handler gets what it returns. */
+  readonly args?: Validator<Given, Args> | undefined
+  readonly run: (args: Args, context: Context<Args>) => Output | PromiseLike<Output>
+  /** Runs as a job of its own for each failed attempt. */
+  readonly onFailure?: OnFailure<NoInfer<Args>> | undefined
+}
+
+/** Throws if the job is not well defined. */
+export const defineJob = <Args, Output = unknown, Given = Args>(
+  name: string,
+  { args: validator, onFailure, run, ...options }: JobOptions<Args, Output, Given>
+): Definition<Given, Output> => {
+  const handler = adapt<Args, Flow.Context<Given>, Output>(validator, (context) => run(context.input, context))
+  const workflow = Job.make(name, {
+    ...options,
+    args: json<Given>(),
+    output: json<Output>(),
+    run: (_args, context) => handler(context),
+    onFailure: onFailure && adaptHook(validator, onFailure)
+  })
+  return { workflow, validator }
+}
+
+interface Placement<After> extends Flow.Placement {
+  /** Earlier stages that must succeed first. Their outputs are in `results`. */
+  readonly after?: ReadonlyArray<After> | undefined
+}
+
+interface FanOutOptions<Input, Results, After, Item, Output> extends Placement<After> {
+  /** Lists the items, up to 100,000. Each becomes a job with its own attempts. */
+  readonly items: Handler<Staged<Input, Results>, ReadonlyArray<Item>>
+  readonly run: Handler<Context<Input> & { readonly item: Item; readonly index: number }, Output>
+}
+
+/** Each method returns the workflow with one more stage, and throws if that stage is not well defined. */
+export interface Workflow<Input, Given, Outputs> extends Definition<Given, Outputs> {
+  readonly stage: <const Name extends string, Output, After extends keyof Outputs & string = never>(
+    name: Name,
+    options: Placement<After> & { readonly run: Handler<Staged<Input, Pick<Outputs, After>>, Output> }
+  ) => Workflow<Input, Given, Outputs & { readonly [K in Name]: Output }>
+  /** A stage that runs once for each item. Its successors get all the outputs, in the items' order. */
+  readonly fanOut: <const Name extends string, Item, Output, After extends keyof Outputs & string = never>(
+    name: Name,
+    options: FanOutOptions<Input, Pick<Outputs, After>, After, Item, Output>
+  ) => Workflow<Input, Given, Outputs & { readonly [K in Name]: ReadonlyArray<Output> }>
+}
+
+export interface WorkflowOptions<Input, Given>
+  extends Pick<Flow.Options<Given, Given, never, never>, "version" | "concurrency" | "retain"> {
+  /** Checks the input at each start and before each attempt. Handlers get what it returns. */
+  readonly input?: Validator<Given, Input> | undefined
+  /** Started in the commit that rejects, fails or cancels a run of this workflow. */
+  readonly onStop?: Definition<Model.Stopped, unknown> | undefined
+  /** Runs as a job of its own for each failed attempt. */
+  readonly onFailure?: (Flow.Placement & { readonly run: OnFailure<NoInfer<Input>> }) | undefined
+}
+
+const build = <Input, Given, Outputs>(
+  workflow: Flow.Workflow<Given, Outputs, never>,
+  validator: Validator<unknown, Input> | undefined
+): Workflow<Input, Given, Outputs> => ({
+  workflow,
+  validator,
+  stage: (name, options) =>
+    build(workflow.stage(name, { ...options, output: json(), run: adapt(validator, options.run) }), validator),
+  fanOut: <Name extends string, Item, Output, After extends keyof Outputs & string>(
+    name: Name,
+    { items, run, ...options }: FanOutOptions<Input, Pick<Outputs, After>, After, Item, Output>
+  ) =>
+    build(
+      workflow.fanOut<Name, Item, Item, After, Output>(name, {
+        ...options,
+        item: json(),
+        output: json(),
+        items: adapt(validator, items),
+        run: adapt(validator, run)
+      }),
+      validator
+    )
+})
+
+/** A workflow with no stages yet. */
+export const defineWorkflow = <Input, Given = Input>(
+  name: string,
+  { input: validator, onFailure, onStop, ...options }: WorkflowOptions<Input, Given> = {}
+): Workflow<Input, Given, Record<never, never>> =>
+  build(
+    Flow.make<Given, Given>(name, {
+      ...options,
+      input: json<Given>(),
+      onStop: onStop?.workflow,
+      onFailure: onFailure && { ...onFailure, run: adaptHook(validator, onFailure.run) }
+    }),
+    validator
+  )
+
+/** Give it to a worker as `cron`. Throws if the schedule is not well defined. */
+export const defineSchedule = <Given>(
+  job: Definition<Given, unknown>,
+  options: Cron.Options<NoInfer<Given>>
+): Cron.Schedule => Cron.make(job.workflow, options)

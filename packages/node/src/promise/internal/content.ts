@@ -1,0 +1,82 @@
+/** Takes bytes in the forms that Node and web servers hand out. */
+import { IncomingMessage } from "node:http"
+import { Readable } from "node:stream"
+import { InvalidInput, type Upload } from "docflow"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Stream from "effect/Stream"
+
+/** By shape, so that Node's and the DOM's types both fit. At run time each is async iterable. */
+type WebStream = { readonly getReader: () => unknown }
+type WebBlob = { readonly size: number; readonly stream: () => WebStream }
+
+/** A Buffer, a Node or web stream, a Blob or File, or any async iterable of bytes. */
+export type Content = Uint8Array | ArrayBuffer | WebBlob | WebStream | AsyncIterable<Uint8Array>
+
+export type Given<Rest = unknown> = Omit<Upload, "content"> & { readonly content: Content } & Rest
+
+const notBytes = (): InvalidInput =>
+  new InvalidInput({
+    message: "The content must be bytes, not text: a Buffer, a stream with no encoding, a Blob or an async iterable."
+  })
+
+const isIterable = (value: unknown): value is AsyncIterable<unknown> =>
+  Predicate.hasProperty(value, Symbol.asyncIterator)
+const isBlob = (value: unknown): value is WebBlob => Predicate.hasProperty(value, "size") && "stream" in value
+
+/** `Stream.fromAsyncIterable` awaits `return`, which never settles behind a read that has stalled. */
+const streamOf = (source: AsyncIterable<unknown>): Stream.Stream<Uint8Array, unknown> =>
+  Stream.acquireRelease(
+    Effect.sync(() => source[Symbol.asyncIterator]()),
+    (iterator) => Effect.sync(() => void Promise.resolve(iterator.return?.()).catch(() => {}))
+  ).pipe(
+    Stream.flatMap((iterator) =>
+      Stream.repeatEffectOption(
+        Effect.flatMap(
+          Effect.tryPromise({ try: async () => iterator.next(), catch: Option.some }),
+          ({ done, value }) => {
+            if (done) return Effect.fail(Option.none())
+            return value instanceof Uint8Array ? Effect.succeed(value) : Effect.fail(Option.some(notBytes()))
+          }
+        )
+      )
+    )
+  )
+
+/** The rest of a refused request is dropped, as Node does with an unread one, so that its connection stays usable. */
+async function* bodyOf(request: IncomingMessage): AsyncIterable<unknown> {
+  try {
+    yield* request.iterator({ destroyOnReturn: false })
+  } finally {
+    request.resume()
+  }
+}
+
+const uploadOf = ({
+  bytes,
+  content
+}: Given): Effect.Effect<Pick<Upload<unknown>, "bytes" | "content">, InvalidInput> => {
+  if (content instanceof Uint8Array) return Effect.succeed({ bytes, content })
+  if (content instanceof ArrayBuffer) return Effect.succeed({ bytes, content: new Uint8Array(content) })
+  if (content instanceof IncomingMessage) return Effect.succeed({ bytes, content: streamOf(bodyOf(content)) })
+  const [source, size] = isBlob(content) ? [content.stream(), content.size] : [content]
+  return isIterable(source) ? Effect.succeed({ bytes: bytes ?? size, content: streamOf(source) }) : notBytes()
+}
+
+/** A Node stream is destroyed at the end, read or not; but not a request, whose socket must carry the answer. */
+export const withContent = <Rest, A, E>(
+  given: Given<Rest>,
+  use: (upload: Upload<unknown> & Omit<Given<Rest>, "content">) => Effect.Effect<A, E>
+): Effect.Effect<A, E | InvalidInput> => {
+  const { content } = given
+  // An error that comes before the first read would otherwise end the process. The read still gets it.
+  if (content instanceof Readable) content.on("error", () => {})
+  const release = Effect.sync(() => {
+    if (content instanceof Readable && !(content instanceof IncomingMessage)) content.destroy()
+  })
+  return Effect.ensuring(
+    Effect.flatMap(uploadOf(given), (upload) => use({ ...given, ...upload })),
+    release
+  )
+}

@@ -1,0 +1,40 @@
+/** The calls on documents, as promises. */
+import type { Readable } from "node:stream"
+import type { Docflow, Document, Event, EventLog, Staged, StagedSubmission } from "docflow"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { type Abortable, type Promised, promised, type Run, readableOf } from "./bridge.js"
+import { type Given, withContent } from "./content.js"
+
+const PLAIN = ["cancel", "retry", "status", "attempts", "history", "list"] as const
+type Plain = { readonly [K in (typeof PLAIN)[number]]: Promised<Docflow.Client[K]> }
+type Labels = Omit<StagedSubmission, "staged">
+
+export interface Documents extends Plain {
+  /** Once this resolves, the document is durable; in a transaction, once that commits. */
+  readonly submit: (submission: Given<Labels> | StagedSubmission) => Promise<Docflow.Submitted>
+  /** Stores the bytes alone, so that a later submit of them is quick. They can become one document, and no more. */
+  readonly stage: (upload: Given<Pick<Labels, "tenant">>) => Promise<Staged>
+  /** Starts the next input version, and stops any work on the one before. */
+  readonly replace: (document: string, upload: Given<Pick<Event.Author, "actor">>) => Promise<Document.Document>
+  /** `input`, or an artifact by its stage, as `<stage>/<name>` or by its key. A refusal comes before the stream does. */
+  readonly download: (document: string, artifact: string) => Promise<Readable>
+  /** The local event log so far: the notifications of an installation that has no webhook. */
+  readonly events: () => AsyncIterable<EventLog.Event>
+  /** Waits until the document is neither queued nor running. */
+  readonly wait: (document: string, options?: Abortable) => Promise<Document.Document>
+  /** Waits until none of the documents with these ids, or none at all, is queued, running or has an event to send. */
+  readonly idle: (documents?: ReadonlyArray<string>, options?: Abortable) => Promise<void>
+}
+
+export const makeDocuments = (run: Run, docflow: Docflow.Client<unknown>): Documents => ({
+  ...promised(run, docflow, PLAIN),
+  submit: (given) => run(() => ("staged" in given ? docflow.submit(given) : withContent(given, docflow.submit))),
+  stage: (given) => run(() => withContent(given, docflow.stage)),
+  replace: (document, given) => run(() => withContent(given, (upload) => docflow.replace(document, upload))),
+  download: (document, artifact) =>
+    run(() => Effect.map(docflow.file(document, artifact), ({ content }) => readableOf(content))),
+  events: () => Stream.toAsyncIterable(docflow.events),
+  wait: (document, options) => run(() => docflow.wait(document), options),
+  idle: (documents, options) => run(() => docflow.idle(documents), options)
+})
