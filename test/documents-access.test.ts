@@ -1,6 +1,6 @@
 import { describe, expect } from "@effect/vitest"
 import { Effect, Stream } from "effect"
-import { MEMORY_AND_SQL, use } from "./support/backends.js"
+import { MEMORY_AND_SQL, memoryDatabase, use } from "./support/backends.js"
 import { makeInstallation, upload } from "./support/installation.js"
 import { scenarios } from "./support/scenario.js"
 
@@ -138,5 +138,20 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       docflow.link.loseReply(() => true)
       expect([(yield* docflow.submit({ staged })).created, docflow.link.repliesLost()]).toEqual([true, 2])
     })
+  })
+})
+
+describe("staged bytes whose number was given out twice", () => {
+  const repeating = Effect.flatMap(memoryDatabase, (database) => {
+    const nextNumber = Effect.succeed(1)
+    const connect = Effect.map(database.connect, (ports) => ({ ...ports, store: { ...ports.store, nextNumber } }))
+    return makeInstallation({ ...database, connect })
+  })
+
+  scenarios(repeating)("are not taken for the other document", function* ({ open }) {
+    const docflow = yield* open()
+    const staged = yield* docflow.stage(upload())
+    yield* docflow.forTenant("a").submit(upload())
+    expect((yield* Effect.flip(docflow.submit({ staged }))).message).toContain("Stage it again")
   })
 })

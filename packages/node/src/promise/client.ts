@@ -5,20 +5,14 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
-import * as Redacted from "effect/Redacted"
 import * as Runtime from "effect/Runtime"
 import * as Scope from "effect/Scope"
 import * as NodeDocflow from "../NodeDocflow.js"
-import type * as WebhookNotifier from "../WebhookNotifier.js"
 import { makeRunner, type Promised, promised, type Run, unwrap } from "./internal/bridge.js"
 import { type Documents, makeDocuments } from "./internal/documents.js"
 import { type Jobs as JobCalls, makeJobs } from "./internal/jobs.js"
 
-export interface Options extends Omit<NodeDocflow.Options, "webhook"> {
-  /** Without one, notifications go to the event log. */
-  readonly webhook?:
-    | (Pick<WebhookNotifier.Options, "timeout"> & { readonly url: string; readonly secret?: string | undefined })
-    | undefined
+export interface Options extends NodeDocflow.Options {
   /** Takes whatever is not given here from the `DOCFLOW_*` variables. Default false. */
   readonly env?: boolean | undefined
 }
@@ -71,19 +65,16 @@ const CLOSED = "The client has been closed."
 
 const settingsOf = Effect.fnUntraced(function* ({
   env,
-  webhook,
   ...rest
 }: Options): Effect.fn.Return<NodeDocflow.Options, NodeDocflow.SettingError> {
   const base: NodeDocflow.Options = env ? yield* NodeDocflow.config : {}
   const defined = (given: object = {}): object =>
     Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined))
-  const secret = webhook?.secret === undefined ? undefined : Redacted.make(webhook.secret)
   return {
     ...base,
     ...defined(rest),
     converter: { ...base.converter, ...defined(rest.converter) },
-    worker: { ...base.worker, ...defined(rest.worker) },
-    webhook: webhook ? { ...webhook, url: Redacted.make(webhook.url), secret } : base.webhook
+    worker: { ...base.worker, ...defined(rest.worker) }
   }
 })
 

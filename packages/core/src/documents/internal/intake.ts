@@ -99,14 +99,14 @@ const holderOf = (
 const admit = (
   dependencies: Dependencies,
   run: string,
-  { document, filename, ...kept }: StagedBody,
+  { document, filename, staged, ...kept }: StagedBody & Pick<DocumentBody, "staged">,
   { key, ref, tenant }: Labels,
   rival: Effect.Effect<Effect.Effect<Accepted, IntakeError | KeyConflict> | undefined, Store.StoreError>
 ): Effect.Effect<Accepted, IntakeError | KeyConflict> => {
   const { engine, workflow } = dependencies
   const subject = { kind: DOCUMENT, id: document }
   const input: Input = { schemaVersion: 1, document, version: 1, ...kept }
-  const body: DocumentBody = { filename, ref, firstDigest: kept.digest }
+  const body: DocumentBody = { filename, ref, firstDigest: kept.digest, staged }
   const value = { document, created: true }
   return engine.transact(
     Effect.fnUntraced(function* (again): Effect.fn.Return<Engine.Proposal<Accepted>, IntakeError | KeyConflict> {
@@ -190,11 +190,15 @@ export const submitStaged = Effect.fnUntraced(function* (
     const holder = yield* holderOf(dependencies, submission)
     if (holder) return duplicateOf(holder, digest)
     if (made === undefined) return undefined
+    // A crash can set the series of numbers back, so that this one went to another document too.
+    if (decodeBody(made.body).staged !== id) {
+      return Effect.fail(new InvalidInput({ message: "A database crash spoiled this staged upload. Stage it again." }))
+    }
     if (made.key === submission.key) return duplicateOf(made, digest)
     const message = `These staged bytes are already ${document}, under another key. Stage them again for a second document.`
     return Effect.fail(new InvalidInput({ message }))
   })
-  return yield* admit(dependencies, engine.newId(), staged, submission, rival)
+  return yield* admit(dependencies, engine.newId(), { ...staged, staged: id }, submission, rival)
 })
 
 const renamed = (body: DocumentBody, filename: string, upTo: number): DocumentBody => {

@@ -17,7 +17,9 @@ export const DocumentBody = Schema.Struct({
   formerNames: Schema.optional(Schema.Array(Schema.Struct({ filename: Schema.String, upTo: Schema.Number }))),
   ref: Schema.optional(Schema.String),
   /** Of the bytes that came with the key, so that a repeated submit is known as one even after a replace. */
-  firstDigest: Schema.String
+  firstDigest: Schema.String,
+  /** The id of the staged bytes that it was made from. */
+  staged: Schema.optional(Schema.String)
 })
 export type DocumentBody = typeof DocumentBody.Type
 
