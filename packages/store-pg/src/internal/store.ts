@@ -45,10 +45,14 @@ export const makeStore = ({ channel, hints, leasePool, now, pool, s }: Dependenc
     inTransaction,
     commit: (changes) =>
       Effect.flatMap(inTransaction, (joins) =>
-        Effect.map(send(`select to_json(${s}.commit_changes($1, ${!joins}))::text`, changes, joins), ([json]) => {
-          const conflicts = new Set(Replies.numbers(json))
-          return changes.map((_, index) => !conflicts.has(index))
-        })
+        // As text, since a caller's driver may encode a jsonb parameter a second time.
+        Effect.map(
+          send(`select to_json(${s}.commit_changes($1::text::jsonb, ${!joins}))::text`, changes, joins),
+          ([json]) => {
+            const conflicts = new Set(Replies.numbers(json))
+            return changes.map((_, index) => !conflicts.has(index))
+          }
+        )
       ),
     nextNumber: Effect.map(pool.query(`select nextval('${s}.numbers')::text`, []), ([json]) => Replies.number(json)),
     exchange: ({ bars, changes, ...request }) =>

@@ -175,6 +175,10 @@ declare
   applied record;
   moment timestamptz;
 begin
+  -- Anything else would have no rows in it, and so look like a success.
+  if jsonb_typeof(request) is distinct from 'object' then
+    raise 'The request is not a JSON object. The driver must send text parameters unchanged.';
+  end if;
   if shared then
     set local lock_timeout = '100ms';
   end if;
