@@ -1,1 +1,8 @@
+export * as Enqueued from "./Enqueued.js"
+export * as FakeConverter from "./FakeConverter.js"
+export * as FakeNotifier from "./FakeNotifier.js"
+export * as Faults from "./Faults.js"
 export * as StoreConformance from "./StoreConformance.js"
+export * as TestDocflow from "./TestDocflow.js"
+export * as TestHandler from "./TestHandler.js"
+export * as TestWorker from "./TestWorker.js"
