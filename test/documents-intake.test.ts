@@ -37,6 +37,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       yield* docflow.replace("k", upload("two"))
       const again = yield* docflow.submit({ ...upload("one"), key: "k" })
       expect(again).toMatchObject({ created: false, document: { document: "doc_1", inputVersion: 2 } })
+      expect(yield* docflow.submit({ ...upload("two"), key: "k" })).toEqual(again)
     })
 
     test.live("makes one document and one event of 50 submits at once", function* ({ keys, open }) {

@@ -42,6 +42,16 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       expect(yield* docflow.outcomes(id, "notify")).toEqual([snoozed, snoozed, "succeeded"])
     })
 
+    test("goes at once when an operator retries it during a 429's wait", function* ({ open }) {
+      const { notifier } = yield* webhook(rateLimited(1, 3600))
+      const docflow = yield* open({ notifier })
+      const id = yield* docflow.add()
+      yield* docflow.work()
+      yield* docflow.reaches(id, "notify", "retrying")
+      yield* docflow.retry(id)
+      expect((yield* docflow.wait(id)).state).toBe("completed")
+    })
+
     test("fails once 429s would keep it waiting for more than a day", function* ({ advance, open }) {
       const { notifier } = yield* webhook(rateLimited(2, 13 * 3600))
       const docflow = yield* open({ notifier })
@@ -168,6 +178,18 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       expect((yield* docflow.retry(id)).state).toBe("rejected")
       yield* docflow.idle()
       expect([receiver.requests.length, distinct(receiver)]).toEqual([2, 1])
+    })
+
+    test("are not sent again once they are no longer true", function* ({ open }) {
+      const { bodies, notifier } = yield* webhook([{ status: 400 }, { status: 400 }])
+      const docflow = yield* open({ notifier, events: STOPS })
+      const id = yield* docflow.add()
+      yield* docflow.work()
+      yield* docflow.idle()
+      yield* docflow.retry(id)
+      yield* docflow.idle()
+      expect((yield* Effect.flip(docflow.retry(id)))._tag).toBe("NotAllowed")
+      expect(bodies().map(({ type }) => type)).toEqual(["document.completed", "document.failed", "document.completed"])
     })
 
     test("describe the version that stopped, though it has been replaced since", function* ({ open }) {

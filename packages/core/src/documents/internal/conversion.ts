@@ -19,14 +19,8 @@ export interface Ports {
 type Attempt = Workflow.Attempt<Input, unknown>
 type LaterAttempt = Workflow.Attempt<Input, { readonly validate: typeof Validated.Type }>
 
-const outcomeOf = (
-  blobs: Blobs.Service,
-  input: Input,
-  { message, reason }: Converter.ConverterError
-): Effect.Effect<never, Outcome> => {
-  if (Schema.is(Converter.Rejection)(reason)) {
-    return Effect.zipRight(checkInput(blobs, input), new Discard({ fault: "input", reason, message }))
-  }
+const outcomeOf = ({ message, reason }: Converter.ConverterError): Outcome => {
+  if (Schema.is(Converter.Rejection)(reason)) return new Discard({ fault: "input", reason, message })
   return Schema.is(Converter.Limit)(reason)
     ? new Discard({ fault: "environment", reason, message })
     : new Retry({ reason, message })
@@ -47,7 +41,9 @@ const convert = <A>(
     return yield* call({ path, bytes: input.bytes }).pipe(
       Effect.onInterrupt(() => record("killed")),
       Effect.tap(() => record("ok")),
-      Effect.catchAll((error) => Effect.zipRight(record(error.exit), outcomeOf(blobs, input, error))),
+      // Whatever the converter says stands only if it read the bytes that were submitted.
+      Effect.tapError((error) => Effect.zipRight(record(error.exit), checkInput(blobs, input))),
+      Effect.mapError((error) => (error._tag === "ConverterError" ? outcomeOf(error) : error)),
       Effect.tap(() => checkInput(blobs, input))
     )
   }).pipe(Effect.scoped)

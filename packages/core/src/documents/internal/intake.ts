@@ -67,8 +67,11 @@ const keep = Effect.fnUntraced(function* <E, R>(
 const numberFor = ({ blobs, store }: Dependencies, { blob }: Kept): Effect.Effect<number, Store.StoreError> =>
   Effect.tapError(store.nextNumber, () => Effect.ignore(blobs.remove(blob)))
 
+const isOwn = ({ firstDigest, latestDigest }: DocumentBody, digest: string): boolean =>
+  digest === firstDigest || digest === latestDigest
+
 const duplicateOf = (record: Model.StoredRecord, digest: string): Effect.Effect<Accepted, KeyConflict> =>
-  decodeBody(record.body).firstDigest === digest
+  isOwn(decodeBody(record.body), digest)
     ? Effect.succeed({ document: record.id, created: false })
     : new KeyConflict({
         document: record.id,
@@ -229,7 +232,7 @@ export const replace = Effect.fnUntraced(function* <E, R, E2>(
       const input: Input = { ...before, version: before.version + 1, ...kept }
       const stop = yield* engine.steer(old, { _tag: "Cancel", reason: REPLACED, actor: upload.actor })
       const next = yield* engine.begin(workflow, input, { id: run, tenant: old.tenant, subject: old.subject })
-      const body = renamed(decodeBody(stored.body), filename, before.version)
+      const body = { ...renamed(decodeBody(stored.body), filename, before.version), latestDigest: kept.digest }
       const record = { ...stored, revision: stored.revision + 1, run, body }
       return { change: { guard: next.guard, record, runs: [...stop, next.run] }, value: undefined }
     })

@@ -18,6 +18,8 @@ export const DocumentBody = Schema.Struct({
   ref: Schema.optional(Schema.String),
   /** Of the bytes that came with the key, so that a repeated submit is known as one even after a replace. */
   firstDigest: Schema.String,
+  /** Of the current bytes, after a replace. */
+  latestDigest: Schema.optional(Schema.String),
   /** The id of the staged bytes that it was made from. */
   staged: Schema.optional(Schema.String)
 })

@@ -35,6 +35,12 @@ export const rememberWebhook = (
     })
   )
 
+export const NOTIFICATION_QUEUE = "notification"
+
+/** Ends the hold that a 429 put on every notification. A receiver that still wants it will say so again. */
+export const stopBackingOff = (engine: Engine.Service): Effect.Effect<void, Store.StoreError> =>
+  engine.transact(() => Effect.succeed({ change: { lift: NOTIFICATION_QUEUE, runs: [] }, value: undefined }))
+
 export const forgetWebhook = (
   engine: Engine.Service,
   reader: Reader.Service,
@@ -44,7 +50,11 @@ export const forgetWebhook = (
     Effect.map(reader.records(webhookRef(workflow)), ([stored]): Engine.Proposal<void> => {
       if (stored === undefined) return { value: undefined }
       return {
-        change: { record: { ...stored, revision: stored.revision + 1, remove: true }, runs: [] },
+        change: {
+          record: { ...stored, revision: stored.revision + 1, remove: true },
+          lift: NOTIFICATION_QUEUE,
+          runs: []
+        },
         value: undefined
       }
     })

@@ -9,7 +9,7 @@ import * as Conversion from "./conversion.js"
 import * as Custom from "./custom.js"
 import * as Notifying from "./notification.js"
 import { Delivered, Described, Input, Previewed, Validated } from "./stored.js"
-import { webhookRef } from "./webhook.js"
+import { NOTIFICATION_QUEUE, webhookRef } from "./webhook.js"
 
 export type StageName = "validate" | "preview" | "metadata" | "finalize" | "notify"
 export type DocumentWorkflow = Workflow.Runnable<never> & Workflow.Startable<Input>
@@ -92,9 +92,9 @@ const withReading = (
 
 export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWorkflow => {
   const { name, retry, stages } = options
-  const preparing = { queue: "notification", retry: { ...NOTIFYING, ...retry?.finalize } }
+  const preparing = { queue: NOTIFICATION_QUEUE, retry: { ...NOTIFYING, ...retry?.finalize } }
   const unless = ports.notifier.external ? undefined : webhookRef(name)
-  const sending = { queue: "notification", retry: { ...NOTIFYING, ...retry?.notify }, unless }
+  const sending = { queue: NOTIFICATION_QUEUE, retry: { ...NOTIFYING, ...retry?.notify }, unless }
   // The stock plan is below any that an application defines, and one with only `retry` is above none that has stages.
   const version = stages?.version ?? (retry ? 1 : 0)
 

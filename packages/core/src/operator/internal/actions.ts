@@ -1,7 +1,17 @@
 /** The operator's commands, and waiting for their effects. */
 import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { type Engine, NotAllowed, type Reader } from "../../engine/index.js"
+import { stopBackingOff } from "../../documents/internal/webhook.js"
+import {
+  type Engine,
+  type Event,
+  Model,
+  NotAllowed,
+  type NotFound,
+  type Reader,
+  type Store
+} from "../../engine/index.js"
 import type { Client } from "../Docflow.js"
 import type { Queries } from "./queries.js"
 
@@ -9,6 +19,24 @@ const REMEDIES: Readonly<Record<string, string>> = {
   rejected: " Its bytes will not heal: replace it with a good file.",
   cancelled: " Replace it to start again."
 }
+
+const isStopped = Schema.is(Model.Stopped)
+
+/** Resends an undelivered event about how the run stands now, if there is one. An older one would mislead. */
+const announceAgain = Effect.fnUntraced(function* (
+  engine: Engine.Service,
+  reader: Reader.Service,
+  { id, state, subject }: Model.Run,
+  author: Event.Author
+): Effect.fn.Return<boolean, NotFound | Store.StoreError> {
+  const failed = yield* reader.runs({
+    subject: { kind: DOCUMENT, ids: subject ? [subject.id] : [] },
+    states: ["failed"]
+  })
+  const undelivered = failed.find(({ run: { input } }) => isStopped(input) && input.run === id && input.state === state)
+  if (undelivered) yield* Effect.catchTag(engine.retry(undelivered.run.id, author), "NotAllowed", () => Effect.void)
+  return undelivered !== undefined
+})
 
 export const makeActions = (
   engine: Engine.Service,
@@ -31,17 +59,16 @@ export const makeActions = (
 
   retry: Effect.fnUntraced(function* (document, options = {}) {
     const { run, subject } = yield* current(document)
-    const failed = yield* reader.runs({ subject: { kind: DOCUMENT, ids: [subject.id] }, states: ["failed"] })
-    // Events about the document that could not be delivered are sent again too.
-    const undelivered = options.stage === undefined ? failed.filter((view) => view.run.id !== run.id) : []
-    for (const view of undelivered) {
-      yield* Effect.catchTag(engine.retry(view.run.id, options), "NotAllowed", () => Effect.void)
+    const refusal = yield* engine
+      .retry(run.id, options)
+      .pipe(Effect.as(undefined), Effect.catchTag("NotAllowed", Effect.succeed))
+    if (refusal === undefined) {
+      if (run.stages.some(({ reason }) => reason === "receiver_rate_limited")) yield* stopBackingOff(engine)
+    } else if (options.stage !== undefined || !(yield* announceAgain(engine, reader, run, options))) {
+      return yield* new NotAllowed({
+        message: `Cannot retry ${subject.id}: ${refusal.message}.${REMEDIES[run.state] ?? ""}`
+      })
     }
-    yield* Effect.catchTag(engine.retry(run.id, options), "NotAllowed", ({ message }) =>
-      undelivered.length > 0
-        ? Effect.void
-        : new NotAllowed({ message: `Cannot retry ${subject.id}: ${message}.${REMEDIES[run.state] ?? ""}` })
-    )
     return yield* status(subject.id)
   }),
 
