@@ -1,4 +1,4 @@
-import type { Document } from "docflow"
+import type { Document, History } from "docflow"
 import * as Exit from "effect/Exit"
 import { LEASE_MS } from "../history.js"
 import { senderOf } from "../ports/notifier.js"
@@ -6,6 +6,13 @@ import { type Check, documentRuns, inputOf, isStopped, label } from "./check.js"
 
 /** A worker hears of a stop at its next renewal at the latest. */
 const NOTICE_MS = LEASE_MS / 2
+
+/** A send that had timed out before the stop can still land after it. It is on record as a failure, with its key. */
+const admitsSending = (entry: History.Entry) =>
+  /in flight/.test(`${entry.message}`) ||
+  (entry.event === "attempt" &&
+    entry.notes?.notification !== undefined &&
+    /temporary_failure|exhausted/.test(entry.outcome))
 
 export const stopped: Check = {
   guarantee: "5 stopped means stopped",
@@ -56,9 +63,7 @@ export const stopped: Check = {
           const run = world.database.runs.get(id ?? "")?.run
           const input = run && inputOf(run)
           if (input?.document !== status.document) continue
-          const told = history.some(
-            (entry) => entry.inputVersion === input.version && /in flight/.test(`${entry.message}`)
-          )
+          const told = history.some((entry) => entry.inputVersion === input.version && admitsSending(entry))
           demand(told, () => `A notification of ${input.document} arrived after the stop, and its history is silent.`)
         }
       }

@@ -83,6 +83,11 @@ export const BUGS = [
     ""
   ]),
   bug("a replace does not stop the version before", 5, [`${documents}/intake.ts`, "[...stop, next.run]", "[next.run]"]),
+  bug("the history hides a notification in flight", 5, [
+    `${core}/operator/History.ts`,
+    "!mayHaveArrived(entry)",
+    "true"
+  ]),
   bug("each attempt has its own notification key", 6, [
     `${documents}/workflow.ts`,
     "attempt.results.finalize)",
