@@ -87,6 +87,20 @@ describe("an operator's commands, in turn", () => {
     expect([(await site.run("events")).lines.length, receiver.requests.length]).toEqual([2, 0])
   })
 
+  it("finds a tenant's key, and names the remedy for a paused queue, a cancelled file and a wrong stage", async () => {
+    const submit = () => site.run("submit", "lease.pdf", "--tenant", "north", "--json")
+    const [[{ document, key }]] = await Promise.all([
+      submit().then(({ json }) => json()),
+      site.run("queues", "pause", "validation")
+    ])
+    expect((await site.run("status", key, "--tenant", "north")).stdout).toContain("docflow queues resume validation")
+    await Promise.all([site.run("cancel", key, "--tenant", "north"), site.run("queues", "resume", "validation")])
+    expect(await Promise.all([submit(), site.run("list", "--stage", "bogus")])).toMatchObject([
+      { stderr: expect.stringContaining(`docflow replace ${document} lease.pdf`) },
+      { code: 2, stderr: expect.stringContaining("Use: validate, preview, metadata, finalize, notify.") }
+    ])
+  })
+
   it("prints all of a long listing to a slow reader, and is quiet when the reader leaves", async () => {
     site.write(Object.fromEntries(Array.from({ length: 200 }, (_, index) => [`many/${index}`, "x"])))
     await site.run("submit", "many", "--tenant", "acme", "--ref", "r".repeat(1000))

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process"
-import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
+import { mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { corruptPdf, slowPdf, validImage, validPdf } from "../fixtures/index.mjs"
 import { makeSite, type Site } from "./support/cli.js"
@@ -105,6 +105,37 @@ describe("process", () => {
     expect(tree("shared")).not.toContain("x.pdf.png")
   })
 
+  it("mirrors neither a damaged preview nor another file's, and sweeps a killed run's draft", async () => {
+    const first = site.start(["submit", "--help"])
+    const draft = `.docflow-draft-${first.child.pid}-${crypto.randomUUID()}`
+    site.write({ "bill.pdf": validPdf({ title: "Bill" }), "photo.png": await validImage(), [`bills/${draft}`]: "" })
+    await first.ended
+    const again = () => site.run("process", "bill.pdf", "--out", "bills", "--json")
+    const [bill] = (await again()).json()
+    const good = readFileSync(site.path(bill.out))
+    expect(tree("bills")).toEqual(["bill.pdf.png", "index.csv"])
+
+    rmSync(bill.artifacts[0].path)
+    writeFileSync(bill.artifacts[0].path, "damaged")
+    expect(await again()).toMatchObject({
+      code: 3,
+      stderr: expect.stringMatching(`has changed.*docflow replace ${bill.document} bill.pdf`)
+    })
+    expect([readFileSync(site.path(bill.out)), rows("bills")[0].split(",")[4]]).toEqual([good, "bill.pdf.png"])
+
+    await site.run("replace", bill.document, "photo.png")
+    expect((await again()).json()).toMatchObject([{ key: `${bill.key}#2`, metadata: { title: "Bill" } }])
+    expect(readFileSync(site.path(bill.out))).toEqual(good)
+  })
+
+  it("refuses an input that is also its output", async () => {
+    site.write({ "papers/a.pdf": validPdf(), "photos/b.jpg": "x" })
+    expect(await site.run("process", "papers", "photos", "--out", "photos")).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("photos is both an input and --out")
+    })
+  })
+
   it("retries only the stage that failed, and needs no reader for its output", async () => {
     site.write({ "1": validPdf({ title: "Retried" }) })
     const failed = await site.run("process", "--json", "1", "--converter-max-output-bytes=10")
@@ -149,5 +180,20 @@ describe("process", () => {
       "document.rejected",
       "document.rejected"
     ])
+  })
+
+  it("leaves an event that it cannot send, and says why", async () => {
+    site.write({ "unsent.pdf": corruptPdf() })
+    const receiver = await site.keep(makeReceiver())
+    const webhook = { DOCFLOW_WEBHOOK_URL: receiver.url, DOCFLOW_WEBHOOK_EVENTS: "rejected" }
+    await site.start(["submit", "unsent.pdf"], webhook).ended
+    expect(await site.run("process", "unsent.pdf")).toMatchObject({
+      code: 3,
+      stderr: expect.stringMatching(/Left pending.*1 event\. .*DOCFLOW_WEBHOOK_URL/)
+    })
+    await site.run("queues", "pause", "notification")
+    const [work, demo] = await Promise.all([site.start(["work", "--until-idle"], webhook).ended, site.run("demo")])
+    expect(work).toMatchObject({ code: 0, stderr: expect.stringMatching(/Left pending.*queues resume notification/) })
+    expect(demo).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("queues resume notification") })
   })
 })

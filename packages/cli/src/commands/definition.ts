@@ -4,6 +4,8 @@ import * as Args from "@effect/cli/Args"
 import * as Command from "@effect/cli/Command"
 import * as Options from "@effect/cli/Options"
 import type { Usage } from "@effect/cli/Usage"
+import { Docflow, type InvalidInput } from "docflow"
+import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type { Output } from "../terminal/Output.js"
 
@@ -72,6 +74,17 @@ export const optional = <A>(
 
 export const textFlag = (name: string, placeholder: string, description: string): Options.Options<string | undefined> =>
   optional(Options.text(name), placeholder, description)
+
+export const tenantFlag: Options.Options<string | undefined> = textFlag(
+  "tenant",
+  "T",
+  "The tenant whose document it is; a tenant's key needs it"
+)
+
+export const clientFor = (
+  tenant: string | undefined
+): Effect.Effect<Docflow.Client<InvalidInput>, never, Docflow.Docflow> =>
+  Effect.map(Docflow.Docflow, (docflow) => (tenant === undefined ? docflow : docflow.forTenant(tenant)))
 
 /** A flag whose text `parse` reads. Where that gives undefined, the error says what was `expected`. */
 export const parsed = <A>(name: string, expected: string, parse: (text: string) => A | undefined): Options.Options<A> =>

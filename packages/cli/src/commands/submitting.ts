@@ -1,14 +1,22 @@
 /** The commands that take files in. */
 import * as Args from "@effect/cli/Args"
 import * as Command from "@effect/cli/Command"
-import { Docflow } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Installation from "../installation.js"
 import { submitFiles } from "../intake/submit.js"
 import { uploadOf } from "../intake/upload.js"
 import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/views.js"
-import { type AnyCommand, actor, documentArgument, pathsArgument, switchFlag, textFlag } from "./definition.js"
+import {
+  type AnyCommand,
+  actor,
+  clientFor,
+  documentArgument,
+  pathsArgument,
+  switchFlag,
+  tenantFlag,
+  textFlag
+} from "./definition.js"
 
 const tenant = textFlag("tenant", "T", "The tenant that the documents belong to")
 
@@ -36,10 +44,10 @@ export const submit: AnyCommand = Command.make(
 
 export const replace: AnyCommand = Command.make(
   "replace",
-  { doc: documentArgument, file: Args.text({ name: "file" }) },
-  Effect.fnUntraced(function* ({ doc, file }) {
+  { doc: documentArgument, tenant: tenantFlag, file: Args.text({ name: "file" }) },
+  Effect.fnUntraced(function* ({ doc, tenant, file }) {
     const upload = yield* uploadOf(file)
-    const document = yield* (yield* Docflow.Docflow).replace(doc, { ...upload, actor: actor() })
+    const document = yield* (yield* clientFor(tenant)).replace(doc, { ...upload, actor: actor() })
     yield* Output.result({ ...document, file }, Views.accepted(document))
   }, Installation.openExisting)
 ).pipe(Command.withDescription("Start a document's next input version"))

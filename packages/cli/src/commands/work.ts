@@ -6,7 +6,8 @@ import * as Effect from "effect/Effect"
 import * as Application from "../Application.js"
 import { EXIT, exitWith, UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
-import { pausedNote } from "../terminal/engineViews.js"
+import { closures, documentWorkflow, ownWorker } from "../obstacles.js"
+import { settle } from "../settling.js"
 import * as Output from "../terminal/Output.js"
 import { beside } from "../working.js"
 import { type AnyCommand, type Failure, optional, parsed, switchFlag } from "./definition.js"
@@ -33,9 +34,10 @@ const announce = (all: Served, served: Served): Effect.Effect<void, UsageError, 
 const announceSettings = Effect.fnUntraced(function* (
   served: Served
 ): Effect.fn.Return<void, Failure, Installation.EngineServices | Output.Output> {
-  for (const { paused, queue, scale } of yield* (yield* Queues.make()).list) {
+  for (const view of yield* (yield* Queues.make()).list) {
+    const { queue, scale } = view
     if (!Object.hasOwn(served, queue)) continue
-    if (paused) yield* Output.note(pausedNote(queue))
+    yield* Effect.forEach(closures(view), Output.note)
     if (scale) yield* Output.note(`The queue ${queue} is scaled to ${scale}.`)
   }
 })
@@ -45,7 +47,7 @@ const serve = Effect.fnUntraced(function* (
   untilIdle: boolean
 ): Effect.fn.Return<void, Failure, NodeDocflow.Services | Output.Output> {
   const docflow = yield* Docflow.Docflow
-  const { cron = [], options, workflows = [] } = yield* Application.Current
+  const { cron = [], workflows = [] } = yield* Application.Current
   const all = yield* Worker.queuesOf(workflows, docflow.queues)
   yield* announce(all, queues ?? all)
   yield* announceSettings(queues ?? all)
@@ -54,9 +56,10 @@ const serve = Effect.fnUntraced(function* (
   // Slots that come later are left to the next worker, or there might never be an end.
   if (cron.length > 0) yield* Cron.catchUp(cron)
   // One question for both, since a job may submit a document, and a document's stage start a job.
-  const names = [options?.workflow ?? "document", ...workflows.map(({ plan }) => plan.workflow)]
+  const names = [yield* documentWorkflow, ...workflows.map(({ plan }) => plan.workflow)]
   const idle = workflows.length > 0 ? (yield* Jobs.make).idle(names) : docflow.idle()
-  yield* beside(docflow.work({ queues, workflows }), idle)
+  const worker = yield* ownWorker(queues && Object.keys(queues))
+  yield* beside(docflow.work({ queues, workflows }), settle(idle, { workflows: names }, worker))
 })
 
 export const work: AnyCommand = Command.make(

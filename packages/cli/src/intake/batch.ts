@@ -1,5 +1,5 @@
 /** What `submit` and `process` share: from paths to accepted documents. */
-import { Docflow, Engine, type InvalidInput, Text } from "docflow"
+import { Docflow, type Document, Engine, type InvalidInput, Text } from "docflow"
 import type { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
@@ -8,10 +8,11 @@ import type { Failure } from "../commands/definition.js"
 import { CommandError, type UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
+import * as Views from "../terminal/views.js"
 import { Skipped } from "./errors.js"
 import { makeReserve } from "./room.js"
 import { digestOf, uploadOf } from "./upload.js"
-import { type Root, rootsOf, walk, withoutOwn } from "./walk.js"
+import { type Root, refuseAsOutput, rootsOf, walk, withoutOwn } from "./walk.js"
 
 /** Files read at once. */
 const READERS = 8
@@ -33,6 +34,8 @@ export interface Accepted extends Docflow.Submitted {
 export interface Batch {
   readonly roots: ReadonlyArray<Root>
   readonly folders: NodeDocflow.Folders
+  /** Whether a document that was accepted for a file has since been given another's bytes. A given key follows it. */
+  readonly isLost: (digest: string, document: Document.Document) => boolean
   /** Walks afresh each time that it is run. */
   readonly files: Stream.Stream<string | Skipped>
   /** Disk room for the document is held until the scope closes. A failure concerns every file, and ends the batch. */
@@ -44,6 +47,15 @@ export interface Batch {
 /** The same name and bytes are the same document, wherever the file lies. */
 export const derivedKey = (filename: string, digest: string): string =>
   `${Text.clean(filename, MAX_KEY_NAME)}@${digest}`
+
+/** Taking the file in again does not start a cancelled document. */
+export const noteIfCancelled = (
+  { document, state }: Document.Document,
+  file: string
+): Effect.Effect<void, never, Output.Output> =>
+  state === "cancelled"
+    ? Output.note(`docflow: ${document} was cancelled. To start it again, run: ${Views.replacing(document, file)}`)
+    : Effect.void
 
 /** Fails, before anything is created, if none of the paths exists. */
 export const makeBatch = Effect.fnUntraced(function* (
@@ -61,6 +73,10 @@ export const makeBatch = Effect.fnUntraced(function* (
   const { blobs, embedded } = folders
   const others = [embedded?.home, embedded?.database, out].filter((folder) => folder !== undefined)
   const roots = yield* withoutOwn(given, [blobs, ...others], embedded?.home)
+  for (const { path } of given.filter((root) => !roots.includes(root))) {
+    if (out !== undefined) yield* refuseAsOutput(path, out)
+    yield* Output.note(`docflow: Passing over ${path}: docflow writes there, so it is not an input.`)
+  }
   const reserve = makeReserve(blobs, others)
   const readers = yield* Effect.makeSemaphore(READERS)
 
@@ -69,12 +85,18 @@ export const makeBatch = Effect.fnUntraced(function* (
     const { bytes, content, filename } = yield* uploadOf(file)
     // Known beforehand, the digest spares a repeat its copy. A file past the limit is refused unread.
     const digest = bytes > maxInputBytes ? undefined : yield* digestOf(file, bytes)
-    const submitted = yield* docflow.submit({
-      ...{ filename, bytes, digest, tenant, ref },
-      key: key ?? (digest && derivedKey(filename, digest)),
-      content: Stream.unwrap(Effect.as(Scope.extend(reserve(bytes), scope), content))
-    })
-    return { ...submitted, file }
+    const held = Stream.unwrap(Effect.as(Scope.extend(reserve(bytes), scope), content))
+    const submission = { filename, bytes, digest, tenant, ref, content: held }
+    if (key !== undefined || digest === undefined) return { ...(yield* docflow.submit({ ...submission, key })), file }
+    // A document keeps its key when it is replaced, and is then another file's.
+    for (let number = 1; ; number++) {
+      const successor = number > 1 ? `#${number}` : ""
+      const submitted: Docflow.Submitted = yield* docflow.submit({
+        ...submission,
+        key: derivedKey(filename, digest) + successor
+      })
+      if (submitted.document.input.digest === digest) return { ...submitted, file }
+    }
   })
   const skip = (file: string, reason: Skipped["reason"]) => (error: Failure) =>
     Effect.succeed(new Skipped({ file, reason, why: error.message }))
@@ -82,6 +104,7 @@ export const makeBatch = Effect.fnUntraced(function* (
   return {
     roots,
     folders,
+    isLost: (digest, { input }) => key === undefined && input.digest !== digest,
     files: Stream.concat(Stream.fromIterable(missing), walk(roots, [blobs, ...others])),
     accept: (found) =>
       typeof found !== "string"

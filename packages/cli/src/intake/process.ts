@@ -1,5 +1,5 @@
 /** `docflow process`. */
-import { type Blobs, Docflow, type Document } from "docflow"
+import { Docflow, type Document, type Notifier } from "docflow"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
@@ -7,11 +7,13 @@ import type * as Scope from "effect/Scope"
 import { actor, type Failure } from "../commands/definition.js"
 import { EXIT, exitWith } from "../errors.js"
 import * as Installation from "../installation.js"
+import { ownWorker } from "../obstacles.js"
 import { type Mirror, openMirror } from "../out/mirror.js"
+import { settle } from "../settling.js"
 import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/views.js"
 import { beside } from "../working.js"
-import { type Accepted, type Batch, makeBatch, type Request } from "./batch.js"
+import { type Accepted, type Batch, makeBatch, noteIfCancelled, type Request } from "./batch.js"
 import { Skipped } from "./errors.js"
 import { footprint } from "./footprint.js"
 import * as Tally from "./tally.js"
@@ -22,7 +24,7 @@ import { forEachInWindow } from "./window.js"
 const WINDOW = 128
 const IDS_PER_QUERY = 1000
 
-type Services = Docflow.Docflow | Installation.EngineServices | Blobs.Blobs | Output.Output | Scope.Scope
+type Services = Docflow.Docflow | Installation.EngineServices | Notifier.Notifier | Output.Output | Scope.Scope
 
 interface Run {
   readonly batch: Batch
@@ -43,17 +45,19 @@ const reportEnded = Effect.fnUntraced(function* (
   { mirror, tally }: Run,
   file: string,
   document: Document.Document
-): Effect.fn.Return<void, Failure, Output.Output | Blobs.Blobs> {
+): Effect.fn.Return<void, Failure, Output.Output | Docflow.Docflow> {
   const copy = mirror ? yield* mirror.add(file, document) : Either.right(undefined)
   Tally.add(tally, Either.isLeft(copy) ? "not copied" : document.state)
   if (Either.isLeft(copy)) yield* Output.note(`docflow: ${copy.left}`)
+  yield* noteIfCancelled(document, file)
   const out = Either.getOrUndefined(copy)
   yield* Output.result({ ...document, file, out }, Views.ended(document, file, out))
 })
 
 const drain = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Failure, Services> {
   const docflow = yield* Docflow.Docflow
-  const wait = yield* makeWait
+  const worker = yield* ownWorker()
+  const wait = yield* makeWait(worker)
   /** Begun and not completed. A duplicate file must not retry its document a second time. */
   const unfinished = new Set<string>()
 
@@ -70,14 +74,20 @@ const drain = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Fai
   })
   const handle = Effect.fnUntraced(function* (found: string | Skipped) {
     const outcome = yield* run.batch.accept(found)
-    if (outcome instanceof Skipped) return yield* reportSkipped(run, outcome)
-    yield* reportEnded(run, outcome.file, yield* finish(outcome))
+    if (outcome instanceof Skipped) return yield* Effect.as(reportSkipped(run, outcome), true)
+    const ended = yield* finish(outcome)
+    if (run.batch.isLost(outcome.document.input.digest, ended)) return false
+    return yield* Effect.as(reportEnded(run, outcome.file, ended), true)
   }, Effect.scoped)
+  const untilReported = (found: string | Skipped): Effect.Effect<void, Failure, Services> =>
+    Effect.asVoid(Effect.repeat(handle(found), { until: (reported) => reported }))
 
-  const outcome = yield* Effect.either(forEachInWindow(run.batch.files, WINDOW, handle))
+  const outcome = yield* Effect.either(forEachInWindow(run.batch.files, WINDOW, untilReported))
   // A rejection's or failure's event is sent after the document has ended.
   if (Either.isRight(outcome) || outcome.left._tag === "CommandError") {
-    yield* Effect.forEach(Arr.chunksOf([...unfinished], IDS_PER_QUERY), (ids) => docflow.idle(ids))
+    yield* Effect.forEach(Arr.chunksOf([...unfinished], IDS_PER_QUERY), (ids) =>
+      settle(docflow.idle(ids), { subject: { kind: "document", ids } }, worker)
+    )
   }
   yield* outcome
 }, Effect.scoped)

@@ -8,7 +8,7 @@ import { EXIT, exitWith, UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/views.js"
-import { type Accepted, type Batch, makeBatch, type Request } from "./batch.js"
+import { type Accepted, type Batch, makeBatch, noteIfCancelled, type Request } from "./batch.js"
 import { Skipped } from "./errors.js"
 import { makeWait } from "./waiting.js"
 import { forEachInWindow } from "./window.js"
@@ -33,24 +33,39 @@ const acceptAll = Effect.fnUntraced(function* (
   return skipped
 })
 
+interface Awaited {
+  readonly id: string
+  readonly digest: string
+  readonly file: string
+}
+
+const awaitedOf = ({ document, file }: Accepted): Awaited => ({
+  id: document.document,
+  digest: document.input.digest,
+  file
+})
+
 /** Every file is accepted before any is waited for, since no worker may be running yet. */
 const acceptAndWait = Effect.fnUntraced(
   function* (
     batch: Batch
   ): Effect.fn.Return<number, Failure, Docflow.Docflow | Installation.EngineServices | Output.Output | Scope.Scope> {
-    const accepted: Array<{ readonly id: string; readonly file: string }> = []
-    const skipped = yield* acceptAll(batch, ({ document, file }) =>
-      Effect.sync(() => void accepted.push({ id: document.document, file }))
-    )
+    const accepted: Array<Awaited> = []
+    const skipped = yield* acceptAll(batch, (each) => Effect.sync(() => void accepted.push(awaitedOf(each))))
     if (skipped > 0 && accepted.length === 0) return EXIT.failed
-    const wait = yield* makeWait
+    const wait = yield* makeWait()
     let completed = 0
-    yield* forEachInWindow(Stream.fromIterable(accepted), WINDOW, ({ file, id }) =>
-      Effect.flatMap(wait(id), (document) => {
-        if (document.state === "completed") completed++
-        return Output.result({ ...document, file }, Views.ended(document, file))
-      })
-    )
+    const report: (awaited: Awaited) => Running<void> = Effect.fnUntraced(function* ({ digest, file, id }) {
+      const document = yield* wait(id)
+      if (batch.isLost(digest, document)) {
+        const again = yield* Effect.scoped(batch.accept(file))
+        return yield* again instanceof Skipped ? Output.note(`docflow: ${again.message}`) : report(awaitedOf(again))
+      }
+      if (document.state === "completed") completed++
+      yield* noteIfCancelled(document, file)
+      yield* Output.result({ ...document, file }, Views.ended(document, file))
+    })
+    yield* forEachInWindow(Stream.fromIterable(accepted), WINDOW, report)
     return skipped === 0 && completed === accepted.length ? EXIT.done : EXIT.incomplete
   },
   Effect.scoped,
@@ -67,6 +82,9 @@ export const submitFiles = Effect.fnUntraced(function* (
   }
   if (request.wait) return yield* exitWith(yield* Installation.open(acceptAndWait(batch)))
   const print = ({ created, document, file }: Accepted): Running<void> =>
-    Output.result({ ...document, file, created }, Views.accepted(document, isOneFile ? undefined : file))
+    Effect.zipRight(
+      Output.result({ ...document, file, created }, Views.accepted(document, isOneFile ? undefined : file)),
+      noteIfCancelled(document, file)
+    )
   yield* exitWith((yield* Installation.open(acceptAll(batch, print))) > 0 ? EXIT.failed : EXIT.done)
 })

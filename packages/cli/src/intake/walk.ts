@@ -6,6 +6,7 @@ import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { UsageError } from "../errors.js"
+import { INDEX } from "../out/indexFile.js"
 import { describe, reading, type Skipped, unreadable } from "./errors.js"
 
 export interface Root {
@@ -52,6 +53,19 @@ export const withoutOwn = Effect.fnUntraced(function* (
     if (kept.length > 0) return kept
   }
   return yield* new UsageError({ message: `docflow writes to ${roots[0]?.path}, so it cannot be an input as well.` })
+})
+
+/** An output folder that holds more than previews was named for its own files, and not by a shell's `*`. */
+export const refuseAsOutput = Effect.fnUntraced(function* (
+  path: string,
+  out: string
+): Effect.fn.Return<void, UsageError> {
+  const [input, output] = yield* Effect.promise(() => Promise.all([identify(path), identify(out)]))
+  if (input !== output) return
+  const entries = yield* Effect.promise(() => readdir(path, { withFileTypes: true }).catch(() => []))
+  if (entries.some((entry) => entry.isFile() && entry.name !== INDEX && !/^\.|\.png$/.test(entry.name))) {
+    return yield* new UsageError({ message: `${path} is both an input and --out. Give --out a folder of its own.` })
+  }
 })
 
 async function* entriesOf(folder: string, exclusions: Exclusions): AsyncGenerator<string | Skipped> {

@@ -4,6 +4,7 @@ import { appendFile, rename, rm } from "node:fs/promises"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
 import * as Csv from "./csv.js"
+import { draftIn, sweepDrafts } from "./drafts.js"
 
 export const INDEX = "index.csv"
 const FLUSH_LENGTH = 64 * 1024
@@ -22,11 +23,13 @@ export type Row = { readonly [Column in (typeof COLUMNS)[number]]?: string | num
 export interface IndexFile {
   /** Whose preview an earlier run put at this path. */
   readonly holder: (preview: string, source: string) => "same" | "other" | "none"
+  /** The preview that an earlier run listed for the same bytes at the same path. */
+  readonly earlier: (row: Row) => string | undefined
   readonly add: (row: Row) => Promise<void>
   readonly close: () => Promise<void>
 }
 
-const [PREVIEW, SOURCE] = [COLUMNS.indexOf("preview"), COLUMNS.indexOf("source")]
+const [DIGEST, PREVIEW, SOURCE] = [COLUMNS.indexOf("digest"), COLUMNS.indexOf("preview"), COLUMNS.indexOf("source")]
 
 async function* rowsOf(path: string): AsyncGenerator<Array<string>> {
   if (!existsSync(path)) return
@@ -42,9 +45,15 @@ async function* rowsOf(path: string): AsyncGenerator<Array<string>> {
 
 export const openIndex = async (folder: string): Promise<IndexFile> => {
   const path = join(folder, INDEX)
-  const draft = join(folder, `.${INDEX}.${crypto.randomUUID()}`)
+  await sweepDrafts(folder)
+  const draft = draftIn(folder)
   const holders = new Map<string | undefined, string | undefined>()
-  for await (const cells of rowsOf(path)) if (cells[PREVIEW]) holders.set(cells[PREVIEW], cells[SOURCE])
+  const copies = new Map<string, string>()
+  for await (const cells of rowsOf(path)) {
+    if (!cells[PREVIEW]) continue
+    holders.set(cells[PREVIEW], cells[SOURCE])
+    copies.set(`${cells[DIGEST]} ${cells[SOURCE]}`, cells[PREVIEW])
+  }
   const listed = new Set<string | undefined>()
   let pending = Csv.format(COLUMNS)
 
@@ -63,6 +72,7 @@ export const openIndex = async (folder: string): Promise<IndexFile> => {
       if (holder === undefined) return "none"
       return holder === Csv.cell(source) ? "same" : "other"
     },
+    earlier: ({ digest, source }) => copies.get(`${digest} ${Csv.cell(source)}`),
     add: (row) => {
       listed.add(Csv.cell(row.source))
       return append(COLUMNS.map((column) => row[column]))

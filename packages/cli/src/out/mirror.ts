@@ -1,15 +1,17 @@
 /** `--out`: the previews in the shape of the input tree, and their index. */
 import { mkdir } from "node:fs/promises"
 import { join, resolve, sep } from "node:path"
-import { Blobs, type Document } from "docflow"
+import { Docflow, type Document } from "docflow"
 import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import * as Stream from "effect/Stream"
+import type { Failure } from "../commands/definition.js"
 import { CommandError, UsageError } from "../errors.js"
 import { describe, type Skipped } from "../intake/errors.js"
 import { identify, type Root } from "../intake/walk.js"
+import { replacing } from "../terminal/views.js"
 import { openIndex, type Row } from "./indexFile.js"
 import { commonFolder, makePreviews } from "./previews.js"
 
@@ -18,7 +20,7 @@ export interface Mirror {
   readonly add: (
     file: string,
     document: Document.Document
-  ) => Effect.Effect<Either.Either<string | undefined, string>, CommandError, Blobs.Blobs>
+  ) => Effect.Effect<Either.Either<string | undefined, string>, CommandError, Docflow.Docflow>
   readonly skip: (skipped: Skipped) => Effect.Effect<void, CommandError>
   /** Writes the index when `work` ends, however it does. */
   readonly indexing: <E, R>(work: Effect.Effect<void, E, R>) => Effect.Effect<void, E | CommandError, R>
@@ -29,9 +31,18 @@ const rowOf = (file: string, { document, input, message, metadata, reason, state
   media_type: metadata?.mediaType
 })
 
-const readBlob = (key: string): Effect.Effect<Buffer, Blobs.BlobError, Blobs.Blobs> =>
-  Effect.flatMap(Blobs.Blobs, (blobs) =>
-    Effect.map(Stream.runCollect(blobs.read(key)), (chunks) => Buffer.concat(Chunk.toReadonlyArray(chunks)))
+const readPreview = (
+  { document }: Document.Document,
+  key: string,
+  file: string
+): Effect.Effect<Buffer, Failure, Docflow.Docflow> =>
+  Effect.flatMap(Docflow.Docflow, (docflow) => Stream.runCollect(docflow.download(document, key))).pipe(
+    Effect.map((chunks) => Buffer.concat(Chunk.toReadonlyArray(chunks))),
+    Effect.mapError((error) => {
+      if (error._tag !== "BlobError" || !["blob_missing", "blob_damaged"].includes(error.reason)) return error
+      const message = `${error.message.replace(/\.?$/, ".")} To make a new one, run: ${replacing(document, file)}`
+      return new CommandError({ message })
+    })
   )
 
 /** There, the next run would take the previews for inputs. */
@@ -63,15 +74,20 @@ export const openMirror = Effect.fnUntraced(function* (
     add: Effect.fnUntraced(function* (file, document) {
       const row = rowOf(file, document)
       const artifact = document.artifacts.find(({ stage }) => stage === "preview")
-      const copying: Effect.Effect<string | undefined, CommandError | Blobs.BlobError, Blobs.Blobs> =
+      const copying: Effect.Effect<string | undefined, Failure, Docflow.Docflow> =
         artifact && document.state === "completed"
-          ? Effect.flatMap(readBlob(artifact.key), (png) => writing(() => place(row.source, png)))
+          ? Effect.flatMap(readPreview(document, artifact.key, file), (png) => writing(() => place(row.source, png)))
           : writing(() => withdraw(row.source))
       const outcome = Either.mapLeft(
         yield* Effect.either(copying),
         ({ message }) => `The preview of ${file} was not copied. ${message}`
       )
-      const extra = Either.match(outcome, { onLeft: (message) => ({ message }), onRight: (preview) => ({ preview }) })
+      const kept = index.earlier(row)
+      if (Either.isLeft(outcome) && kept === undefined) yield* Effect.ignore(writing(() => withdraw(row.source)))
+      const extra = Either.match(outcome, {
+        onLeft: (message) => ({ message, preview: kept }),
+        onRight: (preview) => ({ preview })
+      })
       yield* writing(() => index.add({ ...row, ...extra }))
       return Either.map(outcome, (preview) => preview && join(out, preview))
     }),

@@ -3,6 +3,7 @@ import type { Stats } from "node:fs"
 import { lstat, mkdir, readFile, rename, rm, writeFile } from "node:fs/promises"
 import { dirname, join, relative, resolve, sep } from "node:path"
 import type { Root } from "../intake/walk.js"
+import { draftIn, sweepDrafts } from "./drafts.js"
 import { INDEX, type IndexFile } from "./indexFile.js"
 
 const MAX_NAME_BYTES = 255
@@ -45,7 +46,7 @@ const makeFolders = async (out: string, names: ReadonlyArray<string>): Promise<s
 }
 
 const writeWhole = async (path: string, content: Uint8Array): Promise<void> => {
-  const draft = join(dirname(path), `.${crypto.randomUUID()}`)
+  const draft = draftIn(dirname(path))
   try {
     await writeFile(draft, content, { flag: "wx" })
     await rename(draft, path)
@@ -72,11 +73,15 @@ export const makePreviews = (out: string, base: ReadonlyArray<string>, index: In
     return { folders: names.slice(0, -1), name: names.at(-1) ?? "" }
   }
   const within = (path: string): string => relative(out, path).replaceAll(sep, "/")
+  // The index has swept the top folder, and has its own draft there.
+  const swept = new Set([out])
 
   return {
     place: async (source, png) => {
       const { folders, name } = mirrored(source)
       const folder = await makeFolders(out, folders)
+      if (!swept.has(folder)) await sweepDrafts(folder)
+      swept.add(folder)
       for (let number = 1; ; number++) {
         const path = join(folder, candidate(name, number))
         const holder = index.holder(within(path), source)

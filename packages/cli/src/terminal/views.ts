@@ -30,6 +30,11 @@ export const ended = (document: Document.Document, file: string, copy?: string):
   return pairs({ document: document.document, state, file, ...(state === "completed" ? found : { reason, message }) })
 }
 
+const shellWord = (text: string): string => (/^[\w./@+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`)
+
+/** The command that starts a document afresh. */
+export const replacing = (document: string, file: string): string => `docflow replace ${document} ${shellWord(file)}`
+
 export const summary = (document: Document.Document): string => {
   const underway = Object.entries(document.stages).filter(([, stage]) => isUnderway(stage))
   return pairs({
