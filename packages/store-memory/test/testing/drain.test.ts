@@ -81,7 +81,12 @@ test("wakes a sleeper that holds a semaphore for which others wait", function* (
   expect(yield* drain([task])).toMatchObject({ attempts: { succeeded: 2 }, elapsedMs: 2 * MINUTE })
 })
 
-for (const [name, hang] of Object.entries({ sleeps: Effect.sleep("1 day"), "never ends": Effect.never })) {
+const hangs = {
+  sleeps: Effect.sleep("1 day"),
+  "never ends": Effect.never,
+  "has children that never end": Effect.all([Effect.never, Effect.never], { concurrency: 2 })
+}
+for (const [name, hang] of Object.entries(hangs)) {
   test(`lets the deadline pass under a handler that ${name}`, function* () {
     const task = job(() => hang, { retry: { deadline: "61 seconds", maxAttempts: 1 } })
     const run = yield* start(task)

@@ -23,7 +23,8 @@ export class Kill extends Context.Reference<Kill>()("docflow/testing/Kill", {
 /** A fiber of a handler. */
 interface Strand {
   readonly root: AnyFiber
-  readonly parent: AnyFiber | undefined
+  /** Its parent, and the fiber that started it: in a concurrent `forEach` they differ, and both wait for it. */
+  readonly parents: ReadonlyArray<AnyFiber>
   /** Node's ids of the promises, timers and requests that it has begun since it last woke, and that are still open. */
   readonly open: Set<number>
   /** In real time. */
@@ -67,7 +68,8 @@ class Fibers extends Supervisor.AbstractSupervisor<void> {
     // A worker starts each handler as a fiber with no parent.
     const parent = Option.getOrUndefined(forkedBy)
     const root = parent ? this.strands.get(parent)?.root : fiber
-    if (root) this.strands.set(fiber, { root, parent, open: new Set(), wokeAt: 0, preempted: false, forever: false })
+    const parents = [...Option.toArray(forkedBy), ...Option.toArray(Fiber.getCurrentFiber())]
+    if (root) this.strands.set(fiber, { root, parents, open: new Set(), wokeAt: 0, preempted: false, forever: false })
   }
 
   override onEnd<A, E>(_exit: unknown, fiber: Fiber.RuntimeFiber<A, E>): void {
@@ -100,7 +102,7 @@ class Fibers extends Supervisor.AbstractSupervisor<void> {
 
 const waitsOf = (fibers: Fibers, time: Time): Waits => {
   const asleep = new Set(Array.from(time.sleepers, ({ fiber }) => fiber))
-  const parents = new Set(Array.from(fibers.strands.values(), ({ parent }) => parent))
+  const parents = new Set([...fibers.strands.values()].flatMap((strand) => strand.parents))
   let outside = false
   let since: number | undefined
   for (const [fiber, { forever, open, wokeAt }] of fibers.strands) {
