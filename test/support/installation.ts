@@ -13,6 +13,7 @@ import {
 } from "docflow"
 import { WebhookNotifier } from "docflow/node"
 import { MemoryBlobs } from "docflow/store-memory"
+import { FakeConverter } from "docflow/testing"
 import { Context, type Duration, Effect, Layer, TestClock } from "effect"
 import type { Database } from "./backends.js"
 import { type Link, makeLink } from "./link.js"
@@ -22,37 +23,32 @@ import { shutDown, testClock, until } from "./time.js"
 export const bytes = (text: string) => new TextEncoder().encode(text)
 export const upload = (text = "a lease") => ({ filename: "lease.pdf", content: bytes(text) })
 
-export const converterError = (reason: Converter.ConverterError["reason"]) =>
-  new Converter.ConverterError({ reason, message: `The converter says ${reason}.`, exit: "ok" })
+export const converterError = FakeConverter.error
 
-type Operation = "validate" | "preview" | "metadata"
 /** Runs before each call, which is numbered from 1, and may fail it or hold it up. */
 type Hooks = {
-  readonly [K in Operation]?: (call: number) => Effect.Effect<unknown, Converter.ConverterError> | undefined
+  readonly [K in FakeConverter.Operation]?: (
+    call: number
+  ) => Effect.Effect<unknown, Converter.ConverterError> | undefined
 }
 
 /** A converter inside the test's process. It rejects a file that says "corrupt", and takes a file's text as its title. */
 const scriptedConverter = (blobs: MemoryBlobs.MemoryBlobs, hooks: Hooks = {}) => {
   const calls = { validate: 0, preview: 0, metadata: 0 }
-  const read = (operation: Operation, { path }: Converter.Source) =>
-    Effect.suspend(() => {
-      const call = ++calls[operation]
-      return hooks[operation]?.(call) ?? Effect.void
-    }).pipe(
-      Effect.map(() => new TextDecoder().decode(blobs.readLocalFile(path))),
-      Effect.filterOrFail(
-        (text) => !text.includes("corrupt"),
-        () => converterError("corrupt")
-      )
-    )
-  const service: Converter.Service = {
-    transforms: { preview: "transform-v2", metadata: "transform-v1" },
-    validate: (source) => Effect.as(read("validate", source), { mediaType: "application/pdf" }),
-    preview: (source) => Effect.map(read("preview", source), (text) => ({ png: bytes(`picture of ${text}`) })),
-    metadata: (source) =>
-      Effect.map(read("metadata", source), (title) => ({ mediaType: source.mediaType, bytes: source.bytes, title }))
+  const answer =
+    <A>(fields: (text: string) => A) =>
+    ({ content, number, operation }: FakeConverter.Call) => {
+      calls[operation] = number
+      const text = new TextDecoder().decode(content)
+      const verdict = text.includes("corrupt") ? converterError("corrupt") : Effect.succeed(fields(text))
+      return Effect.zipRight(hooks[operation]?.(number) ?? Effect.void, verdict)
+    }
+  const script = {
+    validate: answer(() => ({})),
+    preview: answer((text) => ({ png: bytes(`picture of ${text}`) })),
+    metadata: answer((title) => ({ title, pages: undefined }))
   }
-  return { ...service, calls }
+  return { ...FakeConverter.make(script, blobs), calls }
 }
 
 /** A receiver on loopback, and the real Notifier pointed at it. */

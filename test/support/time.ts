@@ -1,14 +1,8 @@
 /** Waiting for conditions, in tests that run on either clock. */
-import { Clock, Duration, Effect, Fiber, Option, type TestClock } from "effect"
+import { TestDocflow } from "docflow/testing"
+import { Effect, Fiber, Option } from "effect"
 
-const realClock = Clock.make()
-
-/** The TestClock, unless the test runs in real time. */
-export const testClock = Effect.map(Effect.clock, (clock) =>
-  "adjust" in clock ? (clock as TestClock.TestClock) : undefined
-)
-
-export const inRealTime = Effect.withClock(realClock)
+export const { inRealTime, testClock } = TestDocflow
 
 /** Reads until `accept` holds, and gives that value. The TestClock stands still meanwhile. */
 export const until = Effect.fnUntraced(function* <A, E, R>(
@@ -20,7 +14,7 @@ export const until = Effect.fnUntraced(function* <A, E, R>(
     const value = yield* read
     if (accept(value)) return value
     if (performance.now() > giveUpAt) return yield* Effect.dieMessage(`Never ${accept}: ${JSON.stringify(value)}`)
-    yield* realClock.sleep(Duration.millis(5))
+    yield* inRealTime(Effect.sleep(5))
   }
 })
 
