@@ -1,6 +1,18 @@
 /** Makes a history from a seed. Each draws on only a few kinds of step, so that those few meet each other often. */
 import { type Dice, makeDice } from "./dice.js"
-import type { History, Mishap, Point, ProcessSpec, Setup, Step, Upset, When } from "./history.js"
+import {
+  DAY_MS,
+  type History,
+  type Mishap,
+  type Point,
+  type ProcessSpec,
+  type Setup,
+  SLOT_MS,
+  type Step,
+  type Upset,
+  type When
+} from "./history.js"
+import { enqueue, featuresOf, rivalsOf, steer, type Wish } from "./jobSteps.js"
 import { APPLIED_LATE, type Port, REPLY_LOST, SLOW } from "./ports/call.js"
 import { faultsOf, PORTS } from "./ports/index.js"
 
@@ -19,8 +31,10 @@ const SPANS_MS = [40, 700, 2900, 4200, 4200, 8000]
 
 const anyone = ({ dice, setup }: Scene) => dice.pick(setup.processes).name
 
-const portsOf = ({ documents, runs }: Scene) =>
-  PORTS.filter(({ name }) => name === "store" || (name === "task" ? runs : documents).length > 0)
+const portsOf = ({ documents, runs, setup }: Scene) =>
+  PORTS.filter(
+    ({ name }) => name === "store" || (name === "task" ? runs.length > 0 || setup.scan : documents.length > 0)
+  )
 
 const portNamed = (scene: Scene, name: string): Port => {
   const ports = portsOf(scene)
@@ -181,14 +195,103 @@ const arrivals = (scene: Scene): Array<Step> => {
   ]
 }
 
-export const generate = (seed: number): History => {
+/** Days pass just before workers first prune, and the history lasts until they have. */
+const ageing = (dice: Dice): Array<Step> => [
+  { when: { atMs: 29_990 }, do: "move store clock", ms: dice.pick([6, 8, 8, 4000]) * DAY_MS },
+  { when: { atMs: 31_000 }, do: "move store clock", ms: 1 }
+]
+
+/** One of the first few attempts ends in this way, and perhaps those that follow it. */
+const earlyTask =
+  (...ways: ReadonlyArray<string>): Kind =>
+  (scene) => [
+    {
+      when: repeated(scene, { side: "before", call: "task.run", nth: 1 + scene.dice.below(4) }),
+      do: "fail",
+      how: scene.dice.pick(ways)
+    }
+  ]
+
+const JOB_KINDS: ReadonlyArray<Kind> = [
+  crash,
+  (scene) => [{ when: { ...anyPoint(scene), times: 3 }, do: "crash", ms: 100 }],
+  freeze,
+  mishap("suspend", SPANS_MS),
+  mishap("shut down", [10, 300, 2000]),
+  mishap("cut off", SPANS_MS),
+  callFault("store"),
+  writeFault,
+  callFault("store", ["commit"]),
+  lateWrite,
+  together(lateWrite, crash),
+  upset(...SPANS_MS.map((ms) => ({ do: "store outage", ms }) as const)),
+  upset(...[-4000, -100, 2000, 4000, 3_600_000].map((ms) => ({ do: "move store clock", ms }) as const)),
+  callFault("task"),
+  earlyTask("task_hold_queue", "task_hold_tenant"),
+  command("cancel"),
+  command("retry"),
+  together(callFault("task"), command("cancel"))
+]
+
+const jobHistory = (seed: number): History => {
+  const dice = makeDice(seed, "jobs")
+  const features = featuresOf(dice)
+  const workers = features.cron ? dice.pick([2, 3]) : dice.pick([1, 2, 2])
+  const processes = Array.from(
+    { length: workers },
+    (_, i) => ({ name: `jobs${i + 1}`, role: "jobs", webhook: false }) as const
+  )
+  const setup = { ...setupOf(dice, false, false), processes, installed: true, cron: features.cron }
+  const subjects = ["p", "q"].slice(0, dice.pick([1, 2, 2]))
+  const scene = { dice, setup, documents: [], runs: subjects.map((subject) => `${subject}1`) }
+  const at = (when: When, wish: Wish): Step => ({ ...wish, when, by: anyone(scene) })
+  const some = (most: number, make: () => Array<Step>) => Array.from({ length: 1 + dice.below(most) }, make).flat()
+  const kinds = Array.from({ length: 1 + dice.below(3) }, () => dice.pick(JOB_KINDS))
+  const wishes = subjects.map((subject) => enqueue(dice, features, subject))
+  const steps = [
+    ...wishes.map((wish, index) => at({ atMs: 60 + dice.below(1 + index * 400) }, wish)),
+    ...some(4, () => dice.pick(kinds)(scene)),
+    ...some(2, () => earlyTask("task_retry", "task_bad_environment", "task_bad_environment", "task_hold_tenant")(scene))
+  ]
+  if (features.steering) steps.push(at({ atMs: 0 }, steer(dice)), ...some(2, () => [at(anyMoment(scene), steer(dice))]))
+  if (features.fanOut) steps.push(...some(2, () => command("retry")(scene)))
+  for (const wish of features.unique ? wishes : []) {
+    const atMs = 100 + dice.below(900)
+    const retry: Wish = { do: "retry", subject: `${wish.subject}1` }
+    steps.push(
+      at({ atMs }, rivalsOf(wish, `rival ${wish.subject}`)),
+      at({ atMs: atMs + dice.pick([0, 5, 200]) }, retry)
+    )
+  }
+  // Skewed clocks, and a last step that lets a few slots pass.
+  for (const [index, { name }] of features.cron ? processes.entries() : []) {
+    steps.push({
+      when: { atMs: 1 + index * 2 * SLOT_MS },
+      do: "move wall clock",
+      process: name,
+      ms: dice.pick([-3_600_000, -700, 900, 5000])
+    })
+  }
+  if (!features.cron && dice.odds(0.1)) {
+    steps.push(...ageing(dice), at({ atMs: 29_900 + dice.below(200) }, enqueue(dice, features, "s")))
+  }
+  return { seed, setup, steps }
+}
+
+const documentHistory = (seed: number): History => {
   const dice = makeDice(seed, "history")
   const own = dice.odds(0.12)
   const documents = ["a", "b", "c"].slice(0, own ? dice.pick([0, 0, 1]) : dice.pick([1, 1, 2, 2, 3]))
   const runs = ["x", "y"].slice(0, own ? dice.pick([1, 2]) : 0)
-  const scene = { dice, documents, runs, setup: setupOf(dice, documents.length > 0, own) }
+  const extras = makeDice(seed, "extras")
+  const setup = { ...setupOf(dice, documents.length > 0, own), scan: documents.length > 0 && extras.odds(0.06) }
+  const scene = { dice, documents, runs, setup }
   const kinds = Array.from({ length: 2 + dice.below(4) }, () => dice.pick(KINDS))
   if (own) kinds.push(callFault("task"))
   const steps = Array.from({ length: 2 + dice.below(7) }, () => dice.pick(kinds)(scene))
-  return { seed, setup: scene.setup, steps: [...arrivals(scene), ...steps.flat()] }
+  if (setup.scan) steps.push(earlyTask("task_bad_input", "task_bad_input", "task_retry", "task_bad_environment")(scene))
+  if (extras.odds(0.01)) steps.push(ageing(extras))
+  return { seed, setup, steps: [...arrivals(scene), ...steps.flat()] }
 }
+
+export const generate = (seed: number): History => (seed % 5 === 0 ? jobHistory(seed) : documentHistory(seed))

@@ -1,14 +1,19 @@
 /** A history is plain data: an installation, and what befalls it. Any step can be left out, which is how it shrinks. */
+import type { Queues } from "docflow"
 
 export const LEASE_MS = 3000
 export const DEADLINE_MS = 7000
 export const SNOOZE_MS = 1200
 export const MAX_SNOOZE_MS = 3000
+export const SLOT_MS = 2000
+export const DAY_MS = 86_400_000
+/** The one queue in a history of jobs. */
+export const QUEUE = "work"
 
 export interface ProcessSpec {
   readonly name: string
-  /** A `worker` serves documents, and `tasks` a user's own workflow. Any process can take requests. */
-  readonly role: "worker" | "tasks" | "client"
+  /** A `worker` serves documents, `tasks` a user's own graph, and `jobs` the rest. Any process can take requests. */
+  readonly role: "worker" | "tasks" | "jobs" | "client"
   readonly webhook: boolean
 }
 
@@ -27,7 +32,27 @@ export interface Setup {
   readonly stopEvents: boolean
   /** A fiber gives way after this many operations. */
   readonly timeSlice: number
+  /** Whether documents have a custom stage before validate. */
+  readonly scan?: boolean
+  /** Whether the workers of jobs have a schedule. */
+  readonly cron?: boolean
 }
+
+/** A history of jobs has no documents. */
+export const hasJobs = ({ processes }: Setup) => processes.some(({ role }) => role === "jobs")
+
+/** One job to start or, with `items`, one fan-out. It is also that run's input. */
+export interface Order {
+  readonly name: string
+  readonly items?: number
+  readonly priority?: number
+  readonly delay?: number
+  readonly tenant?: string
+  /** One of two keys, which differ in whether a failed run holds them. */
+  readonly unique?: "freed by failures" | "kept by failures"
+}
+
+export type Steering = "pause" | "resume" | { readonly scale: number | null } | { readonly limits: Queues.Limits }
 
 /** The moment before or after the `nth` call of this name, counted over all processes, has its effect. */
 export interface Point {
@@ -43,6 +68,8 @@ export type Request = { readonly by: string; readonly subject: string } & (
   | { readonly do: "submit"; readonly content: string; readonly keyed: boolean; readonly declared?: boolean }
   | { readonly do: "replace"; readonly content: string }
   | { readonly do: "cancel" | "retry" | "start" }
+  | { readonly do: "enqueue"; readonly orders: ReadonlyArray<Order> }
+  | { readonly do: "steer"; readonly steering: Steering }
 )
 
 /** Without `process`, it befalls the one that is making the call. */
@@ -83,6 +110,8 @@ const describeWhen = (when: When) =>
     : `${when.side} ${when.call} #${when.nth}${when.times ? ` to #${when.nth + when.times - 1}` : ""}`
 
 export const describeAction = (action: Action): string => {
+  if (action.do === "enqueue") return `${action.by}: enqueue ${JSON.stringify(action.orders)}`
+  if (action.do === "steer") return `${action.by}: steer ${action.subject} ${JSON.stringify(action.steering)}`
   if ("by" in action) {
     const content = "content" in action ? ` with bytes "${action.content}"` : ""
     const key = action.do === "submit" && !action.keyed ? " and no key" : ""

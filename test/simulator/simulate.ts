@@ -2,14 +2,16 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { CHECKS } from "./checks/index.js"
-import type { History } from "./history.js"
+import * as Schedule from "effect/Schedule"
+import { checksFor } from "./checks/index.js"
+import { type History, hasJobs } from "./history.js"
 import { narrate } from "./narrate.js"
 import { countSituations } from "./situations.js"
 import { makeActor } from "./world/actions.js"
 import { Cluster, type Errand } from "./world/cluster.js"
 import { forgetFibers } from "./world/host.js"
 import { install } from "./world/installed.js"
+import { steer } from "./world/requests.js"
 import { World } from "./world/world.js"
 
 export type Result = Pick<World, "violation" | "counts" | "points" | "trace" | "database">
@@ -17,16 +19,20 @@ export type Result = Pick<World, "violation" | "counts" | "points" | "trace" | "
 /** Several times what the longest chain of faults, leases and retries takes. */
 const PATIENCE_MS = 180_000
 
+/** How long faults go on after the last step, in a history whose queue may be paused. */
+const STEERED_MS = 4000
+
 const unfinished = ({ database }: World) =>
   [...database.runs.values()].filter(({ jobs, run }) => jobs.length > 0 || run.state === "active")
 
-/** Lets time pass until `notBefore` is reached and nothing is left to do. */
-const settle = (world: World, cluster: Cluster, notBefore: () => number) => {
+/** Lets time pass until `notBefore` is reached and nothing is left to do, or jobs have had `waitMs` more. */
+const settle = (world: World, cluster: Cluster, notBefore: () => number, waitMs = Number.POSITIVE_INFINITY) => {
   const { timeline } = world
   const giveUpAt = timeline.now + PATIENCE_MS
   const tick = () => world.announce("tick", undefined)
   while (world.violation === undefined) {
-    if (timeline.now >= notBefore() && cluster.isSteady() && unfinished(world).length === 0) return
+    const calmMs = timeline.now - notBefore()
+    if (calmMs >= 0 && cluster.isSteady() && (calmMs >= waitMs || unfinished(world).length === 0)) return
     const stepped = timeline.step(tick)
     if (stepped === "spinning") world.violate("progress", "A fiber runs for ever without waiting.")
     if (stepped === "empty" || timeline.now > giveUpAt) {
@@ -62,9 +68,15 @@ const redrive =
   ({ docflow, engine }) => {
     const failed = [...world.database.runs.values()].map(({ run }) => run).filter(({ state }) => state === "failed")
     const documents = new Set(failed.flatMap(({ subject }) => (subject?.kind === "document" ? subject.id : [])))
+    // A run whose unique key another has taken must wait for that one to end.
+    const retry = (id: string) =>
+      Effect.retry(engine.retry(id), {
+        while: ({ message }) => message.includes("unique key"),
+        schedule: Schedule.spaced(500)
+      })
     return Effect.zipRight(
       Effect.forEach(documents, (id) => docflow.retry(id)),
-      Effect.forEach(failed, ({ id, subject }) => (subject?.kind === "document" ? Effect.void : engine.retry(id)))
+      Effect.forEach(failed, ({ id, subject }) => (subject?.kind === "document" ? Effect.void : retry(id)))
     )
   }
 
@@ -80,8 +92,10 @@ const play = (world: World) => {
   }
   // Late requests land, and outages end, within the time for which they trouble somebody.
   const calmAt = () => Math.max(lastStepMs, world.outage?.until ?? 0, world.troubledUntil)
-  settle(world, cluster, calmAt)
+  const steered = hasJobs(world.history.setup) && world.history.steps.some((step) => step.do === "steer")
+  settle(world, cluster, calmAt, steered ? STEERED_MS : undefined)
   world.armed = false
+  if (steered) asOperator(world, cluster, (services) => steer("resume", services))
   if (!world.violation) world.announce("quiet", undefined)
   asOperator(world, cluster, show(world))
   asOperator(world, cluster, redrive(world))
@@ -91,7 +105,7 @@ const play = (world: World) => {
 export const simulate = (history: History, options: { readonly trace?: boolean } = {}): Result => {
   const world = new World(history, options.trace ? [] : undefined)
   if (options.trace) world.observe(narrate(world))
-  for (const { guarantee, watch } of CHECKS) {
+  for (const { guarantee, watch } of checksFor(history.setup)) {
     world.observe(watch(world, (holds, message) => void (holds || world.violate(guarantee, message()))))
   }
   world.observe(countSituations(world))

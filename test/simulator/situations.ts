@@ -1,6 +1,7 @@
 /** Counts the situations that the guarantees are about, to show that histories really reach them. */
 import type { Store } from "docflow"
 import * as Exit from "effect/Exit"
+import { CHECKS } from "./checks/index.js"
 import { outcomeOf } from "./ports/call.js"
 import { faultsOf, PORTS } from "./ports/index.js"
 import { MISHAPS } from "./world/actions.js"
@@ -90,6 +91,7 @@ export const COUNTED: ReadonlyArray<string> = [
   ...[...MISHAPS, ...UPSETS].map((name) => `fault: ${name}`),
   ...PORTS.flatMap((port) => faultsOf(port).map((how) => `fault: ${port.name} ${how}`)),
   ...Object.values(DETECTORS).flatMap(Object.keys),
+  ...CHECKS.flatMap(({ situations = [] }) => situations),
   "mismatched process refused"
 ]
 

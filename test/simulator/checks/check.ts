@@ -1,5 +1,6 @@
 /** What the checks share. They import only types from the product, and state its rules again in their own words. */
 import type { Model } from "docflow"
+import type { Order } from "../history.js"
 import type { Observer, StoredRun } from "../world/facts.js"
 import type { World } from "../world/world.js"
 
@@ -7,6 +8,8 @@ export type Demand = (holds: unknown, otherwise: () => string) => void
 
 export interface Check {
   readonly guarantee: string
+  /** What it counts, to show that histories put it to the test. */
+  readonly situations?: ReadonlyArray<string>
   /** Called once for each history. */
   readonly watch: (world: World, demand: Demand) => Observer
 }
@@ -24,10 +27,11 @@ const GRAPHS: Readonly<Record<string, Readonly<Record<string, ReadonlyArray<stri
   tasks: { left: [], right: [], further: ["right"], join: ["left", "further"] }
 }
 
-export const graphOf = ({ workflow }: Model.Run) => {
+export const graphOf = ({ stages, workflow }: Model.Run) => {
   const graph = GRAPHS[workflow]
   if (graph === undefined) throw new Error(`The checks do not know the workflow ${workflow}`)
-  return Object.entries(graph)
+  const scanned = stages.some(({ name }) => name === "scan")
+  return Object.entries<ReadonlyArray<string>>(scanned ? { ...graph, scan: [], validate: ["scan"] } : graph)
 }
 
 export interface DocumentInput {
@@ -54,3 +58,18 @@ export const attemptsOf = ({ ledger }: StoredRun, stage: string) =>
 
 export const label = ({ attempt, stage }: { readonly stage: string; readonly attempt: number }) =>
   `${stage} #${attempt}`
+
+export const orderOf = ({ input, workflow }: Model.Run) =>
+  workflow === "chore" || workflow === "batch" ? (input as Order) : undefined
+
+export const isHook = ({ workflow }: Model.Run) => workflow.endsWith("-failure")
+
+/** The last attempt of each stage and item, and whether an operator has retried its stage since. */
+export const lastAttempts = ({ ledger }: StoredRun) => {
+  const last = new Map<string, { entry: Model.AttemptEntry; retried: boolean }>()
+  for (const entry of ledger) {
+    if (entry.event === "attempt") last.set(`${entry.stage} ${entry.item}`, { entry, retried: false })
+    if (entry.event === "retried") for (const one of last.values()) one.retried ||= one.entry.stage === entry.stage
+  }
+  return [...last.values()]
+}

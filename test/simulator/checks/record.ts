@@ -4,14 +4,16 @@ import { DEADLINE_MS, MAX_SNOOZE_MS, SNOOZE_MS } from "../history.js"
 import { VERDICTS } from "../ports/converter.js"
 import type { Work } from "../world/facts.js"
 import type { World } from "../world/world.js"
-import { attemptsOf, type Check, type Demand, isStopped, label } from "./check.js"
+import { attemptsOf, type Check, type Demand, isHook, isStopped, label } from "./check.js"
 
 const GUARANTEE = "8 every execution is on record"
+/** Failure hooks have the default policy. */
+const HOOK_ATTEMPTS = 5
 const CONVERTING = ["validate", "preview", "metadata"]
-const SNOOZES = ["receiver_rate_limited", "task_snooze"]
+const SNOOZES = ["receiver_rate_limited", "task_snooze", "task_hold_queue", "task_hold_tenant"]
 const FAILURES = ["temporary_failure", "exhausted", "discarded", "snoozed"]
 /** Stages that succeed only by calling out. The others can reuse an artifact, or call nothing. */
-const CALLING = ["validate", "notify", "left", "right", "further", "join"]
+const CALLING = ["validate", "notify", "left", "right", "further", "join", "scan", "each", "sum"]
 
 /** Whether anything happened that could make an attempt fail for this reason. */
 const hasCause = ({ tampered, troubles }: World, { reason = "" }: Model.AttemptEntry, work: Work | undefined) => {
@@ -67,7 +69,7 @@ export const onRecord: Check = {
         demand(entries === due, () => `${label(job)} got ${entries} entries, and should have got ${due}.`)
       }
       for (const job of claimed) {
-        const ended = attemptsOf(after, job.stage).length
+        const ended = attemptsOf(after, job.stage).filter(({ item }) => item === job.item?.number).length
         demand(job.attempt === ended + 1, () => `${label(job)} follows ${ended} attempts.`)
         const queued = before?.jobs.find(({ id, worker }) => id === job.id && worker === undefined)
         demand((queued?.at ?? 0) <= world.storeNow(), () => `${label(job)} was claimed before it was due.`)
@@ -94,11 +96,14 @@ export const budget: Check = {
           if (SNOOZES.includes(reason)) job.snoozes++
           else if (reason === "worker_lost") job.failures += Number(job.losses++ >= 2)
           else if (outcome === "temporary_failure" || outcome === "exhausted") job.failures++
-          const usedUp = job.failures >= maxAttempts || job.snoozes * SNOOZE_MS > MAX_SNOOZE_MS
+          const usedUp =
+            job.failures >= (isHook(after.run) ? HOOK_ATTEMPTS : maxAttempts) || job.snoozes * SNOOZE_MS > MAX_SNOOZE_MS
           demand(
             usedUp === (outcome === "exhausted"),
             () => `${label(entry)} is ${outcome} after ${JSON.stringify(job)}.`
           )
+          // A failed item keeps its job, which a retry gives a fresh budget.
+          if (outcome === "exhausted" || outcome === "discarded") spent.delete(entry.job)
         }
         for (const job of isStopped(after) ? [] : after.jobs) {
           const { failures = 0, losses = 0 } = spent.get(job.id) ?? {}

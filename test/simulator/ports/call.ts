@@ -86,12 +86,12 @@ export const call = <A, E>(world: World, host: Host, spec: Call<A, E>): Effect.E
 export const watched = <A, E>(
   world: World,
   host: Host,
-  about: Pick<Work, "run" | "stage" | "notification">,
+  about: Pick<Work, "run" | "stage" | "item" | "notification">,
   effect: Effect.Effect<A, E>
 ): Effect.Effect<A, E> =>
   Effect.acquireUseRelease(
     Effect.sync(() => {
-      const claim = world.latestClaim(host, about.run, about.stage)
+      const claim = world.latestClaim(host, about.run, about.stage, about.item)
       const work: Work = { ...about, host, claim, startedAt: world.timeline.now }
       claim?.works.push(work)
       world.working.add(work)

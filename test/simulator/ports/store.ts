@@ -49,7 +49,9 @@ const announceWrite = (world: World, host: Host, write: StoreCall, exit: Exit.Ex
   const { database } = world
   if (write.op === "openLease") host.hasWorked = true
   const known = database.events
-  const diffs = database.refresh("changes" in write ? write.changes : [])
+  const claims = write.op === "exchange" && Exit.isSuccess(exit) ? (exit.value as Store.Reply).claims : []
+  const diffs = database.refresh("changes" in write ? write.changes : [], claims)
+  if (write.op === "prune") world.announce("pruned", database.dropPruned())
   for (const diff of diffs) world.announce("changed", { ...diff, host, call: write })
   world.announce("stored", { host, call: write, exit, diffs })
   for (const { body, id, key } of database.events) {

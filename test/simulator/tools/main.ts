@@ -7,11 +7,13 @@ import { parseArgs } from "node:util"
 import { add, emptyTally, neverMet, runAll, seeds, type Tally } from "../campaign.js"
 import { crashPairs } from "../crashPoints.js"
 import { generate } from "../generate.js"
+import { hasJobs } from "../history.js"
 import { explain, shrink } from "../shrink.js"
 import { simulate } from "../simulate.js"
 
-const USAGE = `npm run simulate -- [--histories 10000] [--seed 1] [--processes ${availableParallelism()}]
+const USAGE = `npm run simulate -- [--histories 10000] [--seed 1] [--processes ${availableParallelism()}] [--jobs]
   Runs the histories whose seeds count up from --seed, and shrinks the first that fails.
+  With --jobs, only those among them that are of jobs, queues and schedules.
 npm run simulate -- --replay SEED [--shrink]
   Prints one history and all that happened in it.
 npm run simulate -- --crash-pairs
@@ -35,6 +37,7 @@ const readOptions = () => {
     replay: text,
     shrink: flag,
     "crash-pairs": flag,
+    jobs: flag,
     help: flag,
     child: flag
   }
@@ -54,7 +57,9 @@ const runInChildren = async (first: number, histories: number, processes: number
   const tally = emptyTally()
   let given = 0
   const keepBusy = async () => {
-    const child = fork(fileURLToPath(import.meta.url), ["--child"], { execArgv: ["--max-semi-space-size=64"] })
+    const child = fork(fileURLToPath(import.meta.url), ["--child", ...(options.jobs ? ["--jobs"] : [])], {
+      execArgv: ["--max-semi-space-size=64"]
+    })
     child.on("exit", (code) => code === 0 || process.exit(1))
     while (given < histories) {
       const count = Math.min(BATCH, histories - given)
@@ -80,9 +85,9 @@ const campaign = async (first: number, histories: number, processes: number) => 
   for (const { guarantee, history, message } of failures.slice(0, 50)) {
     console.log(`seed ${history.seed}: ${guarantee}. ${message}`)
   }
-  const missed = histories >= ENOUGH_TO_MEET_ALL ? neverMet(tally) : []
+  const missed = histories >= ENOUGH_TO_MEET_ALL && !options.jobs ? neverMet(tally) : []
   if (missed.length > 0) console.log(`No history met: ${missed.join("; ")}.`)
-  console.log(`\n${histories} histories from seed ${first}, in ${seconds} s: ${failures.length} failed.`)
+  console.log(`\n${tally.histories} histories from seed ${first}, in ${seconds} s: ${failures.length} failed.`)
   return failures.length === 0 && missed.length === 0
 }
 
@@ -90,7 +95,10 @@ const options = readOptions()
 if (options.help) {
   console.log(USAGE)
 } else if (options.child) {
-  process.on("message", ([first, count]: [number, number]) => process.send?.(runAll(seeds(first, count).map(generate))))
+  process.on("message", ([first, count]: [number, number]) => {
+    const histories = seeds(first, count).map(generate)
+    process.send?.(runAll(histories.filter(({ setup }) => !options.jobs || hasJobs(setup))))
+  })
 } else if (options["crash-pairs"]) {
   const { counts, failures, histories } = runAll(crashPairs("anywhere"))
   if (failures[0]) console.log(explain(failures[0].history))

@@ -4,10 +4,11 @@ const draft = `${core}/engine/internal/draft.ts`
 const attempt = `${core}/engine/internal/attempt.ts`
 const judge = `${core}/engine/internal/judge.ts`
 const worker = `${core}/engine/internal/worker`
+const scheduler = `${core}/engine/internal/cron/scheduler.ts`
 const documents = `${core}/documents/internal`
 const memory = "packages/store-memory/src"
 
-/** `guarantee` is the number of the one that must catch it, or `progress`. */
+/** `guarantee` is the number of the one that must catch it, or the first word of one that has none. */
 const bug = (name, guarantee, ...edits) => ({ name, guarantee: String(guarantee), edits })
 
 export const BUGS = [
@@ -163,5 +164,47 @@ export const BUGS = [
     `${core}/engine/Worker.ts`,
     "Effect.forever",
     "Effect.zipRight(Effect.async(() => {}))"
+  ]),
+  bug("jobs: a snooze starts the failure hook", "hooks", [
+    attempt,
+    "again.failures > job.failures",
+    "again.delayMs > 0"
+  ]),
+  bug("jobs: a start's delay is dropped", "due", [draft, "if (due) draft.jobs", "if (false) draft.jobs"]),
+  bug("jobs: a fan-out joins before its last item", "fan-outs", [
+    attempt,
+    "items.done < items.total",
+    "items.done < Math.min(items.total, 3)"
+  ]),
+  bug("jobs: a tenant's rate is not kept", "limits", [
+    `${memory}/internal/claims.ts`,
+    "settings.rate : settings.tenantRate",
+    "settings.rate : undefined"
+  ]),
+  bug("jobs: a handler's hold is dropped", "turns", [attempt, "forMs: again.delayMs", "forMs: 0"]),
+  bug("jobs: a retry ignores who holds its key", "unique", [
+    `${core}/engine/internal/commands.ts`,
+    "if (holder === undefined) return",
+    "return"
+  ]),
+  bug(
+    "jobs: a slot's run is committed before the slot is won",
+    "cron",
+    [
+      scheduler,
+      "Rule.runIdOf(name, slot))",
+      "Rule.runIdOf(name, slot) + dependencies.engine.newId()); yield* dependencies.engine.transact((again) => Effect.succeed(again ? {} : { change }))"
+    ],
+    [scheduler, "runs: change?.runs ?? []", "runs: []"]
+  ),
+  bug("jobs: a failed run is pruned", "pruning", [
+    draft,
+    'state === "active" || state === "failed" ||',
+    'state === "active" ||'
+  ]),
+  bug("validate does not wait for a custom stage", "scans", [
+    draft,
+    "Plan.stageOf(draft.plan, stage.name).after.every(succeeded)",
+    '(stage.name === "validate" || $&)'
   ])
 ]

@@ -4,6 +4,7 @@ import type * as Exit from "effect/Exit"
 import type { Request } from "../history.js"
 import type { Host } from "./host.js"
 
+/** Its `jobs` include the items of a fan-out while a worker holds them. */
 export interface StoredRun extends Reader.RunView {
   readonly ledger: ReadonlyArray<Model.LedgerEntry>
 }
@@ -45,6 +46,8 @@ export interface Work {
   readonly host: Host
   readonly run: string | undefined
   readonly stage: string
+  /** From 1, in a fan-out. */
+  readonly item?: number | undefined
   readonly claim: Claim | undefined
   readonly startedAt: number
   readonly notification?: Notifier.Notification | undefined
@@ -69,6 +72,8 @@ export interface Facts {
   stored: Stored
   /** The same, once for each run that it may have touched. */
   changed: RunDiff & Pick<Stored, "host" | "call">
+  /** The store has pruned, and these runs are gone. */
+  pruned: ReadonlyArray<StoredRun>
   /** The product has written or removed this blob. */
   blobChanged: { readonly key: string }
   began: Work

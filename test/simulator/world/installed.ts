@@ -24,13 +24,14 @@ const firstStart = ({ history }: World): Installation => {
   return { commits, blobs: world.blobs.keys().map((key) => [key, world.blob(key) ?? new Uint8Array()]) }
 }
 
-/** By the one setting that is part of the plan. */
-const installations = new Map<number, Installation>()
+/** By the settings that are part of the plan. */
+const installations = new Map<string, Installation>()
 
 export const install = (world: World) => {
-  const { maxAttempts } = world.history.setup
-  const installation = installations.get(maxAttempts) ?? firstStart(world)
-  installations.set(maxAttempts, installation)
+  const { maxAttempts, scan = false } = world.history.setup
+  const key = `${maxAttempts} ${scan}`
+  const installation = installations.get(key) ?? firstStart(world)
+  installations.set(key, installation)
   for (const changes of installation.commits) runSync(world.database.memory.store.commit(changes))
-  for (const [key, bytes] of installation.blobs) runSync(world.blobs.put(key, Stream.succeed(bytes)))
+  for (const [name, bytes] of installation.blobs) runSync(world.blobs.put(name, Stream.succeed(bytes)))
 }

@@ -1,5 +1,5 @@
 /** The program that each simulated process runs: the real Engine, Docflow service and worker, on its own ports. */
-import { Blobs, Converter, Docflow, Engine, Ids, Notifier, Reader, Store, Worker } from "docflow"
+import { Blobs, Converter, Docflow, Engine, Ids, Notifier, Queues, Reader, Store, Worker } from "docflow"
 import { MemoryBlobs, MemoryStore } from "docflow/store-memory"
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
@@ -9,12 +9,13 @@ import * as HashSet from "effect/HashSet"
 import * as Logger from "effect/Logger"
 import * as Random from "effect/Random"
 import * as Runtime from "effect/Runtime"
-import { DEADLINE_MS, LEASE_MS, MAX_SNOOZE_MS } from "../history.js"
+import { DEADLINE_MS, LEASE_MS, MAX_SNOOZE_MS, QUEUE } from "../history.js"
 import { mount } from "../ports/blobs.js"
 import { makeConverter } from "../ports/converter.js"
+import { makeJobs } from "../ports/jobs.js"
 import { makeNotifier } from "../ports/notifier.js"
 import { connect } from "../ports/store.js"
-import { makeTasks } from "../ports/tasks.js"
+import { makeScan, makeTasks } from "../ports/tasks.js"
 import { runtime } from "./database.js"
 import { forever, type Host } from "./host.js"
 import type { World } from "./world.js"
@@ -23,6 +24,8 @@ export interface Services {
   readonly docflow: Docflow.Service
   readonly engine: Engine.Service
   readonly tasks: () => ReturnType<typeof makeTasks>
+  readonly jobs: () => ReturnType<typeof makeJobs>
+  readonly queues: Effect.Effect<Queues.Service>
   readonly runtime: Runtime.Runtime<never>
 }
 
@@ -37,7 +40,7 @@ const program = Effect.fnUntraced(function* (
   onOpen: (services: Services) => void,
   mismatch: Mismatch | undefined
 ) {
-  const { concurrency, maxAttempts, stopEvents } = world.history.setup
+  const { concurrency, maxAttempts, scan, stopEvents } = world.history.setup
   const { reader, store } = mismatch === "database" ? yield* MemoryStore.make() : connect(world, host)
   const ports = Context.make(Store.Store, store).pipe(
     Context.add(Reader.Reader, reader),
@@ -51,17 +54,29 @@ const program = Effect.fnUntraced(function* (
   const docflow = yield* Effect.provide(
     Docflow.make({
       events: stopEvents ? ["rejected", "failed", "cancelled"] : [],
+      stages: scan ? makeScan(world, host, policy) : undefined,
       retry: { validate: policy, preview: policy, metadata: policy, finalize: policy, notify: policy }
     }),
     context
   )
   const tasks = () => makeTasks(world, host, policy)
-  onOpen({ docflow, engine, tasks, runtime: yield* Effect.runtime<never>() })
+  let defined: ReturnType<typeof makeJobs> | undefined
+  const jobs = () => {
+    defined ??= makeJobs(world, host, policy)
+    return defined
+  }
+  const steering = Effect.provide(Queues.make(), context)
+  onOpen({ docflow, engine, tasks, jobs, queues: steering, runtime: yield* Effect.runtime<never>() })
 
   const options = { name: host.name, lease: LEASE_MS, grace: GRACE_MS }
   if (host.spec.role === "client") return yield* forever
   if (host.spec.role === "tasks") {
     return yield* Effect.provide(Worker.run([tasks()], { ...options, queues: { default: concurrency } }), context)
+  }
+  if (host.spec.role === "jobs") {
+    const { batch, chore, cron } = jobs()
+    const working = Worker.run([chore, batch], { ...options, cron, queues: { [QUEUE]: concurrency } })
+    return yield* Effect.provide(working, context)
   }
   const queues = { validation: concurrency, conversion: concurrency, metadata: concurrency, notification: concurrency }
   return yield* docflow.work({ ...options, queues })

@@ -1,6 +1,6 @@
 /** What applications and operators ask of a process. */
 import * as Effect from "effect/Effect"
-import { describeAction, type Request } from "../history.js"
+import { describeAction, type Order, QUEUE, type Request, type Steering } from "../history.js"
 import { outcomeOf } from "../ports/call.js"
 import { type Cluster, type Errand, isOutage } from "./cluster.js"
 import type { Services } from "./process.js"
@@ -12,14 +12,37 @@ const uploadOf = (world: World, content: string) => {
   return { filename: `${SECRET}.pdf`, content: bytes }
 }
 
+const startOf = (order: Order) => {
+  const { delay, priority, tenant, unique: key } = order
+  const states = key === "kept by failures" ? (["queued", "running", "failed"] as const) : undefined
+  return { input: order, delay, priority, tenant, unique: key && { key, states } }
+}
+
+const enqueue = (orders: ReadonlyArray<Order>, { engine, jobs }: Services) => {
+  const workflow = orders[0]?.items === undefined ? jobs().chore : jobs().batch
+  const [only, ...more] = orders.map(startOf)
+  if (only === undefined || more.length > 0) return engine.startMany(workflow, orders.map(startOf))
+  const { input, ...options } = only
+  return Effect.map(engine.start(workflow, input, options), (started) => [started])
+}
+
+export const steer = (steering: Steering, services: Services) =>
+  Effect.flatMap(services.queues, (queues) => {
+    if (typeof steering === "string") return queues[steering](QUEUE)
+    return "scale" in steering ? queues.scale(QUEUE, steering.scale) : queues.limit(QUEUE, steering.limits)
+  })
+
 export const makeRequests = (world: World, cluster: Cluster) => {
   const documents = new Map<string, string>()
   const runs = new Map<string, string>()
 
-  const carryOut = (request: Request, { docflow, engine, tasks }: Services): ReturnType<Errand["run"]> => {
+  const carryOut = (request: Request, services: Services): ReturnType<Errand["run"]> => {
+    const { docflow, engine, tasks } = services
     const { subject } = request
     const document = documents.get(subject) ?? subject
-    const run = runs.get(subject)
+    const run =
+      runs.get(subject) ??
+      [...world.database.runs.values()].find(({ run }) => (run.input as Order).name === subject)?.run.id
     switch (request.do) {
       case "submit": {
         const upload = uploadOf(world, request.content)
@@ -32,6 +55,10 @@ export const makeRequests = (world: World, cluster: Cluster) => {
         return docflow.replace(document, uploadOf(world, request.content))
       case "start":
         return Effect.tap(engine.start(tasks(), subject, { key: subject }), (started) => runs.set(subject, started.run))
+      case "enqueue":
+        return enqueue(request.orders, services)
+      case "steer":
+        return steer(request.steering, services)
       default:
         return run === undefined ? docflow[request.do](document) : engine[request.do](run)
     }

@@ -59,7 +59,7 @@ export class World {
       changed: ({ after, claimed, host }) => {
         for (const job of claimed) {
           const claim = { host, job, at: this.timeline.now, absentMs: host.absentMs, works: [] }
-          this.claims.set(`${host.name} ${after.run.id} ${job.stage}`, claim)
+          this.claims.set(`${host.name} ${after.run.id} ${job.stage} ${job.item?.number}`, claim)
           this.claims.set(`${job.id} ${job.attempt}`, claim)
         }
       }
@@ -70,8 +70,8 @@ export class World {
     return EPOCH_MS + this.timeline.now + this.storeOffsetMs
   }
 
-  latestClaim(host: Host, run: string | undefined, stage: string) {
-    return this.claims.get(`${host.name} ${run} ${stage}`)
+  latestClaim(host: Host, run: string | undefined, stage: string, item: number | undefined) {
+    return this.claims.get(`${host.name} ${run} ${stage} ${item}`)
   }
 
   claimOf(job: number, attempt: number) {
