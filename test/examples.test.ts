@@ -20,6 +20,7 @@ const node = (args: Array<string>, cwd = root) =>
 const names = readdirSync(join(root, "examples")).flatMap((file) => /^(.*)\.ts$/.exec(file)?.[1] ?? [])
 const SERVER = "plain-node"
 const PRINTS = {
+  "effect-app": [/The total is 2100 cents\./],
   "custom-stage": [
     /clean\.png: completed .* thumbnail\/doc_1\/v1\/128px-v1\/small\.webp\n/,
     /infected\.png: rejected infected\nThe input of doc_2 is not served/
