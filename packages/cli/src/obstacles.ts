@@ -8,6 +8,11 @@ import { heldNote, pausedNote } from "./terminal/engineViews.js"
 const LACKS_WEBHOOK =
   'This installation has a webhook and this worker has none. Set DOCFLOW_WEBHOOK_URL, or run "docflow webhook forget" if it is gone for good.'
 
+const BUILT_IN_STAGES = ["validate", "preview", "metadata", "finalize", "notify"]
+
+const lacksStage = (stage: string): string =>
+  `This program has no code for the stage ${stage}; it needs a worker of the application that added it.`
+
 /** This process's own worker. */
 export interface Worker {
   /** Undefined if it serves every queue. */
@@ -41,6 +46,8 @@ export const obstaclesOf = Effect.fnUntraced(function* (
   const [engine, reader, id] = yield* Effect.all([Engine.Engine, Reader.Reader, documentWorkflow])
   const [queues, now] = yield* Effect.all([(yield* Queues.make()).list, reader.now])
   const lacksWebhook = worker?.hasWebhook === false && (yield* reader.records({ kind: "webhook", id })).length > 0
+  const custom = (yield* Application.Current).options?.stages?.stages ?? []
+  const known = [...BUILT_IN_STAGES, ...custom.map(({ name }) => name)]
   const inQueue = (name: string, tenant: string | undefined): Array<string> => [
     ...queues.filter(({ queue }) => queue === name).flatMap((queue) => closures(queue, tenant, now + patienceMs)),
     ...(worker?.queues?.includes(name) === false ? [`This worker does not serve the queue ${name}.`] : [])
@@ -53,7 +60,8 @@ export const obstaclesOf = Effect.fnUntraced(function* (
         .filter((job) => job.worker === undefined)
         .flatMap(({ stage }) => [
           ...inQueue(Plan.stageOf(plan, stage).queue, run.tenant),
-          ...(lacksWebhook && sends(stage) ? [LACKS_WEBHOOK] : [])
+          ...(lacksWebhook && sends(stage) ? [LACKS_WEBHOOK] : []),
+          ...(worker && run.workflow === id && !known.includes(stage) ? [lacksStage(stage)] : [])
         ])
       return [...new Set(notes)]
     })
