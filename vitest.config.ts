@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs"
+import { availableParallelism } from "node:os"
 import { fileURLToPath } from "node:url"
 import { defineConfig } from "vitest/config"
 import { postgresReporter } from "./test/support/postgres-reporter.js"
@@ -17,7 +18,9 @@ export default defineConfig({
     include: ["packages/*/test/**/*.test.ts", "test/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
     reporters: ["default", postgresReporter],
-    testTimeout: 60_000,
-    hookTimeout: 60_000
+    // Many tests wait on processes and leases, so even two cores are better used by two files at a time.
+    maxWorkers: Math.min(Math.max(availableParallelism() - 1, 2), 6),
+    testTimeout: 120_000,
+    hookTimeout: 120_000
   }
 })
