@@ -14,15 +14,15 @@ const bug = (name, guarantee, ...edits) => ({ name, guarantee: String(guarantee)
 export const BUGS = [
   bug("an input is deleted when its commit's reply is lost", 1, [
     `${documents}/intake.ts`,
-    "rival && rival.id !== document",
-    "rival"
+    "if (again && (yield* hasCommitted(dependencies, run))) return { value }",
+    "if (again && !giveWay && (yield* hasCommitted(dependencies, run))) return { value }"
   ]),
   bug(
     "a replace whose reply is lost is made again",
     2,
     [
       `${documents}/intake.ts`,
-      "const { run: old, subject: stored } = yield* current",
+      "const { run: old, subject: stored } = yield* find(id)",
       "$&; if (again) run = engine.newId()"
     ],
     [
@@ -100,7 +100,7 @@ export const BUGS = [
     "msg_$${document.document}"
   ]),
   bug("a retry has its own artifact key", 7, [
-    `${documents}/conversion.ts`,
+    `${documents}/artifacts.ts`,
     "const key = ",
     "$&(arguments[1].attempt > 1 ? arguments[1].attempt : '') + "
   ]),
@@ -139,8 +139,8 @@ export const BUGS = [
   ]),
   bug("a verdict on damaged bytes rejects the document", 10, [
     `${documents}/conversion.ts`,
-    "Effect.zipRight(checkInput(blobs, input), new",
-    "Effect.zipRight(Effect.void, new"
+    "Effect.zipRight(record(error.exit), checkInput(blobs, input))",
+    "record(error.exit)"
   ]),
   bug("a worker without a webhook claims notifications", 11, [
     `${documents}/workflow.ts`,
