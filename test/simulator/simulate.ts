@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
+import { isStaleNews } from "./checks/check.js"
 import { checksFor } from "./checks/index.js"
 import { type History, hasJobs } from "./history.js"
 import { narrate } from "./narrate.js"
@@ -66,7 +67,9 @@ const show =
 const redrive =
   (world: World): Errand["run"] =>
   ({ docflow, engine }) => {
-    const failed = [...world.database.runs.values()].map(({ run }) => run).filter(({ state }) => state === "failed")
+    const failed = [...world.database.runs.values()]
+      .map(({ run }) => run)
+      .filter((run) => run.state === "failed" && !isStaleNews(world, run))
     const documents = new Set(failed.flatMap(({ subject }) => (subject?.kind === "document" ? subject.id : [])))
     // A run whose unique key another has taken must wait for that one to end.
     const retry = (id: string) =>

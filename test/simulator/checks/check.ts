@@ -73,3 +73,10 @@ export const lastAttempts = ({ ledger }: StoredRun) => {
   }
   return [...last.values()]
 }
+
+/** A retry resends only the news that a document's current version is rejected or cancelled. */
+export const isStaleNews = ({ database }: World, { input, workflow }: Model.Run) => {
+  if (workflow !== "document-stopped") return false
+  const { run, state } = input as Model.Stopped
+  return state === "failed" || !database.documents.some((record) => record.run === run)
+}

@@ -1,5 +1,5 @@
 import type { StoredRun } from "../world/facts.js"
-import { attemptsOf, type Check, graphOf, inputOf, isStopped } from "./check.js"
+import { attemptsOf, type Check, graphOf, inputOf, isStaleNews, isStopped } from "./check.js"
 
 /** The stages whose last attempt gave up, and that have no new job. */
 const givenUp = (stored: StoredRun) =>
@@ -37,7 +37,7 @@ export const failureIsVisible: Check = {
     },
     redriven: () => {
       for (const { run } of world.database.runs.values()) {
-        const hopeless = world.tampered.has(inputOf(run)?.blob ?? "")
+        const hopeless = world.tampered.has(inputOf(run)?.blob ?? "") || isStaleNews(world, run)
         demand(run.state !== "failed" || hopeless, () => `${run.id} is still failed (${run.reason}) after a retry.`)
       }
     }
