@@ -1,5 +1,5 @@
 /** Turns changes into the rows that the `apply` function reads: one list for each statement, absent when empty. */
-import type { Change, Model } from "docflow"
+import type { Change, Model, Store } from "docflow"
 
 type Row = Readonly<Record<string, unknown>>
 /** Lists that take locks are sent in order, so that no two calls can deadlock. */
@@ -94,4 +94,15 @@ export const rowsOf = (changes: ReadonlyArray<Change.Change>): Row => {
   locking.sort((a, b) => (a.order < b.order ? -1 : a.order > b.order ? 1 : 0))
   for (const { list, row } of locking) add(list, row)
   return { ...lists, guards: guardsOf(changes) }
+}
+
+/** True if the exchange adds jobs, and its demands have room for every one of them now. */
+export const successorsFit = ({ alone, changes, demands }: Store.Exchange): boolean => {
+  const jobs = changes.flatMap(({ runs }) => runs.flatMap((run) => run.jobs))
+  const room = new Map(demands.map((demand) => [demand.queue, { ...demand }]))
+  const fits = ({ due, kind, queue }: Change.NewJob): boolean => {
+    const demand = room.get(queue)
+    return due === undefined && demand !== undefined && demand.kinds.includes(kind) && demand.limit-- > 0
+  }
+  return !alone && jobs.length > 0 && jobs.every(fits)
 }

@@ -6,7 +6,7 @@ import * as Option from "effect/Option"
 import type { Pool } from "./connections.js"
 import type { Hints } from "./hints.js"
 import * as Replies from "./replies.js"
-import { rowsOf } from "./requests.js"
+import { rowsOf, successorsFit } from "./requests.js"
 
 export interface Dependencies {
   /** The schema's quoted name. */
@@ -55,10 +55,11 @@ export const makeStore = ({ channel, hints, leasePool, now, pool, s }: Dependenc
         )
       ),
     nextNumber: Effect.map(pool.query(`select nextval('${s}.numbers')::text`, []), ([json]) => Replies.number(json)),
-    exchange: ({ bars, changes, ...request }) =>
+    exchange: (exchange) =>
       Effect.suspend(() => {
+        const { bars, changes, ...request } = exchange
         const barRows = bars.length > 0 ? bars.map(({ kind, record }) => ({ barred: kind, ...record })) : undefined
-        const more = { ...request, bars: barRows, changes: changes.length }
+        const more = { ...request, bars: barRows, changes: changes.length, fits: successorsFit(exchange) || undefined }
         return whileOpen(send(`select ${s}.exchange($1)::text`, changes, false, more), (json) =>
           Replies.reply(json, changes, request.worker)
         )

@@ -11,24 +11,39 @@ const aloneAndDue = (s: string): string => `
 /** A queue is steered if it has settings or a hold, and otherwise backed up if any job is waiting in it. */
 const surveyQueues = (s: string): string => `
   select
-    coalesce(array_agg(queue) filter (where is_steered), '{}'),
-    coalesce(array_agg(queue) filter (where not is_steered and is_backed_up), '{}')
-  into steered, backed_up
-  from (
-    select d.queue,
-      coalesce(
-        (select true from ${s}.records where kind = 'queue' and id = d.queue),
-        (select true from ${s}.holds where queue = d.queue and ends_at > moment limit 1), false) as is_steered,
-      d."limit" > 0 and (select max(priority) from ${s}.jobs where ${WAITING} and queue = d.queue) is not null
-        as is_backed_up
-    from ${DEMANDS} offset 0) q;`
+    array(
+      select queue from ${DEMANDS}
+      where d."limit" > 0 and (select true from ${s}.jobs where ${WAITING} and queue = d.queue limit 1)),
+    (select true from ${s}.records where kind = 'queue' limit 1) or (select true from ${s}.holds limit 1),
+    coalesce((select true from ${s}.jobs where worker is null and alone limit 1), false)
+  into backed_up, any_steered, alone_waiting;
+  if any_steered then
+    steered := array(
+      select queue from ${DEMANDS}
+      where (select true from ${s}.records where kind = 'queue' and id = d.queue)
+        or (select true from ${s}.holds where queue = d.queue and ends_at > moment limit 1));
+    backed_up := array(select unnest(backed_up) except select unnest(steered));
+  end if;`
+
+const describeSuccessors = (s: string): string => `json_agg(json_build_array(
+        id, stage, attempt, item, item_value, queue, run,
+        (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = j.run and o.item = 0)))`
 
 /**
  * In a queue where nothing waits, new jobs are the next in turn. Inserting as claimed those that the worker has room
  * for gives what a claim after the insert would, and writes each row once.
  */
 const insertSuccessors = (s: string): string => `
-    if request ? 'jobs' then
+    -- The usual case of a worker that keeps up, with no ranking to plan or run.
+    if request ? 'fits' and steered = '{}' and backed_up = '{}' and barred = '{}' then
+      with inserted as (
+        insert into ${s}.jobs (${NEW_JOB.columns}, attempt, worker, sequence, claimed_at)
+        select ${NEW_JOB.values}, attempt + 1, me.id, turn, moment
+        from jsonb_to_recordset(request->'jobs') c(${NEW_JOB.fields}) where c.n <> all(me.conflicts)
+        returning id, stage, attempt, queue, run, item, item_value
+      )
+      select ${describeSuccessors(s)} into successors from inserted j;
+    elsif request ? 'jobs' then
       with clear as materialized (
         select queue, kinds, "limit" from ${DEMANDS} where queue <> all(steered) and queue <> all(backed_up) and not solo
       ), ranked as (
@@ -45,9 +60,7 @@ const insertSuccessors = (s: string): string => `
         from ranked order by ordinality
         returning id, stage, attempt, queue, run, item, item_value, worker
       )
-      select json_agg(json_build_array(
-        id, stage, attempt, item, item_value, queue, run,
-        (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = j.run and o.item = 0)))
+      select ${describeSuccessors(s)}
       into successors from inserted j where worker is not null;
     end if;`
 
@@ -104,7 +117,9 @@ declare
   moment timestamptz;
   barred text[] := '{}';
   solo boolean := request->'alone';
-  steered text[];
+  alone_waiting boolean;
+  any_steered boolean;
+  steered text[] := '{}';
   backed_up text[];
   picked bigint[] := '{}';
   demand record;
@@ -156,9 +171,12 @@ begin
   if me.conflicts <> '{}' then
     ${describeConflicts(s)}
   end if;
+  if alone_waiting then
+    alone_waiting := exists(select from ${s}.jobs where ${aloneAndDue(s)});
+  end if;
   return json_build_array(
     me.changes, described, claimed, ${s}.epoch_ms(inserted_at), successors,
-    exists(select from ${s}.jobs where ${aloneAndDue(s)}),
+    alone_waiting,
     ceil(date_part('epoch', reopens - moment) * 1000));
 end $$;
 `
