@@ -8,7 +8,6 @@ import type { SqlError } from "@effect/sql/SqlError"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
 
@@ -61,15 +60,18 @@ export const makeBorrow = Effect.fnUntraced(function* (sql: SqlClient): Effect.f
     return anySpare.open
   }
 
+  // In a root fiber, so that an interrupted caller leaves the statement to finish. The client would cancel it through
+  // this same pool, which may be full, and by a process id that behind a pooler is somebody else's.
+  const detached: Borrow = (use) =>
+    Effect.async((resume) => {
+      const statement = Effect.flatMap(take, (reserved) =>
+        Effect.flatMap(Effect.exit(use(reserved.connection)), (exit) => Effect.zipRight(keep(reserved, exit), exit))
+      )
+      Effect.runFork(statement).addObserver(resume)
+    })
+
   return (use) =>
     Effect.flatMap(Effect.serviceOption(TransactionConnection), (transaction) =>
-      Option.isSome(transaction)
-        ? use(transaction.value[0])
-        : // An interrupted caller leaves the statement to finish. The client would cancel it through this same pool,
-          // which may be full, and by a process id that behind a pooler is somebody else's.
-          Effect.flatMap(
-            Effect.forkDaemon(Effect.acquireUseRelease(take, ({ connection }) => use(connection), keep)),
-            Fiber.join
-          )
+      Option.isSome(transaction) ? use(transaction.value[0]) : detached(use)
     )
 })
