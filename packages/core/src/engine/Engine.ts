@@ -9,7 +9,7 @@ import { InvalidInput, type NotAllowed, NotCompleted, NotFound } from "./Errors.
 import type { Author, Command } from "./Event.js"
 import * as Ids from "./Ids.js"
 import { makeCommands } from "./internal/commands.js"
-import { makeCommits } from "./internal/commits.js"
+import { type Commits, makeCommits } from "./internal/commits.js"
 import { outputsOf } from "./internal/outputs.js"
 import { makePlans } from "./internal/plans.js"
 import { encodeInput, makeStarts } from "./internal/starts.js"
@@ -94,6 +94,8 @@ export interface Service extends Client {
   /** The parts of a change that carry out a command, for `transact`. None if the command does not apply. */
   readonly steer: (run: Run, command: Command) => Effect.Effect<ReadonlyArray<RunChange>, StoreError>
   readonly newId: () => string
+  /** For the worker. */
+  readonly addCourier: Commits["addCourier"]
 }
 
 export class Engine extends Context.Tag("docflow/Engine")<Engine, Service>() {}
@@ -203,7 +205,8 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
       ),
     steer: (run, order) =>
       Effect.map(plans.byId(run.plan), (plan) => (Rules.objection(run, order) ? [] : Rules.decide(plan, run, order))),
-    newId
+    newId,
+    addCourier: commits.addCourier
   }
 })
 

@@ -9,7 +9,16 @@ import { makeBatcher, WHILE_BUSY } from "./batcher.js"
 /** About three seconds: enough for a dropped connection, and short enough to tell a caller of a real outage. */
 const RESEND = Schedule.intersect(Schedule.exponential(50), Schedule.recurs(6))
 
+/**
+ * An idle worker that offers to commit a start in its own next call, and so claim the job in the same round trip. It
+ * returns false if it will not. `done` gets undefined if the change is to be sent the usual way after all.
+ */
+export type Courier = (change: Change, done: (applied: boolean | undefined) => void) => boolean
+
 export interface Commits {
+  readonly addCourier: (courier: Courier) => Effect.Effect<void, never, Scope.Scope>
+  /** Like `all`, but a single start goes by a courier if one will take it. */
+  readonly starts: Commits["all"]
   /** Never joins the caller's transaction. */
   readonly apart: (change: Change) => Effect.Effect<boolean, Store.StoreError>
   /** Changes that only start runs join the caller's transaction, if any. Any other is refused there, and must come alone. */
@@ -37,14 +46,30 @@ const cannotJoin = (): Store.StoreError =>
 export const makeCommits = (store: Store.Service): Effect.Effect<Commits, never, Scope.Scope> =>
   Effect.map(makeBatcher(store), (batched) => {
     const apart: Commits["apart"] = (change) => persist(batched(change))
-    const all: Commits["all"] = (changes) =>
-      Effect.flatMap(store.inTransaction, (joins) => {
-        // An error aborts the caller's transaction, so nothing is sent again inside it.
-        if (joins) return changes.every(onlyStarts) ? store.commit(changes) : cannotJoin()
-        const [only] = changes
-        return only && changes.length === 1
-          ? Effect.map(apart(only), Array.of<boolean>)
-          : persist(Effect.retry(store.commit(changes), { schedule: WHILE_BUSY, while: isReason("busy") }))
-      })
-    return { apart, all }
+    const couriers = new Set<Courier>()
+    const byCourier = (change: Change): Effect.Effect<boolean, Store.StoreError> =>
+      Effect.flatMap(
+        Effect.async<boolean | undefined>((resume) => {
+          const done = (applied: boolean | undefined): void => resume(Effect.succeed(applied))
+          if (![...couriers].some((courier) => courier(change, done))) done(undefined)
+        }),
+        (applied) => (applied === undefined ? apart(change) : Effect.succeed(applied))
+      )
+    const sendWith =
+      (single: Commits["apart"]): Commits["all"] =>
+      (changes) =>
+        Effect.flatMap(store.inTransaction, (joins) => {
+          // An error aborts the caller's transaction, so nothing is sent again inside it.
+          if (joins) return changes.every(onlyStarts) ? store.commit(changes) : cannotJoin()
+          const [only] = changes
+          return only && changes.length === 1
+            ? Effect.map(single(only), Array.of<boolean>)
+            : persist(Effect.retry(store.commit(changes), { schedule: WHILE_BUSY, while: isReason("busy") }))
+        })
+    const addCourier: Commits["addCourier"] = (courier) =>
+      Effect.acquireRelease(
+        Effect.sync(() => void couriers.add(courier)),
+        () => Effect.sync(() => couriers.delete(courier))
+      )
+    return { apart, all: sendWith(apart), starts: sendWith(byCourier), addCourier }
   })

@@ -89,7 +89,7 @@ const commitSeeds = Effect.fnUntraced(function* (
       else if (sending.push(seed)) taken.add(key)
     }
     const changes = sending.map((seed) => changeOf(current, seed, standingOf(seed)))
-    const applied = changes.length > 0 ? yield* commits.all(changes) : []
+    const applied = changes.length > 0 ? yield* commits.starts(changes) : []
     open = [...sending.filter((_, index) => !applied[index]), ...later]
     if (open.length === 0) break
     plans.forget(own.workflow)

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
+import type { Change } from "../../Change.js"
 import type { AttemptEnded, Ending } from "../../Event.js"
 import * as Rules from "../../Rules.js"
 import type * as Store from "../../Store.js"
@@ -15,8 +16,14 @@ const MAX_TIMER_MS = 10_000
 
 export type Wants = Pick<Store.Exchange, "demands" | "bars" | "alone">
 
+/** A caller's start that goes with an otherwise empty call. `done` is as a `Courier`'s, and only its first call counts. */
+export interface Passenger {
+  readonly change: Change
+  readonly done: (applied: boolean | undefined) => void
+}
+
 /** Commits the next batch, and returns the store's reply, unless the batch has to be sent again. */
-export type Commit = (wants: Wants) => Effect.Effect<Store.Reply | undefined, Store.LeaseClosed>
+export type Commit = (wants: Wants, passenger?: Passenger) => Effect.Effect<Store.Reply | undefined, Store.LeaseClosed>
 
 interface Item {
   readonly held: Held
@@ -113,11 +120,12 @@ export const makeCommit = (dependencies: Dependencies): Commit => {
   const resolve = (): Effect.Effect<Store.Reply, Store.LeaseClosed> =>
     outage.outlast(store.exchange({ worker, sequence, changes: [], demands: [], bars: [], alone: false }))
 
-  return Effect.fnUntraced(function* (wants) {
-    const batch = backlog.take()
+  return Effect.fnUntraced(function* (wants, passenger) {
+    const batch = passenger ? [] : backlog.take()
     const items = batch.map(itemOf)
-    const changes = items.map(({ decision }) => ({ runs: decision }))
+    const changes = passenger ? [passenger.change] : items.map(({ decision }) => ({ runs: decision }))
     const result = yield* Effect.either(store.exchange({ ...wants, worker, sequence: ++sequence, changes }))
+    passenger?.done(Either.isRight(result) ? result.right.conflicts.length === 0 : undefined)
     let reply: Store.Reply
     if (Either.isRight(result)) {
       reply = result.right
@@ -125,6 +133,9 @@ export const makeCommit = (dependencies: Dependencies): Commit => {
       yield* outage.answered
     } else if (result.left._tag === "LeaseClosed") {
       return yield* result.left
+    } else if (result.left.reason !== "unavailable" && passenger) {
+      wake()
+      return undefined
     } else if (result.left.reason !== "unavailable" && batch.length > 0) {
       return yield* Effect.as(isolate(dependencies, batch, result.left), undefined)
     } else {

@@ -7,10 +7,10 @@ import type { Ending } from "../../Event.js"
 import * as Plan from "../../Plan.js"
 import * as Rules from "../../Rules.js"
 import type * as Store from "../../Store.js"
-import { makeSignal } from "../signal.js"
+import { makeSignal, type Signal } from "../signal.js"
 import { type Attempts, LEASE_LAPSED, type Report } from "./attempts.js"
 import { type Backlog, type Held, makeBacklog } from "./backlog.js"
-import { makeCommit, type Wants } from "./committer.js"
+import { makeCommit, type Passenger, type Wants } from "./committer.js"
 import type { Lease } from "./lease.js"
 import type { Outage } from "./outage.js"
 import type { Settings } from "./settings.js"
@@ -47,6 +47,30 @@ const wantsOf = <R>({ attempts, settings }: Dependencies<R>, backlog: Backlog, a
   }),
   bars: settings.bars,
   alone: aloneWaiting && attempts.count() === 0
+})
+
+interface Desk {
+  /** True while the worker is waiting for something to do. */
+  open: boolean
+  passenger: Passenger | undefined
+}
+
+/** Takes one start at a time from this process's callers, if its first job is due and is one that the worker runs. */
+const openDesk = Effect.fnUntraced(function* <R>(
+  { engine, settings }: Dependencies<R>,
+  signal: Signal
+): Effect.fn.Return<Desk, never, Scope.Scope> {
+  const desk: Desk = { open: false, passenger: undefined }
+  yield* Effect.addFinalizer(() => Effect.sync(() => desk.passenger?.done(undefined)))
+  yield* engine.addCourier((change, done) => {
+    const job = change.runs[0]?.jobs[0]
+    if (!desk.open || !job || job.due || !settings.queues.some(({ kinds }) => kinds.includes(job.kind))) return false
+    desk.open = false
+    desk.passenger = { change, done }
+    signal.raise()
+    return true
+  })
+  return desk
 })
 
 export const makeDispatcher = Effect.fnUntraced(function* <R>(
@@ -93,20 +117,25 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     else attempts.start(handler, claim, Plan.stageOf(held.plan, stage).retry.deadlineMs, done)
   }
 
+  const desk = yield* openDesk(dependencies, signal)
+
   const loop = Effect.gen(function* () {
     state.chance = yield* Random.next
     while (true) {
       state.runningAlone &&= attempts.count() > 0
       const claiming = !state.finishing && !state.runningAlone && lease.holds()
-      if (!backlog.hasReady() && !(claiming && state.woken)) {
+      if (!desk.passenger && !backlog.hasReady() && !(claiming && state.woken)) {
         if (state.finishing && backlog.isEmpty()) yield* finished.open
+        desk.open = claiming && !state.aloneWaiting
         yield* signal.next
+        desk.open = false
         continue
       }
       // Slots that stalled attempts keep are free once they commit, and must then be asked for.
       state.woken = settings.queues.some(({ queue }) => backlog.stalledIn(queue) > 0)
       const wants = claiming ? wantsOf(dependencies, backlog, state.aloneWaiting) : NOTHING
-      const reply = yield* commit(wants)
+      const reply = yield* commit(wants, desk.passenger)
+      desk.passenger = undefined
       if (reply === undefined) continue
       if (claiming && reply.aloneWaiting !== state.aloneWaiting) {
         state.woken = true
