@@ -41,7 +41,9 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       yield* begun.await
       yield* docflow.replace(id, upload("new"))
       expect(yield* Fiber.join(waiter)).toMatchObject({ state: "completed", inputVersion: 2 })
-      expect((yield* docflow.history(id)).filter(({ stage }) => stage === "preview")).toMatchObject([
+      // The two can be in one commit, where different runs have no order.
+      const previews = (yield* docflow.history(id)).filter(({ stage }) => stage === "preview")
+      expect(previews.toSorted((a, b) => a.inputVersion - b.inputVersion)).toMatchObject([
         { inputVersion: 1, outcome: "cancelled", reason: "replaced" },
         { inputVersion: 2, outcome: "succeeded" }
       ])
