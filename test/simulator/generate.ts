@@ -294,4 +294,13 @@ const documentHistory = (seed: number): History => {
   return { seed, setup, steps: [...arrivals(scene), ...steps.flat()] }
 }
 
-export const generate = (seed: number): History => (seed % 5 === 0 ? jobHistory(seed) : documentHistory(seed))
+/** A replace commits late in a history, where few faults of a commit fall, so some histories aim lost replies at it. */
+const withLostReplace = (history: History): History => {
+  const dice = makeDice(history.seed, "lost replace")
+  if (!history.steps.some((step) => step.do === "replace") || !dice.odds(0.2)) return history
+  const when = { side: "after", call: "store.commit", nth: 2 + dice.below(3), times: 3 } as const
+  return { ...history, steps: [...history.steps, { when, do: "fail", how: REPLY_LOST }] }
+}
+
+export const generate = (seed: number): History =>
+  seed % 5 === 0 ? jobHistory(seed) : withLostReplace(documentHistory(seed))
