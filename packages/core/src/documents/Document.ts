@@ -5,6 +5,7 @@ import { BlobInfo } from "./Blobs.js"
 import { Metadata } from "./Converter.js"
 import { artifactsOf, isCustom } from "./internal/files.js"
 import { Delivered, Described, DocumentBody, Input, StoredArtifact } from "./internal/stored.js"
+import { iso } from "./internal/time.js"
 import { Notification } from "./Notifier.js"
 
 export const State = Model.Phase
@@ -73,8 +74,6 @@ const decodeInput = Schema.decodeUnknownSync(Input)
 const isDescribed = Schema.is(Described)
 const isNotification = Schema.is(Notification)
 const isDelivered = Schema.is(Delivered)
-
-const iso = (ms: number): string => new Date(ms).toISOString()
 
 const stageOf = ({ name, state, ...last }: Model.StageProgress, jobs: ReadonlyArray<Model.Job>): Stage => {
   const job = jobs.find(({ stage }) => stage === name)

@@ -1,6 +1,7 @@
 /** A document's timeline: the ledger of all its runs, in terms of the document. Times are ISO 8601. */
 import * as Schema from "effect/Schema"
 import { Input } from "../documents/internal/stored.js"
+import { iso } from "../documents/internal/time.js"
 import { Model, type Reader } from "../engine/index.js"
 
 const Common = { at: Schema.String, inputVersion: Schema.Number }
@@ -13,7 +14,6 @@ export type Entry = typeof Entry.Type
 
 const isInput = Schema.is(Input)
 const isStopped = Schema.is(Model.Stopped)
-const iso = (ms: number): string => new Date(ms).toISOString()
 
 const CUT_SHORT: ReadonlyArray<Model.AttemptOutcome> = ["cancelled", "interrupted", "worker_lost"]
 

@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { iso } from "../documents/internal/time.js"
 import {
   Engine,
   type InvalidInput,
@@ -15,7 +16,6 @@ import {
   Text
 } from "../engine/index.js"
 import * as Limiting from "./internal/limits.js"
-import { iso } from "./internal/time.js"
 
 export type { Limits, Rate } from "./internal/limits.js"
 

@@ -3,10 +3,10 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { iso } from "../documents/internal/time.js"
 import { Engine, type Model, NotFound, Reader, type Store, Text } from "../engine/index.js"
 import { launch } from "../engine/internal/cron/launch.js"
 import * as Rule from "../engine/internal/cron/schedule.js"
-import { iso } from "./internal/time.js"
 
 export const View = Schema.Struct({
   name: Schema.String,

@@ -1,7 +1,7 @@
 /** A run of a job or workflow, as its users see it. Times are ISO 8601. */
 import * as Schema from "effect/Schema"
+import { iso } from "../../documents/internal/time.js"
 import { Job, Model, type Reader } from "../../engine/index.js"
-import { iso } from "./time.js"
 
 /** `scheduled` waits for its time, `queued` for a worker, and `retrying` for either after an attempt that did not succeed. */
 export const Underway = Schema.Literal("scheduled", "queued", "running", "retrying")
