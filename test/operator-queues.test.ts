@@ -65,7 +65,8 @@ describe.each(MEMORY_AND_SQL)("queues on %s", (backend) => {
     yield* queues.limit("mail", limits)
     yield* queues.resume("mail")
     yield* queues.limit("other", { rate: null })
-    expect(counts.commits).toBe(1)
+    // The one change, and its entry in the audit log.
+    expect(counts.commits).toBe(2)
     expect(yield* queues.limit("mail", { concurrency: null, tenantRate: undefined, tenantConcurrency: 1 })).toEqual({
       ...idle,
       queue: "mail",

@@ -6,7 +6,7 @@ import * as Installation from "../installation.js"
 import * as Views from "../terminal/engineViews.js"
 import * as Output from "../terminal/Output.js"
 import { pairs } from "../terminal/text.js"
-import { type AnyCommand, nameArgument as name } from "./definition.js"
+import { type AnyCommand, authorFlag as by, nameArgument as name } from "./definition.js"
 import { printStarted } from "./jobs.js"
 import { emptyListing } from "./listing.js"
 
@@ -19,27 +19,27 @@ const list: AnyCommand = Command.make("cron", {}, () =>
 const steering = (verb: "pause" | "resume", description: string): AnyCommand =>
   Command.make(
     `cron ${verb}`,
-    { name },
-    Effect.fnUntraced(function* ({ name }) {
-      const view = yield* (yield* Schedules.make)[verb](name)
+    { name, by },
+    Effect.fnUntraced(function* ({ name, by }) {
+      const view = yield* (yield* Schedules.make)[verb](name, by)
       yield* Output.result(view, Views.schedule(view))
     }, Installation.openExistingEngine)
   ).pipe(Command.withDescription(description))
 
 const remove: AnyCommand = Command.make(
   "cron remove",
-  { name },
-  Effect.fnUntraced(function* ({ name }) {
-    yield* (yield* Schedules.make).remove(name)
+  { name, by },
+  Effect.fnUntraced(function* ({ name, by }) {
+    yield* (yield* Schedules.make).remove(name, by)
     yield* Output.result({ name, state: "removed" }, pairs({ schedule: name, state: "removed" }))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Forget a schedule, until a worker starts that has it"))
 
 const run: AnyCommand = Command.make(
   "cron run",
-  { name },
-  Effect.fnUntraced(function* ({ name }) {
-    yield* printStarted(yield* (yield* Schedules.make).run(name))
+  { name, by },
+  Effect.fnUntraced(function* ({ name, by }) {
+    yield* printStarted(yield* (yield* Schedules.make).run(name, by))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Start a schedule's job now"))
 

@@ -4,7 +4,7 @@ import * as Args from "@effect/cli/Args"
 import * as Command from "@effect/cli/Command"
 import * as Options from "@effect/cli/Options"
 import type { Usage } from "@effect/cli/Usage"
-import { Docflow, type InvalidInput } from "docflow"
+import { Docflow, type Event, type InvalidInput } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type { Output } from "../terminal/Output.js"
@@ -96,3 +96,9 @@ export const switchFlag = (name: string, description: string): Options.Options<b
 /** The user of the operating system. In a container, its id may have no name. */
 export const actor = (): string =>
   Option.getOrElse(Option.liftThrowable(() => userInfo().username)(), () => `uid ${process.getuid?.()}`)
+
+/** `--note`, for a command that acts. It gives who is acting, and why. */
+export const authorFlag: Options.Options<Event.Author> = Options.map(
+  textFlag("note", "TEXT", "Why, for the record"),
+  (message) => ({ actor: actor(), message })
+)

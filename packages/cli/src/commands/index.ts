@@ -1,3 +1,4 @@
+import { actions } from "./audit.js"
 import { cron } from "./cron.js"
 import type { AnyCommand } from "./definition.js"
 import { demo } from "./demo.js"
@@ -24,6 +25,7 @@ export const commands: ReadonlyArray<AnyCommand> = [
   ...queues,
   ...jobs,
   ...cron,
+  actions,
   migrate,
   forgetWebhook,
   demo

@@ -11,7 +11,14 @@ import * as Installation from "../installation.js"
 import * as Views from "../terminal/engineViews.js"
 import * as Output from "../terminal/Output.js"
 import { A_COUNT, milliseconds, positive } from "../terminal/values.js"
-import { type AnyCommand, type Failure, nameArgument as name, optional, parsed } from "./definition.js"
+import {
+  type AnyCommand,
+  authorFlag as by,
+  type Failure,
+  nameArgument as name,
+  optional,
+  parsed
+} from "./definition.js"
 import { emptyListing } from "./listing.js"
 
 /** It knows this program's queues even before any worker has run. */
@@ -39,12 +46,12 @@ const list: AnyCommand = Command.make("queues", {}, () =>
   }).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
 ).pipe(Command.withDescription("List queues, with their jobs and limits"))
 
-const pause: AnyCommand = Command.make("queues pause", { name }, ({ name }) =>
-  steer(name, (queues) => queues.pause(name))
+const pause: AnyCommand = Command.make("queues pause", { name, by }, ({ name, by }) =>
+  steer(name, (queues) => queues.pause(name, by))
 ).pipe(Command.withDescription("Let running jobs finish, and start no more"))
 
-const resume: AnyCommand = Command.make("queues resume", { name }, ({ name }) =>
-  steer(name, (queues) => queues.resume(name))
+const resume: AnyCommand = Command.make("queues resume", { name, by }, ({ name, by }) =>
+  steer(name, (queues) => queues.resume(name, by))
 ).pipe(Command.withDescription("End a pause, and any holds"))
 
 const orNone =
@@ -54,10 +61,10 @@ const orNone =
     return value === undefined ? undefined : { value }
   }
 
-const scale: AnyCommand = Command.make("queues scale", { name, count: Args.text({ name: "count" }) }, (given) =>
+const scale: AnyCommand = Command.make("queues scale", { name, count: Args.text({ name: "count" }), by }, (given) =>
   Option.match(Option.fromNullable(orNone(positive)(given.count)), {
     onNone: () => new UsageError({ message: `The count must be ${A_COUNT}, or none. To stop a queue, pause it.` }),
-    onSome: ({ value }) => steer(given.name, (queues) => queues.scale(given.name, value))
+    onSome: ({ value }) => steer(given.name, (queues) => queues.scale(given.name, value, given.by))
   })
 ).pipe(Command.withDescription('Set how many jobs each worker runs at a time; "none" leaves it to them'))
 
@@ -92,13 +99,14 @@ const limit: AnyCommand = Command.make(
       ),
       "on|off",
       "Tenants take turns"
-    )
+    ),
+    by
   },
-  ({ name, ...flags }) => {
+  ({ name, by, ...flags }) => {
     const limits = Object.entries(flags).flatMap(([key, given]) => (given ? [[key, given.value] as const] : []))
     return limits.length === 0
       ? new UsageError({ message: "Give at least one limit.", hint: '"docflow queues limit --help" lists them.' })
-      : steer(name, (queues) => queues.limit(name, Object.fromEntries(limits)))
+      : steer(name, (queues) => queues.limit(name, Object.fromEntries(limits), by))
   }
 ).pipe(Command.withDescription('Set limits for all workers together; "none" clears one'))
 

@@ -66,7 +66,7 @@ export const status = (document: Document.Document): Array<string> => {
   ].filter((line) => line !== "")
 }
 
-const snakeCased = (fields: Fields): Fields =>
+export const snakeCased = (fields: Fields): Fields =>
   Object.fromEntries(Object.entries(fields).map(([key, value]) => [Str.camelToSnake(key), value]))
 
 export const attempt = (entry: History.Attempt, withStage: boolean): string =>

@@ -28,6 +28,7 @@ import {
   Worker,
   type Workflow
 } from "../engine/index.js"
+import * as Audit from "./Audit.js"
 import type * as History from "./History.js"
 import { forTenant, makeClient } from "./internal/client.js"
 import type * as Search from "./Search.js"
@@ -122,6 +123,8 @@ export interface Service extends Client {
   ) => Effect.Effect<never, InvalidInput | Store.StoreError, Worker.Needs<W>>
   /** The queues that a worker serves, and how many jobs of each it runs at a time, unless it is told otherwise. */
   readonly queues: Readonly<Record<string, number>>
+  /** The audit log of actions that belong to no single run. */
+  readonly actions: (filter?: Audit.Filter) => Effect.Effect<Audit.Page, InvalidInput | Store.StoreError>
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
   readonly forgetWebhook: Effect.Effect<void, Store.StoreError>
 }
@@ -176,6 +179,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
         )
       ),
     queues: workflow.concurrency,
+    actions: (filter) => Audit.list(reader, filter),
     forgetWebhook: forgetWebhook(engine, reader, name)
   }
 })

@@ -6,6 +6,7 @@ import * as Schema from "effect/Schema"
 import { iso } from "../documents/internal/time.js"
 import {
   Engine,
+  type Event,
   type InvalidInput,
   type Model,
   NotFound,
@@ -15,6 +16,7 @@ import {
   type Store,
   Text
 } from "../engine/index.js"
+import * as Audit from "./Audit.js"
 import * as Limiting from "./internal/limits.js"
 
 export type { Limits, Rate } from "./internal/limits.js"
@@ -35,20 +37,20 @@ export type Queue = typeof Queue.Type
 
 type Steered = Effect.Effect<Queue, InvalidInput | Store.StoreError>
 
-/** A queue can be steered before anything uses it. A call that would change nothing writes nothing. */
+/** A queue can be steered before anything uses it. A call that would change nothing writes nothing; any other is audited. */
 export interface Service {
   /** Every queue that a current plan uses, or that has jobs, holds or settings, in order of name. */
   readonly list: Effect.Effect<ReadonlyArray<Queue>, Store.StoreError>
   /** Fails, with the names that `list` has, for any other. */
   readonly show: (queue: string) => Effect.Effect<Queue, NotFound | Store.StoreError>
   /** Running jobs finish, and no more are claimed. */
-  readonly pause: (queue: string) => Steered
+  readonly pause: (queue: string, by?: Event.Author) => Steered
   /** Also lifts the queue's holds. */
-  readonly resume: (queue: string) => Steered
+  readonly resume: (queue: string, by?: Event.Author) => Steered
   /** Jobs at a time on each worker that serves the queue. `null` goes back to each worker's own setting. */
-  readonly scale: (queue: string, concurrency: number | null) => Steered
+  readonly scale: (queue: string, concurrency: number | null, by?: Event.Author) => Steered
   /** Sets the limits that are given, clears those that are `null`, and leaves the rest. */
-  readonly limit: (queue: string, limits: Limiting.Limits) => Steered
+  readonly limit: (queue: string, limits: Limiting.Limits, by?: Event.Author) => Steered
 }
 
 export class Queues extends Context.Tag("docflow/Queues")<Queues, Service>() {}
@@ -69,6 +71,14 @@ const viewOf = (
   const { paused = false, ...limits } = settings
   return { queue, paused, due, scheduled, running, ...limits, holds: until }
 }
+
+const detailsOf = ({ paused: _paused, ...settings }: Limiting.Patch): Audit.Deed["details"] =>
+  Object.fromEntries(
+    Object.entries(settings).map(([name, value]) => [
+      name,
+      value === null ? "none" : typeof value === "object" ? `${value.count}/${value.perMs / 1000}s` : value
+    ])
+  )
 
 /** The queues that these plans and their hooks use. */
 export const usedBy = (plans: ReadonlyArray<Plan.Plan>): Array<string> =>
@@ -109,12 +119,15 @@ export const make = Effect.fnUntraced(function* (
   })
 
   const steer = Effect.fnUntraced(function* (
+    verb: string,
     queue: string,
-    patch: Effect.Effect<Limiting.Patch, InvalidInput>
+    patch: Effect.Effect<Limiting.Patch, InvalidInput>,
+    by: Event.Author | undefined
   ): Effect.fn.Return<Queue, InvalidInput | Store.StoreError> {
     yield* Limiting.checkName(queue)
     const checked = yield* patch
-    return yield* engine.transact(() => propose(queue, checked))
+    const deed = { ...by, action: `queues ${verb}`, target: queue, details: detailsOf(checked) }
+    return yield* Audit.transact(engine, deed, () => propose(queue, checked))
   })
 
   return {
@@ -126,10 +139,10 @@ export const make = Effect.fnUntraced(function* (
       const known = all.length > 0 ? `Use: ${all.map(({ queue }) => queue).join(", ")}.` : "There are none yet."
       return yield* new NotFound({ message: `There is no queue ${JSON.stringify(Text.clean(name, 100))}. ${known}` })
     }),
-    pause: (queue) => steer(queue, Effect.succeed({ paused: true })),
-    resume: (queue) => steer(queue, Effect.succeed({ paused: false })),
-    scale: (queue, concurrency) => steer(queue, Limiting.checkScale(concurrency)),
-    limit: (queue, limits) => steer(queue, Limiting.checkLimits(limits))
+    pause: (queue, by) => steer("pause", queue, Effect.succeed({ paused: true }), by),
+    resume: (queue, by) => steer("resume", queue, Effect.succeed({ paused: false }), by),
+    scale: (queue, concurrency, by) => steer("scale", queue, Limiting.checkScale(concurrency), by),
+    limit: (queue, limits, by) => steer("limit", queue, Limiting.checkLimits(limits), by)
   }
 })
 

@@ -4,9 +4,10 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { iso } from "../documents/internal/time.js"
-import { Engine, type Model, NotFound, Reader, type Store, Text } from "../engine/index.js"
+import { Engine, type Event, type Model, NotFound, Reader, type Store, Text } from "../engine/index.js"
 import { launch } from "../engine/internal/cron/launch.js"
 import * as Rule from "../engine/internal/cron/schedule.js"
+import * as Audit from "./Audit.js"
 
 export const View = Schema.Struct({
   name: Schema.String,
@@ -33,13 +34,13 @@ export interface Service {
   /** In order of name. */
   readonly list: Effect.Effect<ReadonlyArray<View>, Store.StoreError>
   /** It stays paused through restarts and changes of its definition. */
-  readonly pause: (name: string) => Effect.Effect<View, SteerError>
+  readonly pause: (name: string, by?: Event.Author) => Effect.Effect<View, SteerError>
   /** Slots that passed meanwhile are not run. */
-  readonly resume: (name: string) => Effect.Effect<View, SteerError>
+  readonly resume: (name: string, by?: Event.Author) => Effect.Effect<View, SteerError>
   /** Its runs stay. A worker that starts with this schedule installs it anew. */
-  readonly remove: (name: string) => Effect.Effect<void, SteerError>
+  readonly remove: (name: string, by?: Event.Author) => Effect.Effect<void, SteerError>
   /** Starts its job now, even if it is paused, and leaves its slots as they are. */
-  readonly run: (name: string) => Effect.Effect<Engine.Started, SteerError>
+  readonly run: (name: string, by?: Event.Author) => Effect.Effect<Engine.Started, SteerError>
 }
 
 export class Schedules extends Context.Tag("docflow/Schedules")<Schedules, Service>() {}
@@ -67,6 +68,12 @@ const notFound = (name: string, records: ReadonlyArray<Model.StoredRecord>): Not
   return new NotFound({ message: `There is no schedule ${JSON.stringify(Text.clean(name, 100))}. ${known}` })
 }
 
+const deed = (verb: string, target: string, by: Event.Author | undefined): Audit.Deed => ({
+  ...by,
+  action: `cron ${verb}`,
+  target
+})
+
 export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> = Effect.gen(function* () {
   const [engine, reader] = yield* Effect.all([Engine.Engine, Reader.Reader])
   const all = Effect.suspend(() => reader.records({ kind: Rule.SCHEDULE }))
@@ -75,11 +82,15 @@ export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> 
       const found = records.find(({ id }) => id === name)
       return found ? Effect.succeed(found) : notFound(name, records)
     })
-  const steer = (name: string, rule: (state: Rule.State, now: number) => Rule.State): Effect.Effect<View, SteerError> =>
-    engine.transact(() =>
+  const steer = (
+    verb: "pause" | "resume",
+    name: string,
+    by: Event.Author | undefined
+  ): Effect.Effect<View, SteerError> =>
+    Audit.transact(engine, deed(verb, name, by), () =>
       Effect.zipWith(find(name), reader.now, (stored, now): Engine.Proposal<View> => {
         const before = Rule.stateOf(stored)
-        const state = rule(before, now)
+        const state = (verb === "pause" ? Rule.pause : Rule.resume)(before, now)
         const value = viewOf(name, state, now)
         return state === before ? { value } : { change: { record: Rule.rewrite(name, stored, state), runs: [] }, value }
       })
@@ -89,10 +100,10 @@ export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> 
     list: Effect.zipWith(all, reader.now, (records, now) =>
       records.map((record) => viewOf(record.id, Rule.stateOf(record), now))
     ),
-    pause: (name) => steer(name, Rule.pause),
-    resume: (name) => steer(name, Rule.resume),
-    remove: (name) =>
-      engine.transact((again) =>
+    pause: (name, by) => steer("pause", name, by),
+    resume: (name, by) => steer("resume", name, by),
+    remove: (name, by) =>
+      Audit.transact(engine, deed("remove", name, by), (again) =>
         find(name).pipe(
           Effect.map((stored): Engine.Proposal<void> => {
             const record = { ...stored, revision: stored.revision + 1, remove: true }
@@ -101,10 +112,10 @@ export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> 
           Effect.catchTag("NotFound", (error) => (again ? Effect.succeed({ value: undefined }) : error))
         )
       ),
-    run: Effect.fnUntraced(function* (name) {
+    run: Effect.fnUntraced(function* (name, by) {
       const { definition } = Rule.stateOf(yield* find(name))
       const id = `${Rule.runIdOf(name, yield* reader.now)}-${engine.newId().slice(-8)}`
-      return yield* engine.transact(() =>
+      return yield* Audit.transact(engine, { ...deed("run", name, by), details: { run: id } }, () =>
         Effect.map(launch({ engine, reader }, definition, id), ({ run, ...rest }) => ({
           ...rest,
           value: { run, created: run === id }

@@ -51,6 +51,7 @@ export interface Client extends TenantClient {
   readonly forTenant: (tenant: string) => TenantClient
   readonly queues: Listing<Queues.Service>
   readonly schedules: Listing<Schedules.Service>
+  readonly actions: Promised<Docflow.Service["actions"]>
   /** Starts a worker in this process. */
   readonly work: (options?: WorkOptions) => Worker
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
@@ -136,6 +137,7 @@ const makeClient = (services: Context.Context<Services>, release: Effect.Effect<
       ...promised(run, schedules, ["pause", "resume", "remove", "run"]),
       list: () => run(() => schedules.list)
     },
+    actions: (filter) => run(() => docflow.actions(filter)),
     work,
     forgetWebhook: () => run(() => docflow.forgetWebhook),
     close: () => (closing ??= close())
