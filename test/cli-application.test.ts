@@ -66,7 +66,7 @@ describe("an application's own program, and the stock one beside it", () => {
     })
     expect(linesOf("mail.txt").sort()).toEqual(["auditor of doc_1", "sales"])
     expect(linesOf("notified.txt")).toHaveLength(1)
-    expect(await json("jobs")).toMatchObject([
+    expect((await json("jobs")).filter(({ name }) => !name.startsWith("docflow."))).toMatchObject([
       { name: "scan", state: "completed" },
       { id: later.id, state: "scheduled" },
       { id: sent.id, state: "completed", priority: -2, tenant: "acme" }
@@ -141,7 +141,7 @@ describe("an application's own program, and the stock one beside it", () => {
     expect(digests()).toBe(before + 1)
     expect(await json("cron", "resume", "digest")).toMatchObject([{ state: "active", timeZone: "UTC" }])
     await stock("cron", "remove", "digest")
-    expect(await stock("cron")).toMatchObject({ code: 0, stdout: "" })
+    expect(await stock("cron")).toMatchObject({ code: 0, stdout: expect.not.stringContaining("digest") })
   })
 
   it("takes its options unless a setting overrides them, and reports a Layer that fails", async () => {

@@ -289,7 +289,11 @@ describe("jobs", () => {
     const docflow = await install()
     const job = defineJob("report", { queue: "reports", run: (_: null, context) => slotOf(context) instanceof Date })
     await docflow.queues.pause("reports")
-    docflow.work({ jobs: [job], cron: [defineSchedule(job, { expression: "@yearly", args: null })] })
+    docflow.work({
+      maintenance: false,
+      jobs: [job],
+      cron: [defineSchedule(job, { expression: "@yearly", args: null })]
+    })
     await soon(async () => expect(await docflow.schedules.list()).toMatchObject([{ name: "report" }]))
     const { run } = await docflow.schedules.run("report")
     expect(await docflow.queues.list()).toContainEqual(

@@ -9,7 +9,7 @@ import * as Schema from "effect/Schema"
 import { Orders, WORKFLOW, workerName } from "../demo/orders.js"
 
 const DOOMED: Worker.Options = { queues: { validation: 1, conversion: 1 }, lease: "2 seconds", pollInterval: 100 }
-const SUCCESSOR: Worker.Options = { lease: "3 seconds", pollInterval: 100, grace: "1 second" }
+const SUCCESSOR: Worker.Options = { queues: Docflow.QUEUES, lease: "3 seconds", pollInterval: 100, grace: "1 second" }
 
 /** Publishes the artifact, tells the demo, and goes no further: the kill lands before the result can commit. */
 const stallingBlobs = Layer.effect(

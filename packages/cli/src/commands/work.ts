@@ -1,6 +1,6 @@
 /** Runs a worker. */
 import * as Command from "@effect/cli/Command"
-import { Cron, Docflow, Jobs, Queues, Worker } from "docflow"
+import { Cron, Docflow, Jobs, Maintenance, Queues, Worker } from "docflow"
 import type { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Application from "../Application.js"
@@ -53,13 +53,14 @@ const serve = Effect.fnUntraced(function* (
   yield* announceSettings(queues ?? all)
   // A signal is how a worker is meant to end, unless it was to reach idleness.
   if (!untilIdle) return yield* Effect.onInterrupt(docflow.work({ queues, workflows, cron }), () => exitWith(EXIT.done))
+  const upkeep = Maintenance.shareOf(docflow.maintenance, { queues })
   // Slots that come later are left to the next worker, or there might never be an end.
-  if (cron.length > 0) yield* Cron.catchUp(cron)
+  yield* Cron.catchUp([...upkeep.cron, ...cron])
   // One question for both, since a job may submit a document, and a document's stage start a job.
-  const names = [yield* documentWorkflow, ...workflows.map(({ plan }) => plan.workflow)]
-  const idle = workflows.length > 0 ? (yield* Jobs.make).idle(names) : docflow.idle()
+  const names = [yield* documentWorkflow, ...[...upkeep.jobs, ...workflows].map(({ plan }) => plan.workflow)]
+  const idle = Effect.zipRight(docflow.idle(), (yield* Jobs.make).idle(names))
   const worker = yield* ownWorker(queues && Object.keys(queues))
-  yield* beside(docflow.work({ queues, workflows }), settle(idle, { workflows: names }, worker))
+  yield* beside(docflow.work({ queues, workflows, maintenance: false }), settle(idle, { workflows: names }, worker))
 })
 
 export const work: AnyCommand = Command.make(

@@ -98,7 +98,7 @@ const work = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Fail
   yield* Tally.showProgress(run.tally, run.batch.files)
   const stopping = Output.note("Stopping. Run the same command to go on.")
   yield* beside(
-    docflow.work(),
+    docflow.work({ maintenance: false }),
     Effect.onInterrupt(drain(run), () => stopping)
   )
 }, Effect.scoped)

@@ -31,6 +31,7 @@ import {
 import * as Audit from "./Audit.js"
 import type * as History from "./History.js"
 import { forTenant, makeClient } from "./internal/client.js"
+import * as Maintenance from "./Maintenance.js"
 import type * as Search from "./Search.js"
 
 export { QUEUES } from "../documents/internal/workflow.js"
@@ -119,10 +120,12 @@ export interface Service extends Client {
   readonly forTenant: (tenant: string) => Client<InvalidInput>
   /** Runs a worker until it is interrupted. It also serves any `workflows` and jobs of the application's own. */
   readonly work: <W extends Workflow.Runnable<unknown> = never>(
-    options?: Worker.Options & { readonly workflows?: ReadonlyArray<W> | undefined }
+    options?: Maintenance.WorkOptions & { readonly workflows?: ReadonlyArray<W> | undefined }
   ) => Effect.Effect<never, InvalidInput | Store.StoreError, Worker.Needs<W>>
   /** The queues that a worker serves, and how many jobs of each it runs at a time, unless it is told otherwise. */
   readonly queues: Readonly<Record<string, number>>
+  /** The built-in jobs and schedules, which `work` serves. */
+  readonly maintenance: Maintenance.Maintenance
   /** The audit log of actions that belong to no single run. */
   readonly actions: (filter?: Audit.Filter) => Effect.Effect<Audit.Page, InvalidInput | Store.StoreError>
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
@@ -169,16 +172,25 @@ export const make = Effect.fnUntraced(function* <R = never>(
   const warnOfWebhook = notifier.external
     ? Effect.void
     : Effect.flatMap(remembered, (webhook) => (webhook ? Effect.logWarning(WEBHOOK_MISSING) : Effect.void))
+  const maintenance = Maintenance.make(intake)
   return {
     ...makeClient(intake, undefined),
     forTenant: (tenant) => forTenant(intake, tenant),
-    work: (settings) =>
-      Effect.zipRight(warnOfWebhook, Worker.run([workflow, ...(settings?.workflows ?? [])], settings)).pipe(
+    work: (settings = {}) => {
+      const { cron, jobs } = Maintenance.shareOf(maintenance, settings)
+      const served = [...jobs, workflow, ...(settings.workflows ?? [])]
+      const working = Worker.run(served, { ...settings, cron: [...cron, ...(settings.cron ?? [])] })
+      return Effect.zipRight(warnOfWebhook, working).pipe(
         Effect.provide(
           Context.make(Engine.Engine, engine).pipe(Context.add(Store.Store, store), Context.add(Reader.Reader, reader))
         )
-      ),
-    queues: workflow.concurrency,
+      )
+    },
+    queues: {
+      ...workflow.concurrency,
+      [Maintenance.QUEUE]: workflow.concurrency[Maintenance.QUEUE] ?? Maintenance.CONCURRENCY
+    },
+    maintenance,
     actions: (filter) => Audit.list(reader, filter),
     forgetWebhook: forgetWebhook(engine, reader, name)
   }

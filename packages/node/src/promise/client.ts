@@ -1,5 +1,5 @@
 /** Opens an installation, and puts the promise client together. */
-import { Docflow, Engine, Jobs, Queues, Schedules, type Workflow, type Worker as Working } from "docflow"
+import { Docflow, Engine, Jobs, type Maintenance, Queues, Schedules, type Workflow } from "docflow"
 import { type PgStore, PgTransaction } from "docflow/store-pg"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -28,7 +28,7 @@ export interface TenantClient extends Documents {
   readonly inTransaction: (query: PgTransaction.Query) => Transaction
 }
 
-export interface WorkOptions extends Working.Options {
+export interface WorkOptions extends Maintenance.WorkOptions {
   /** Jobs and workflows to serve, besides documents. */
   readonly jobs?: ReadonlyArray<{ readonly workflow: Workflow.Runnable<never> }> | undefined
 }

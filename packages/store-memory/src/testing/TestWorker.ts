@@ -42,7 +42,7 @@ const workOf = <W extends Workflow.Runnable<unknown>>(
 ): Effect.Effect<Drain.Work, never, Needs<W>> =>
   Effect.map(Effect.context<Needs<W>>(), (context) => {
     const work: Effect.Effect<never, InvalidInput | Store.StoreError, Needs<W>> = documents
-      ? Context.unsafeGet(context, Docflow.Docflow).work({ ...options, workflows })
+      ? Context.unsafeGet(context, Docflow.Docflow).work({ ...options, workflows, maintenance: false })
       : Worker.run(workflows, options)
     return Effect.provide(work, context)
   })

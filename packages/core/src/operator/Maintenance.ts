@@ -1,0 +1,33 @@
+/** docflow's own jobs and their schedules. A worker that serves their queue runs them, and starts the scheduled ones. */
+import { type Chore, MAINTENANCE_CONCURRENCY, MAINTENANCE_QUEUE } from "../documents/internal/chore.js"
+import type * as Intake from "../documents/internal/intake.js"
+import { tombstone } from "../documents/internal/tombstone.js"
+import { Cron, type Worker, type Workflow } from "../engine/index.js"
+
+export const QUEUE: string = MAINTENANCE_QUEUE
+export const CONCURRENCY: number = MAINTENANCE_CONCURRENCY
+
+export interface Maintenance {
+  readonly jobs: ReadonlyArray<Workflow.Runnable<never>>
+  readonly cron: ReadonlyArray<Cron.Schedule>
+}
+
+export const make = (dependencies: Intake.Dependencies): Maintenance => {
+  const scheduled: ReadonlyArray<readonly [expression: string, job: Chore<null>]> = []
+  const onDemand: ReadonlyArray<Workflow.Runnable<never>> = [tombstone(dependencies.blobs)]
+  return {
+    jobs: [...scheduled.map(([, job]) => job), ...onDemand],
+    cron: scheduled.map(([expression, job]) => Cron.make(job, { expression, args: null }))
+  }
+}
+
+export interface WorkOptions extends Worker.Options {
+  /** False for a worker that is to start no scheduled maintenance. It still runs the jobs that others start. */
+  readonly maintenance?: boolean | undefined
+}
+
+/** The part that falls to a worker with these options. */
+export const shareOf = ({ cron, jobs }: Maintenance, { maintenance = true, queues }: WorkOptions): Maintenance =>
+  queues === undefined || Object.hasOwn(queues, QUEUE)
+    ? { jobs, cron: maintenance ? cron : [] }
+    : { jobs: [], cron: [] }
