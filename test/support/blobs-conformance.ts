@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto"
 import { describe, expect, it } from "@effect/vitest"
 import type { Blobs } from "docflow"
-import { Cause, Deferred, Effect, Exit, Fiber, Option, type Scope, Stream } from "effect"
+import { Cause, Deferred, Effect, Exit, Fiber, Option, type Scope, Stream, TestClock } from "effect"
 
 export interface Subject {
   readonly blobs: Blobs.Service
@@ -33,6 +33,7 @@ export const blobsConformance = (name: string, subject: Effect.Effect<Subject, n
   describe(`${name}: put`, () => putting(test))
   describe(`${name}: artifacts`, () => artifacts(test))
   describe(`${name}: keys`, () => keys(test))
+  describe(`${name}: prefixes`, () => prefixes(test))
 }
 
 function* expectOneWinner(blobs: Blobs.Service, write: (text: string) => Effect.Effect<Blobs.Published, unknown>) {
@@ -56,6 +57,12 @@ const putting = (test: Test) => {
     expect(yield* blobs.put(key, streamOf("hé", "", "llo"))).toEqual({ ...infoOf("héllo"), created: true })
     expect(yield* textAt(blobs, key)).toBe("héllo")
     expect(new TextDecoder().decode(readLocalFile(yield* blobs.localFile(key)))).toBe("héllo")
+  })
+
+  test("reads a range", function* ({ blobs }) {
+    yield* blobs.put(key, streamOf("0123456789"))
+    const part = (start: number, end: number) => Stream.mkString(Stream.decodeText(blobs.read(key, { start, end })))
+    expect(yield* Effect.all([part(0, 0), part(2, 5), part(8, 99), part(10, 20)])).toEqual(["0", "2345", "89", ""])
   })
 
   test("stores an empty blob", function* ({ blobs }) {
@@ -173,6 +180,8 @@ const keys = (test: Test) => {
         textAt(blobs, bad),
         blobs.localFile(bad),
         blobs.remove(bad),
+        blobs.removeAll(`${bad}/`),
+        Stream.runDrain(blobs.list(`${bad}/`)),
         Effect.sync(() => blobs.pathOf(bad))
       ]) {
         const exit = yield* Effect.exit(operation)
@@ -180,5 +189,46 @@ const keys = (test: Test) => {
       }
     }
     expect(holdings()).toEqual([])
+  })
+}
+
+const prefixes = (test: Test) => {
+  const keysUnder = (blobs: Blobs.Service, prefix: string) =>
+    Effect.map(Stream.runCollect(blobs.list(prefix)), (all) => [...all].map((each) => each.key).sort())
+  const replace = (blobs: Blobs.Service, at: string) =>
+    Effect.zipRight(blobs.put(at, streamOf(`bad ${at}`)), blobs.putArtifact(at, bytes(at), source))
+
+  test("lists blobs by whole segments, and nothing that is kept beside them", function* ({ blobs }) {
+    expect(yield* keysUnder(blobs, "")).toEqual([])
+    yield* TestClock.setTime(Date.now())
+    yield* Effect.forEach(["p/doc_4/v1/a", "p/doc_4/b", "p/doc_41/a", "top"], (at) => replace(blobs, at))
+    expect(yield* keysUnder(blobs, "")).toEqual(["p/doc_4/b", "p/doc_4/v1/a", "p/doc_41/a", "top"])
+    for (const at of ["p/doc_4", "p/doc_4/"]) expect(yield* keysUnder(blobs, at)).toEqual(["p/doc_4/b", "p/doc_4/v1/a"])
+    for (const at of ["p/doc", "top", "none"]) expect(yield* keysUnder(blobs, at)).toEqual([])
+    expect([...(yield* Stream.runCollect(blobs.list("p/doc_41")))]).toEqual([
+      { key: "p/doc_41/a", bytes: 10, modifiedAt: expect.closeTo(Date.now(), -5) }
+    ])
+  })
+
+  test("removes all that it keeps under a prefix, and nothing else", function* ({ blobs, holdings }) {
+    yield* Effect.forEach(["p/doc_4/v1/a", "p/doc_4/b", "p/doc_41/a", "top"], (at) => replace(blobs, at))
+    yield* Effect.forEach(["p/doc_4", "p/doc_4/", "top", "none"], blobs.removeAll)
+    expect(Exit.isFailure(yield* Effect.exit(blobs.removeAll("")))).toBe(true)
+    expect(holdings()).toEqual(["bad p/doc_41/a", "bad top", "p/doc_41/a", "top"])
+    yield* blobs.put("p/doc_4/b", streamOf("p/doc_4/b"))
+    expect(yield* blobs.findArtifact("p/doc_4/b", source)).toEqual(Option.none())
+  })
+
+  test("sweeps what was set aside before a time, and can replace again", function* ({ blobs, damage, holdings }) {
+    yield* TestClock.setTime(Date.now())
+    yield* replace(blobs, "a/b")
+    const before = Date.now() + 60_000
+    expect(yield* blobs.sweep({ before: before - 120_000 })).toEqual({ files: 0, bytes: 0 })
+    expect(yield* blobs.sweep({ before, dryRun: true })).toEqual({ files: 1, bytes: 7 })
+    expect(yield* blobs.sweep({ before })).toEqual({ files: 1, bytes: 7 })
+    expect(holdings()).toEqual(["a/b"])
+    damage("a/b", bytes("torn"))
+    expect((yield* blobs.putArtifact("a/b", bytes("new"), source)).created).toBe(true)
+    expect(holdings()).toEqual(["new", "torn"])
   })
 }

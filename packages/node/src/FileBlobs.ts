@@ -17,6 +17,7 @@ import { findArtifact, publishArtifact } from "./internal/blobs/artifacts.js"
 import { absent, chunkBytes, digestOf, hasCode, measure, tolerate } from "./internal/blobs/disk.js"
 import { type Entry, entryOf, publish, remove } from "./internal/blobs/entries.js"
 import { discard, type TemporaryFile, type TemporaryFolder, temporaryFolder } from "./internal/blobs/temporary.js"
+import { list, removeAll, sweep } from "./internal/blobs/upkeep.js"
 
 const failure = (root: string, error: unknown): Blobs.BlobError => {
   const cause = error instanceof Error ? error.message : String(error)
@@ -29,11 +30,15 @@ const attempt = <A>(root: string, step: () => Promise<A>): Effect.Effect<A, Blob
   Effect.tryPromise({ try: step, catch: (error) => failure(root, error) })
 
 const withTemporaryFile = <A, E, R>(
-  root: string,
+  { key, root }: Entry,
   folder: TemporaryFolder,
   use: (file: TemporaryFile) => Effect.Effect<A, E, R>
 ): Effect.Effect<A, E | Blobs.BlobError, R> =>
-  Effect.acquireUseRelease(attempt(root, folder.open), use, (file) => Effect.promise(() => discard(file)))
+  Effect.acquireUseRelease(
+    attempt(root, () => folder.open(key)),
+    use,
+    (file) => Effect.promise(() => discard(file))
+  )
 
 /** Syncs a temporary file and publishes it. Uninterruptible, or the blob could appear after the caller has moved on. */
 const commit = (
@@ -75,7 +80,11 @@ const writeArtifact = (
   )
 }
 
-const readBlob = (root: string, key: string): Stream.Stream<Uint8Array, Blobs.BlobError> => {
+const readBlob = (
+  root: string,
+  key: string,
+  range: Blobs.Range | undefined
+): Stream.Stream<Uint8Array, Blobs.BlobError> => {
   const { blob } = entryOf(root, key)
   const reading = <A>(step: () => Promise<A>): Effect.Effect<A, Blobs.BlobError> =>
     Effect.tryPromise({
@@ -86,10 +95,14 @@ const readBlob = (root: string, key: string): Stream.Stream<Uint8Array, Blobs.Bl
     reading(() => open(blob, "r")),
     (file) => Effect.promise(() => file.close())
   )
+  const { start, end } = range ?? { start: 0, end: Number.POSITIVE_INFINITY }
   return Stream.flatMap(opened, (file) =>
-    Stream.repeatEffect(reading(() => file.read(Buffer.alloc(chunkBytes), 0, chunkBytes, null))).pipe(
-      Stream.takeWhile(({ bytesRead }) => bytesRead > 0),
-      Stream.map(({ buffer, bytesRead }) => buffer.subarray(0, bytesRead))
+    Stream.unfoldEffect(start, (position) =>
+      Effect.map(
+        reading(() => file.read(Buffer.alloc(Math.max(0, Math.min(chunkBytes, end + 1 - position))), { position })),
+        ({ buffer, bytesRead }) =>
+          bytesRead > 0 ? Option.some([buffer.subarray(0, bytesRead), position + bytesRead] as const) : Option.none()
+      )
     )
   )
 }
@@ -106,9 +119,9 @@ export const make = (directory: string): Effect.Effect<Blobs.Service> =>
     return {
       location: root,
       put: (key, content) =>
-        at(key, (entry) => withTemporaryFile(root, temporary, (file) => writeBlob(entry, file, content))),
+        at(key, (entry) => withTemporaryFile(entry, temporary, (file) => writeBlob(entry, file, content))),
       putArtifact: (key, content, source) =>
-        at(key, (entry) => withTemporaryFile(root, temporary, (file) => writeArtifact(entry, file, content, source))),
+        at(key, (entry) => withTemporaryFile(entry, temporary, (file) => writeArtifact(entry, file, content, source))),
       findArtifact: (key, source) =>
         at(key, (entry) => attempt(root, () => findArtifact(entry, source).then(Option.fromNullable))),
       inspect: (key) =>
@@ -118,7 +131,7 @@ export const make = (directory: string): Effect.Effect<Blobs.Service> =>
             (info) => (info ? Effect.succeed(info) : Blobs.missing(key, root))
           )
         ),
-      read: (key) => Stream.suspend(() => readBlob(root, key)),
+      read: (key, range) => Stream.suspend(() => readBlob(root, key, range)),
       localFile: (key) =>
         at(key, ({ blob }) =>
           Effect.flatMap(
@@ -127,6 +140,16 @@ export const make = (directory: string): Effect.Effect<Blobs.Service> =>
           )
         ),
       remove: (key) => at(key, (entry) => Effect.uninterruptible(attempt(root, () => remove(entry)))),
+      list: (prefix) =>
+        Stream.suspend(() =>
+          Stream.fromAsyncIterable(list(root, prefix && Blobs.checkPrefix(prefix)), (error) => failure(root, error))
+        ),
+      removeAll: (prefix) =>
+        Effect.flatMap(
+          Effect.sync(() => Blobs.checkPrefix(prefix)),
+          (start) => attempt(root, () => removeAll(root, start))
+        ),
+      sweep: (options) => attempt(root, () => sweep(root, options)),
       pathOf: (key) => entryOf(root, key).blob
     }
   })

@@ -5,7 +5,7 @@ import { dirname, join, relative } from "node:path"
 import { expect, it } from "@effect/vitest"
 import { Blobs } from "docflow"
 import { FileBlobs } from "docflow/node"
-import { Effect, Option } from "effect"
+import { Effect, Option, Stream } from "effect"
 import { blobsConformance, bytes, infoOf, key, source, streamOf } from "../../../test/support/blobs-conformance.js"
 import { freshStore, holdingsOf, pathsIn } from "./blob-folder.js"
 
@@ -120,7 +120,25 @@ it.scoped("sweeps another host's temporary file only after a day without a write
       writeFileSync(path, `${hours} hours`)
       utimesSync(path, written, written)
     }
+    const blobs = yield* FileBlobs.make(root)
+    expect(yield* blobs.sweep({ before: Date.now(), dryRun: true })).toEqual({ files: 1, bytes: 8 })
     yield* startWriting(root)
     expect(holdingsOf(root)).toEqual(["23 hours", "new"])
+  })
+)
+
+it.scoped("leaves nothing under a removed prefix: no unfinished write, stray copy or empty folder", () =>
+  Effect.gen(function* () {
+    const { root, blobs } = yield* freshStore
+    yield* blobs.put(key, streamOf("bad"))
+    yield* blobs.putArtifact(key, bytes("png"), source)
+    rmSync(join(root, key))
+    const erased = Stream.drain(
+      Effect.tap(blobs.removeAll("preview/doc_41"), () => expect(holdingsOf(root)).toEqual([]))
+    )
+    const late = blobs.put("preview/doc_41/late", Stream.concat(streamOf("half"), erased))
+    expect((yield* Effect.flip(late)).reason).toBe("blobs_unavailable")
+    yield* blobs.removeAll("preview/doc_41")
+    expect(pathsIn(root).filter((path) => path.includes("doc_41"))).toEqual([])
   })
 )

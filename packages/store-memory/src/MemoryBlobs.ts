@@ -1,6 +1,7 @@
 /** Blobs in memory, for tests. It uses no promise or timer, so a simulation that runs on it replays exactly. */
 import { createHash } from "node:crypto"
 import { Blobs } from "docflow"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
@@ -21,7 +22,8 @@ export interface MemoryBlobs extends Blobs.Service {
 interface Entry {
   readonly content: Uint8Array
   readonly lineage?: { readonly source: string; readonly digest: string }
-  readonly setAside: ReadonlyArray<Uint8Array>
+  readonly modifiedAt: number
+  readonly setAside: ReadonlyArray<{ readonly content: Uint8Array; readonly at: number }>
 }
 
 const location = "memory"
@@ -39,6 +41,19 @@ const artifactOf = (entry: Entry | undefined, source: string): Option.Option<Blo
     ? Option.liftPredicate(infoOf(entry.content), ({ digest }) => digest === entry.lineage?.digest)
     : Option.none()
 
+const listing = (entries: ReadonlyMap<string, Entry>, start: string): ReadonlyArray<Blobs.Listed> =>
+  [...entries]
+    .filter(([key]) => key.startsWith(start))
+    .map(([key, { content, modifiedAt }]) => ({ key, bytes: content.length, modifiedAt }))
+
+const sweep = (entries: Map<string, Entry>, { before, dryRun }: Blobs.SweepOptions): Blobs.Swept =>
+  Blobs.sweptOf(
+    [...entries].flatMap(([key, entry]) => {
+      if (!dryRun) entries.set(key, { ...entry, setAside: entry.setAside.filter(({ at }) => at >= before) })
+      return entry.setAside.filter(({ at }) => at < before).map(({ content }) => content.length)
+    })
+  )
+
 export const make: Effect.Effect<MemoryBlobs> = Effect.sync(() => {
   const entries = new Map<string, Entry>()
   const entryAt = (key: string): Entry | undefined => entries.get(Blobs.checkKey(key))
@@ -51,28 +66,37 @@ export const make: Effect.Effect<MemoryBlobs> = Effect.sync(() => {
   return {
     location,
     put: (key, stream) =>
-      Effect.map(Stream.runCollect(Stream.map(stream, copy)), (chunks) => {
+      Effect.zipWith(Stream.runCollect(Stream.map(stream, copy)), Clock.currentTimeMillis, (chunks, modifiedAt) => {
         const winner = entryAt(key)
         if (winner) return { ...infoOf(winner.content), created: false }
         const content = Buffer.concat([...chunks])
-        entries.set(key, { content, setAside: [] })
+        entries.set(key, { content, modifiedAt, setAside: [] })
         return { ...infoOf(content), created: true }
       }),
     putArtifact: (key, content, source) =>
-      Effect.sync(() => {
+      Effect.map(Clock.currentTimeMillis, (at) => {
         const earlier = entryAt(key)
         const winner = artifactOf(earlier, source)
         if (Option.isSome(winner)) return { ...winner.value, created: false }
         const info = infoOf(content)
-        const setAside = earlier ? [...earlier.setAside, earlier.content] : []
-        entries.set(key, { content: copy(content), lineage: { source, digest: info.digest }, setAside })
+        const setAside = earlier ? [...earlier.setAside, { content: earlier.content, at }] : []
+        entries.set(key, { content: copy(content), lineage: { source, digest: info.digest }, modifiedAt: at, setAside })
         return { ...info, created: true }
       }),
     findArtifact: (key, source) => Effect.sync(() => artifactOf(entryAt(key), source)),
     inspect: (key) => Effect.map(contentAt(key), infoOf),
-    read: (key) => Stream.fromEffect(Effect.map(contentAt(key), copy)),
+    read: (key, range) =>
+      Effect.map(contentAt(key), (all) => copy(all.subarray(range?.start, range && range.end + 1))).pipe(
+        Stream.fromEffect
+      ),
     localFile: (key) => Effect.as(contentAt(key), pathPrefix + key),
     remove: (key) => Effect.sync(() => void entries.delete(Blobs.checkKey(key))),
+    list: (prefix) => Stream.suspend(() => Stream.fromIterable(listing(entries, prefix && Blobs.checkPrefix(prefix)))),
+    removeAll: (prefix) =>
+      Effect.sync(() => {
+        for (const { key } of listing(entries, Blobs.checkPrefix(prefix))) entries.delete(key)
+      }),
+    sweep: (options) => Effect.sync(() => sweep(entries, options)),
     pathOf: (key) => void Blobs.checkKey(key),
     keys: () => [...entries.keys()].sort(),
     readLocalFile: (path) => {
@@ -87,7 +111,7 @@ export const make: Effect.Effect<MemoryBlobs> = Effect.sync(() => {
         content: content ? copy(content) : Buffer.concat([entry.content, Uint8Array.of(0)])
       })
     },
-    setAside: (key) => entryAt(key)?.setAside.map(copy) ?? []
+    setAside: (key) => entryAt(key)?.setAside.map(({ content }) => copy(content)) ?? []
   }
 })
 

@@ -31,18 +31,24 @@ export const mount = (world: World, host: Host): Blobs.Service => {
         return exit
       }
     })
+  const list = (prefix: string) => Stream.flattenChunks(send("read", Stream.runCollect(blobs.list(prefix))))
   return {
     location: blobs.location,
     pathOf: blobs.pathOf,
     put: (key, content) => send("put", blobs.put(key, content), key),
     putArtifact: (key, content, source) => send("putArtifact", blobs.putArtifact(key, content, source), key),
     remove: (key) => send("remove", blobs.remove(key), key),
+    removeAll: (prefix) => Stream.runForEach(list(prefix), ({ key }) => send("remove", blobs.remove(key), key)),
+    sweep: (options) => send("remove", blobs.sweep(options)),
+    list,
     findArtifact: (key, source) => send("findArtifact", blobs.findArtifact(key, source)),
     inspect: (key) => send("inspect", blobs.inspect(key)),
     localFile: (key) => send("localFile", blobs.localFile(key)),
-    read: (key) => {
+    read: (key, range) => {
       const bytes = Effect.flatMap(blobs.localFile(key), (path) => Effect.fromNullable(blobs.readLocalFile(path)))
-      return Stream.fromEffect(send("read", Effect.catchTag(bytes, "NoSuchElementException", Effect.die)))
+      return Stream.map(send("read", Effect.catchTag(bytes, "NoSuchElementException", Effect.die)), (all) =>
+        all.subarray(range?.start, range && range.end + 1)
+      )
     }
   }
 }

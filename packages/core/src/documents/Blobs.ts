@@ -1,5 +1,6 @@
 /** The port to where bytes live: inputs as they were submitted, and the artifacts made from them. */
 import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
@@ -18,12 +19,61 @@ export interface Published extends BlobInfo {
   readonly created: boolean
 }
 
+export interface Listed {
+  readonly key: string
+  readonly bytes: number
+  /** In milliseconds since the epoch, by the store's clock. */
+  readonly modifiedAt: number
+}
+
+/** Offsets of the first and last byte, as in HTTP. What lies past the blob's end is left out. */
+export interface Range {
+  readonly start: number
+  readonly end: number
+}
+
+export interface SweepOptions {
+  /** Copies that were set aside before this time go. */
+  readonly before: number
+  /** Counts, and removes nothing. */
+  readonly dryRun?: boolean | undefined
+}
+
+export interface Swept {
+  readonly files: number
+  readonly bytes: number
+}
+
+export interface UploadOptions {
+  readonly expiresIn: Duration.DurationInput
+  /** The store refuses a body of any other size. */
+  readonly bytes?: number | undefined
+}
+
+export interface SignedUpload {
+  readonly method: "PUT"
+  readonly url: string
+  /** The request must carry exactly these. */
+  readonly headers: Readonly<Record<string, string>>
+}
+
+export interface DownloadOptions {
+  readonly expiresIn: Duration.DurationInput
+  /** Default `application/octet-stream`. */
+  readonly contentType?: string | undefined
+  /** Default `attachment`. */
+  readonly contentDisposition?: string | undefined
+}
+
 export class BlobError extends Schema.TaggedError<BlobError>()("BlobError", {
   reason: Schema.Literal("blob_missing", "blob_damaged", "disk_full", "blobs_unavailable"),
   message: Schema.String
 }) {}
 
-/** Keys are relative paths whose segments match `[A-Za-z0-9_-][A-Za-z0-9._-]*`. Any other key is a defect. */
+/**
+ * Keys are relative paths whose segments match `[A-Za-z0-9_-][A-Za-z0-9._-]*`. Any other key is a defect.
+ * A prefix names a folder of keys, with or without the last slash: `a/b` holds `a/b/c`, and neither `a/b` nor `a/bc`.
+ */
 export interface Service {
   /** Names the store in messages to an operator. */
   readonly location: string
@@ -44,11 +94,21 @@ export interface Service {
   readonly findArtifact: (key: string, source: string) => Effect.Effect<Option.Option<BlobInfo>, BlobError>
   /** Measures the blob as it is now, by reading all of it. */
   readonly inspect: (key: string) => Effect.Effect<BlobInfo, BlobError>
-  readonly read: (key: string) => Stream.Stream<Uint8Array, BlobError>
+  readonly read: (key: string, range?: Range) => Stream.Stream<Uint8Array, BlobError>
   /** A path from which another process can read the blob until the scope closes. */
   readonly localFile: (key: string) => Effect.Effect<string, BlobError, Scope.Scope>
   /** Removing a blob that is not there succeeds. */
   readonly remove: (key: string) => Effect.Effect<void, BlobError>
+  /** The blobs under `prefix`, or all for `""`, in no set order and in bounded memory. They may be removed as they come. */
+  readonly list: (prefix: string) => Stream.Stream<Listed, BlobError>
+  /** Removes the blobs under `prefix`, and whatever else the store keeps for such keys, unfinished writes included. */
+  readonly removeAll: (prefix: string) => Effect.Effect<void, BlobError>
+  /** Reclaims what `list` never shows: copies that were set aside, and writes whose writer is gone. */
+  readonly sweep: (options: SweepOptions) => Effect.Effect<Swept, BlobError>
+  /** Where the store has URLs: one that writes `key` without credentials. The first writer wins here too. */
+  readonly signUpload?: (key: string, options: UploadOptions) => Effect.Effect<SignedUpload, BlobError>
+  /** Where the store has URLs: one that reads `key` without credentials. */
+  readonly signDownload?: (key: string, options: DownloadOptions) => Effect.Effect<string, BlobError>
   /** The blob's absolute path, where blobs are local files. */
   readonly pathOf: (key: string) => string | undefined
 }
@@ -57,11 +117,21 @@ export class Blobs extends Context.Tag("docflow/Blobs")<Blobs, Service>() {}
 
 const segment = /^[A-Za-z0-9_-][A-Za-z0-9._-]*$/
 
+export const isKey = (key: string): boolean => key.split("/").every((part) => segment.test(part))
+
 /** Returns `key`, or throws if it is not a valid one. A store calls this before a key becomes a path. */
 export const checkKey = (key: string): string => {
-  if (key.split("/").every((part) => segment.test(part))) return key
+  if (isKey(key)) return key
   throw new TypeError(`Invalid blob key ${JSON.stringify(key)}: each segment must match ${segment.source}`)
 }
+
+/** What every key under `prefix` starts with. Throws for `""`, so that a missing id cannot remove everything. */
+export const checkPrefix = (prefix: string): string => `${checkKey(prefix.replace(/\/$/, ""))}/`
+
+export const sweptOf = (sizes: ReadonlyArray<number>): Swept => ({
+  files: sizes.length,
+  bytes: sizes.reduce((sum, size) => sum + size, 0)
+})
 
 export const missing = (key: string, location: string): BlobError =>
   new BlobError({ reason: "blob_missing", message: `The blob ${key} is missing from ${location}` })

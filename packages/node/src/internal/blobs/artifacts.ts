@@ -5,7 +5,7 @@
  * and the digest of its bytes. Marks are files, not appended lines, because NFS loses concurrent appends.
  * They name no inode or time, so a copy of the store is as valid as the original.
  */
-import { readdir, rename, rm, stat, writeFile } from "node:fs/promises"
+import { rename, rm, stat, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import type { Blobs } from "docflow"
 import {
@@ -15,6 +15,7 @@ import {
   makeFolder,
   measure,
   nameFor,
+  namesIn,
   syncEntries,
   tolerate,
   untilSettled
@@ -55,11 +56,8 @@ export const findArtifact = async (entry: Entry, source: string): Promise<Blobs.
 // writer block the rest. So replacements are numbered. A writer claims a number by renaming a folder, holding the
 // evidence and its successor, to `<aside>/<number>`. That fails once the number is taken, as the evidence stays
 // there. Anyone may then move the successor into place, and that too can happen only once.
-const evidence = "invalid"
+export const evidence = "invalid"
 const successorPrefix = "next."
-
-const namesIn = async (folder: string): Promise<ReadonlyArray<string>> =>
-  (await tolerate(absent, readdir(folder))) ?? []
 
 const lastReplacement = async (entry: Entry): Promise<number> =>
   Math.max(0, ...(await namesIn(entry.aside)).map(Number).filter(Number.isInteger))

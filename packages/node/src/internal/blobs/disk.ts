@@ -1,7 +1,7 @@
 /** File system steps that the blob folder is built from. */
 import { createHash, type Hash } from "node:crypto"
-import { type FileHandle, link, mkdir, open } from "node:fs/promises"
-import { dirname } from "node:path"
+import { type FileHandle, link, mkdir, open, opendir, readdir } from "node:fs/promises"
+import { dirname, join } from "node:path"
 import type { Blobs } from "docflow"
 
 // The umask decides about the group, so that several users can share a store. Others get nothing.
@@ -45,6 +45,22 @@ export const withHandle = async <A>(
 }
 
 export const makeFolder = (path: string): Promise<unknown> => mkdir(path, { recursive: true, mode: folderMode })
+
+export const namesIn = async (folder: string): Promise<ReadonlyArray<string>> =>
+  (await tolerate(absent, readdir(folder))) ?? []
+
+/** The paths of the plain files below `folder`. It holds one open folder per level, and follows no link. */
+export async function* filesBelow(
+  folder: string,
+  enters: (name: string) => boolean = () => true
+): AsyncGenerator<string> {
+  for await (const entry of (await tolerate(absent, opendir(folder))) ?? []) {
+    if (!enters(entry.name)) continue
+    const path = join(folder, entry.name)
+    if (entry.isDirectory()) yield* filesBelow(path, enters)
+    else if (entry.isFile()) yield path
+  }
+}
 
 /** The folders that hold `path`, from the nearest up to `top`, or else to the file system's root. */
 export const foldersAbove = (path: string, top?: string): ReadonlyArray<string> =>

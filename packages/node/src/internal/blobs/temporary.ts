@@ -1,9 +1,9 @@
 /** The `.tmp` folder, where files are written before they are published. */
 import { randomUUID } from "node:crypto"
-import { type FileHandle, lstat, open, readdir, readFile, readlink, rm, unlink } from "node:fs/promises"
+import { type FileHandle, lstat, open, readFile, readlink, rm, unlink } from "node:fs/promises"
 import { hostname } from "node:os"
-import { join } from "node:path"
-import { fileMode, foldersAbove, hasCode, makeFolder, nameFor, syncFolder, tolerate } from "./disk.js"
+import { basename, join } from "node:path"
+import { fileMode, foldersAbove, hasCode, makeFolder, nameFor, namesIn, syncFolder, tolerate } from "./disk.js"
 
 export interface TemporaryFile {
   readonly path: string
@@ -11,7 +11,7 @@ export interface TemporaryFile {
 }
 
 export interface TemporaryFolder {
-  readonly open: () => Promise<TemporaryFile>
+  readonly open: (key: string) => Promise<TemporaryFile>
 }
 
 const sweepEveryMs = 60 * 60 * 1000
@@ -36,37 +36,56 @@ const isRunning = (pid: number): boolean => {
 }
 
 /** A neighbour's file is abandoned once its process is gone; one from elsewhere, after a day without a write. */
-const sweep = async (folder: string, ownSpace: string): Promise<void> => {
-  const sweepOne = async (name: string): Promise<void> => {
-    const [, space, pid] = /^([0-9a-f]{32})\.(\d+)\./.exec(name) ?? []
-    if (space === undefined) return
+const isAbandoned = async (path: string, ownSpace: string): Promise<boolean> => {
+  const [, space, pid] = /^([0-9a-f]{32})\.(\d+)\./.exec(basename(path)) ?? []
+  if (space === undefined) return false
+  return space === ownSpace ? !isRunning(Number(pid)) : Date.now() - (await lstat(path)).mtimeMs > abandonedAfterMs
+}
+
+/** The sizes of the abandoned files in `folder`, which go unless this is a dry run. */
+export const sweepAbandoned = async (folder: string, dryRun = false): Promise<ReadonlyArray<number>> => {
+  const ownSpace = await processSpace()
+  const sweepOne = async (name: string): Promise<ReadonlyArray<number>> => {
     const path = join(folder, name)
-    const abandoned =
-      space === ownSpace ? !isRunning(Number(pid)) : Date.now() - (await lstat(path)).mtimeMs > abandonedAfterMs
-    if (abandoned) await rm(path, { recursive: true, force: true })
+    if (!(await isAbandoned(path, ownSpace))) return []
+    const { size } = await lstat(path)
+    if (!dryRun) await rm(path, { recursive: true, force: true })
+    return [size]
   }
   // A leftover that cannot be removed is no reason to refuse a write.
-  await Promise.allSettled((await readdir(folder)).map(sweepOne))
+  return (await Promise.all((await namesIn(folder)).map((name) => sweepOne(name).catch(() => [])))).flat()
+}
+
+/** A temporary file's name ends in this, which tells the key that it is meant for. */
+const labelOf = (key: string): string => `=${key.replaceAll("/", "+").slice(0, 140)}`
+
+export const temporariesOf = (root: string): string => join(root, ".tmp")
+
+/** Removes the unfinished writes to keys that begin with `start`. A writer that still lives then fails. */
+export const removeTemporaries = async (root: string, start: string): Promise<void> => {
+  const folder = temporariesOf(root)
+  for (const name of await namesIn(folder)) {
+    if (name.includes(labelOf(start))) await rm(join(folder, name), { recursive: true, force: true })
+  }
 }
 
 /** Touches the disk only when the first file is opened. */
 export const temporaryFolder = (root: string): TemporaryFolder => {
-  const folder = join(root, ".tmp")
+  const folder = temporariesOf(root)
   let prepared: { readonly at: number; readonly space: Promise<string> } | undefined
 
   const prepare = async (): Promise<string> => {
     await makeFolder(folder)
     // The store's own folder may be new. One above it that this user cannot read was not made by docflow.
     await Promise.all(foldersAbove(root).map((path) => tolerate(["EACCES", "EPERM", "EROFS"], syncFolder(path))))
-    const space = await processSpace()
-    await sweep(folder, space)
-    return space
+    await sweepAbandoned(folder)
+    return processSpace()
   }
 
-  const create = async (): Promise<TemporaryFile> => {
+  const create = async (key: string): Promise<TemporaryFile> => {
     if (!prepared || Date.now() - prepared.at > sweepEveryMs) prepared = { at: Date.now(), space: prepare() }
     try {
-      const path = join(folder, `${await prepared.space}.${process.pid}.${randomUUID()}`)
+      const path = join(folder, `${await prepared.space}.${process.pid}.${randomUUID()}${labelOf(key)}`)
       return { path, handle: await open(path, "wx", fileMode) }
     } catch (error) {
       prepared = undefined
@@ -75,7 +94,7 @@ export const temporaryFolder = (root: string): TemporaryFolder => {
   }
 
   // The second try makes the folder again if somebody has deleted it.
-  return { open: async () => (await tolerate(["ENOENT"], create())) ?? create() }
+  return { open: async (key) => (await tolerate(["ENOENT"], create(key))) ?? create(key) }
 }
 
 /** Never fails: the outcome of the write stands, and a later sweep takes what cannot be removed now. */
