@@ -48,8 +48,8 @@ export const makeLink = (inner: Store.Service): Link => {
           exchanges.push(request)
           return inner.exchange(request)
         }),
-      openLease: (worker, durationMs) => pass(() => inner.openLease(worker, durationMs)),
-      renewLease: (worker, progress) => pass(() => inner.renewLease(worker, progress)),
+      openLease: (...args) => pass(() => inner.openLease(...args)),
+      renewLease: (...args) => pass(() => inner.renewLease(...args)),
       closeLease: (worker) => pass(() => inner.closeLease(worker)),
       rescue: (page) => pass(() => inner.rescue(page)),
       subscribe: (listener) => {

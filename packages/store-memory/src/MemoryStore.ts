@@ -3,7 +3,7 @@ import { Change, Reader, Store } from "docflow"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { apply, prune } from "./internal/apply.js"
+import { apply, prune, publish } from "./internal/apply.js"
 import * as Leases from "./internal/leases.js"
 import * as Queries from "./internal/queries.js"
 import { copy, makeDatabase, type TableName } from "./internal/tables.js"
@@ -48,15 +48,18 @@ export const make = (options: Options = {}): Effect.Effect<MemoryStore> =>
         ),
       inTransaction: Effect.succeed(false),
       nextNumber: call(() => db.next.number++),
-      openLease: (worker, durationMs) => call((now) => Leases.open(db, worker, durationMs, now)),
-      renewLease: (worker, progress = {}) => whileOpen(call((now) => Leases.renew(db, worker, copy(progress), now))),
+      openLease: (worker, durationMs, offer = { queues: [], bars: [] }) =>
+        call((now) => Leases.open(db, worker, durationMs, copy(offer), now)),
+      renewLease: (worker, progress = {}, activity = []) =>
+        whileOpen(call((now) => Leases.renew(db, worker, copy(progress), copy(activity), now))),
       closeLease: (worker) => call(() => Leases.close(db, worker)),
       exchange: (request) =>
         Effect.tap(whileOpen(call((now) => Leases.exchange(db, copy(request), now))), () =>
           announce(request.changes, request.worker)
         ),
       rescue: (page) => call((now) => Leases.rescue(db, page, now)),
-      prune: (limit) => call((now) => prune(db, limit, now)),
+      prune: (limit, only) => call((now) => prune(db, limit, only, now)),
+      publish: (limit) => call(() => publish(db, limit)),
       subscribe: (listener) => {
         const entry = { listener }
         return Effect.asVoid(
@@ -73,7 +76,12 @@ export const make = (options: Options = {}): Effect.Effect<MemoryStore> =>
       items: (run, stage) => call(() => Queries.items(db, run, stage)),
       runs: (filter) => call((now) => Queries.runs(db, filter, now)),
       records: (filter) => call(() => Queries.records(db, filter)),
-      ledger: (runs) => call(() => Queries.ledger(db, runs))
+      ledger: (runs) => call(() => Queries.ledger(db, runs)),
+      tally: (filter) => call((now) => Queries.tally(db, filter, now)),
+      outbox: (filter) => call((now) => Queries.outbox(db, filter, now)),
+      workers: call((now) => Queries.workers(db, now)),
+      activity: ({ sinceMs, stepMs }) => call((now) => Queries.activity(db, now - sinceMs, stepMs)),
+      health: Effect.sync(() => ({ hints: listeners.size > 0 ? "live" : "unused" }))
     }
     return { store, reader }
   })

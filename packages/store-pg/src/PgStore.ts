@@ -55,7 +55,10 @@ export const make = Effect.fnUntraced(function* (
   )
   const hints = yield* makeHints(options, channel, pool)
   const now = (): number | null => options.clock?.unsafeCurrentTimeMillis() ?? null
-  return { store: makeStore({ s, channel, pool, leasePool, hints, now }), reader: makeReader(s, pool, now) }
+  return {
+    store: makeStore({ s, channel, pool, leasePool, hints, now }),
+    reader: makeReader(s, pool, now, hints.state)
+  }
 })
 
 export const layer = (options: Options): Layer.Layer<Store.Store | Reader.Reader, OpenError> =>

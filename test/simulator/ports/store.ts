@@ -91,12 +91,13 @@ export const connect = (world: World, host: Host): { store: Store.Service; reade
         request.changes.length > 0
           ? send("settle", store.exchange(request), { op: "exchange", ...request })
           : send("poll", store.exchange(request), { op: "exchange", ...request }, nameAfterPoll),
-      openLease: (worker, ms) => send("openLease", store.openLease(worker, ms), { op: "openLease", worker }),
-      renewLease: (worker, progress) =>
-        send("renewLease", store.renewLease(worker, progress), { op: "renewLease", worker }),
+      openLease: (worker, ...rest) => send("openLease", store.openLease(worker, ...rest), { op: "openLease", worker }),
+      renewLease: (worker, ...rest) =>
+        send("renewLease", store.renewLease(worker, ...rest), { op: "renewLease", worker }),
       closeLease: (worker) => send("closeLease", store.closeLease(worker), { op: "closeLease", worker }),
       rescue: (page) => send("rescue", store.rescue(page), { op: "rescue" }),
-      prune: (limit) => send("prune", store.prune(limit), { op: "prune" }),
+      prune: (limit, only) => send("prune", store.prune(limit, only), { op: "prune" }),
+      publish: (limit) => send("publish", store.publish(limit)),
       subscribe: (listener) =>
         Effect.acquireRelease(
           Effect.sync(() => void host.listeners.add(listener)),
@@ -109,7 +110,12 @@ export const connect = (world: World, host: Host): { store: Store.Service; reade
       items: (run, stage) => send("items", reader.items(run, stage)),
       runs: (filter) => send("runs", reader.runs(filter)),
       records: (filter) => send("records", reader.records(filter)),
-      ledger: (runs) => send("ledger", reader.ledger(runs))
+      ledger: (runs) => send("ledger", reader.ledger(runs)),
+      tally: (filter) => send("tally", reader.tally(filter)),
+      outbox: (filter) => send("outbox", reader.outbox(filter)),
+      workers: send("workers", reader.workers),
+      activity: (span) => send("activity", reader.activity(span)),
+      health: send("health", reader.health)
     }
   }
 }

@@ -58,6 +58,8 @@ export interface RunChange {
   readonly jobs: ReadonlyArray<NewJob>
   readonly results: ReadonlyArray<NewResult>
   readonly ledger: ReadonlyArray<LedgerEntry>
+  /** The indexes in `ledger` of the entries that also go in the outbox. */
+  readonly outbox?: ReadonlyArray<number> | undefined
   readonly holds?: ReadonlyArray<Hold> | undefined
   /** How long from now until `prune` may delete the run. Without it, never. */
   readonly pruneAfterMs?: number | undefined

@@ -4,19 +4,21 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
 import type { Change, RunChange } from "./Change.js"
 import { InvalidInput, type NotAllowed, NotCompleted, NotFound } from "./Errors.js"
 import type { Author, Command } from "./Event.js"
 import * as Ids from "./Ids.js"
 import { makeCommands } from "./internal/commands.js"
 import { type Commits, makeCommits } from "./internal/commits.js"
+import { makeOutbox } from "./internal/outbox.js"
 import { outputsOf } from "./internal/outputs.js"
 import { makePlans } from "./internal/plans.js"
 import { encodeInput, makeStarts } from "./internal/starts.js"
 import { makeWatcher } from "./internal/watcher.js"
 import type { Run } from "./Model.js"
 import type { Plan } from "./Plan.js"
-import { Reader, type RunFilter, type RunView } from "./Reader.js"
+import { type OutboxEvent, Reader, type RunFilter, type RunView } from "./Reader.js"
 import * as Rules from "./Rules.js"
 import * as Start from "./Start.js"
 import { Store, type StoreError } from "./Store.js"
@@ -29,6 +31,13 @@ export type { Started, StartOptions, Unique } from "./Start.js"
 export interface Proposal<A> {
   readonly change?: Change
   readonly value: A
+}
+
+export interface EventOptions extends Pick<RunFilter, "tenant" | "workflows"> {
+  /** A position. Default 0, which is before the first. */
+  readonly after?: number | undefined
+  /** Waits for more, through any outage of the store, instead of ending. */
+  readonly follow?: boolean | undefined
 }
 
 export type StartError = InvalidInput | StoreError
@@ -76,6 +85,16 @@ export interface Service extends Client {
   /** Each workflow's current plan, read afresh. */
   readonly currentPlans: Effect.Effect<ReadonlyArray<Plan>, StoreError>
   readonly items: Reader["Type"]["items"]
+  readonly command: (run: string, command: Command) => Effect.Effect<void, SteerError>
+  /**
+   * Stops a run with no hook or event, and deletes it with its results, its ledger and a subject that points to it.
+   * False while a worker still holds one of its jobs: ask again.
+   */
+  readonly remove: (run: string) => Effect.Effect<boolean, StoreError>
+  /** The ends of workflows' runs. A reader that resumes after the last position it has seen misses none that is retained. */
+  readonly events: (options?: EventOptions) => Stream.Stream<OutboxEvent, InvalidInput | StoreError>
+  /** The position to read after, for only what is yet to come. */
+  readonly lastEvent: Effect.Effect<number, StoreError>
 
   /**
    * Commits what `propose` returns, and asks again whenever a precondition has failed. A commit whose reply was lost
@@ -178,9 +197,10 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
     )
   const wait: Client["wait"] = (id) =>
     Effect.flatMap(get(id), (view) => (view.run.state === "active" ? watcher.ended(id) : Effect.succeed(view)))
+  const commands = makeCommands({ store, reader, get, transact, plan: plans.byId })
   const client: Client = {
     ...makeStarts({ reader, commits, plans, newId }),
-    ...makeCommands({ reader, get, transact, plan: plans.byId }),
+    ...commands,
     get,
     wait,
     result: makeResult({ get, items, wait })
@@ -188,6 +208,8 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
 
   return {
     ...client,
+    ...commands,
+    ...makeOutbox(store, reader),
     forTenant: (tenant) => scopeTo(client, tenant),
     idle: watcher.idle,
     register: ({ plan }) => Effect.map(plans.current(plan), (current) => current.plan),

@@ -45,6 +45,14 @@ export type Command =
   | ({ readonly _tag: "Cancel"; readonly reason: string } & Author)
   /** Gives failed stages a fresh retry budget, and ends the wait of those that are backing off. */
   | ({ readonly _tag: "Retry"; readonly stage?: string | undefined } & Author)
+  /** Takes a failed run out of the dead letters. */
+  | ({ readonly _tag: "Dismiss" } & Author)
+  /** For an active run that has no job at all, which only damage to the store can bring about. */
+  | ({ readonly _tag: "Mend" } & Author)
+  /** Puts an action on record, whatever the run's state. */
+  | ({ readonly _tag: "Note"; readonly action: string; readonly stage?: string | undefined } & Author)
+  /** Stops the run with no hook and no event, and lets it be pruned at once. */
+  | { readonly _tag: "Forget" }
 
 /** A retry was not made, because a newer run now holds this one's unique key. */
 export interface RetryRefused extends Pick<Author, "actor"> {

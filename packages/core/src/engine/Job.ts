@@ -9,7 +9,7 @@ import * as Workflow from "./Workflow.js"
 /** The name of a job's one stage. */
 export const STAGE = "run"
 
-export interface Options<Args, EncodedArgs, Output, Encoded, R1, R2>
+export interface Options<Args, EncodedArgs, Output, Encoded, R1, R2, R3>
   extends Workflow.Placement,
     Pick<StartOptions, "priority" | "tags"> {
   /** Must encode to JSON of at most 256 KiB. */
@@ -22,11 +22,13 @@ export interface Options<Args, EncodedArgs, Output, Encoded, R1, R2>
   readonly concurrency?: number | undefined
   /** How long it is kept after it has ended. A failed one stays until it is retried or cancelled. Default 7 days. */
   readonly retain?: Duration.DurationInput | "forever" | undefined
-  /** Raise it to drop `onFailure` from an installation's plan. Default 1. */
+  /** Raise it to drop a hook from an installation's plan. Default 1. */
   readonly version?: number | undefined
   readonly run: (args: Args, context: Workflow.Context<Args>) => Effect.Effect<NoInfer<Output>, Outcome, R1>
   /** Runs as a job of its own for each failed attempt, committed with it, even if that attempt's worker has died. */
   readonly onFailure?: ((failure: Workflow.Failure<Args>) => Effect.Effect<unknown, Outcome, R2>) | undefined
+  /** Runs as a job of its own each time that the job becomes a dead letter, committed with that. */
+  readonly onDeadLetter?: ((letter: Workflow.DeadLetter<Args>) => Effect.Effect<unknown, Outcome, R3>) | undefined
 }
 
 export interface Job<Args, Output, R>
@@ -45,13 +47,14 @@ const canonical = (value: unknown): string =>
   )
 
 /** Throws if the job is not well defined. */
-export const make = <Args, EncodedArgs, Output = void, Encoded = Output, R1 = never, R2 = never>(
+export const make = <Args, EncodedArgs, Output = void, Encoded = Output, R1 = never, R2 = never, R3 = never>(
   name: string,
-  options: Options<Args, EncodedArgs, Output, Encoded, R1, R2>
-): Job<Args, Output, R1 | R2> => {
+  options: Options<Args, EncodedArgs, Output, Encoded, R1, R2, R3>
+): Job<Args, Output, R1 | R2 | R3> => {
   const {
     args,
     concurrency,
+    onDeadLetter,
     onFailure,
     output,
     priority,
@@ -71,7 +74,9 @@ export const make = <Args, EncodedArgs, Output = void, Encoded = Output, R1 = ne
     retain,
     version: options.version,
     concurrency: concurrency === undefined ? undefined : { [queue]: concurrency },
-    onFailure: onFailure && { queue, run: onFailure }
+    onFailure: onFailure && { queue, run: onFailure },
+    onDeadLetter: onDeadLetter && { queue, run: onDeadLetter },
+    events: false
   }).stage(STAGE, { queue, retry, output, run: (attempt) => run(attempt.input, attempt) })
 
   const encode = Schema.encodeSync(args)

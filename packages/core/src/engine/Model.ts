@@ -1,5 +1,6 @@
 /** What the engine stores: runs, their jobs, results and ledger, and small revisioned records. Times are epoch ms. */
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 
 export const RecordRef = Schema.Struct({ kind: Schema.String, id: Schema.String })
 export type RecordRef = typeof RecordRef.Type
@@ -17,8 +18,26 @@ export const StoredRecord = Schema.Struct({
 })
 export type StoredRecord = typeof StoredRecord.Type
 
-export const RunState = Schema.Literal("active", "completed", "rejected", "failed", "cancelled")
+export const Ended = Schema.Literal("completed", "rejected", "failed", "cancelled")
+export type Ended = typeof Ended.Type
+
+export const RunState = Schema.Literal("active", ...Ended.literals)
 export type RunState = typeof RunState.Type
+
+export const AttemptOutcome = Schema.Literal(
+  "succeeded",
+  "temporary_failure",
+  "snoozed",
+  "discarded",
+  "cancelled",
+  "exhausted",
+  "worker_lost",
+  /** Handed back by a worker that was shutting down or could not renew its lease. */
+  "interrupted",
+  /** The stage had already ended through another job. */
+  "duplicate"
+)
+export type AttemptOutcome = typeof AttemptOutcome.Type
 
 export const StageProgress = Schema.Struct({
   name: Schema.String,
@@ -27,6 +46,8 @@ export const StageProgress = Schema.Struct({
   /** The number of the last attempt that ended; the other fields describe that attempt. */
   attempts: Schema.Number,
   job: Schema.optional(Schema.Number),
+  /** Absent after a success. */
+  outcome: Schema.optional(AttemptOutcome),
   reason: Schema.optional(Schema.String),
   message: Schema.optional(Schema.String),
   /** Once the stage has fanned out. The items themselves are jobs, and are never listed here. */
@@ -35,7 +56,7 @@ export const StageProgress = Schema.Struct({
 export type StageProgress = typeof StageProgress.Type
 
 /** A run's state as users see it: an active run is `queued` until its first attempt begins. */
-export const Phase = Schema.Literal("queued", "running", "completed", "rejected", "failed", "cancelled")
+export const Phase = Schema.Literal("queued", "running", ...Ended.literals)
 export type Phase = typeof Phase.Type
 
 /** While the run is in one of `states`, and younger than `periodMs`, no other of its workflow and tenant gets `key`. */
@@ -51,7 +72,11 @@ export const RunOptions = Schema.Struct({
   /** Of all its jobs. Higher goes first; absent is 0. */
   priority: Schema.optional(Schema.Number),
   tags: Schema.optional(Schema.Array(Schema.String)),
-  unique: Schema.optional(Uniqueness)
+  unique: Schema.optional(Uniqueness),
+  /** Its end starts no `onStop` run, and is not in the outbox. */
+  quiet: Schema.optional(Schema.Boolean),
+  /** The W3C `traceparent` of the span that started it. */
+  trace: Schema.optional(Schema.String)
 })
 export type RunOptions = typeof RunOptions.Type
 
@@ -68,6 +93,8 @@ export const Run = Schema.Struct({
   state: RunState,
   /** Why it was rejected, failed or cancelled. */
   reason: Schema.optional(Schema.String),
+  /** It has failed, and has been taken out of the dead letters. It can still be retried. */
+  dismissed: Schema.optional(Schema.Boolean),
   stages: Schema.Array(StageProgress)
 })
 export type Run = typeof Run.Type
@@ -93,6 +120,8 @@ export const Job = Schema.Struct({
   ...Spent.fields,
   /** When it may be claimed or, while a worker holds it, when it was. */
   at: Schema.Number,
+  /** When it falls, or fell, due. */
+  dueAt: Schema.Number,
   worker: Schema.optional(Schema.String)
 })
 export type Job = typeof Job.Type
@@ -100,21 +129,6 @@ export type Job = typeof Job.Type
 /** Each finished stage's encoded output, by stage name. That of a fan-out is its number of items. */
 export const Results = Schema.Record({ key: Schema.String, value: Schema.Unknown })
 export type Results = typeof Results.Type
-
-export const AttemptOutcome = Schema.Literal(
-  "succeeded",
-  "temporary_failure",
-  "snoozed",
-  "discarded",
-  "cancelled",
-  "exhausted",
-  "worker_lost",
-  /** Handed back by a worker that was shutting down or could not renew its lease. */
-  "interrupted",
-  /** The stage had already ended through another job. */
-  "duplicate"
-)
-export type AttemptOutcome = typeof AttemptOutcome.Type
 
 /** Facts that a handler adds to its attempt's record. */
 export const Notes = Schema.Record({
@@ -141,8 +155,9 @@ export const AttemptEntry = Schema.Struct({
 export type AttemptEntry = typeof AttemptEntry.Type
 
 export const RunEntry = Schema.Struct({
-  event: Schema.Literal("started", "completed", "rejected", "failed", "cancelled", "retried", "retry_refused"),
+  event: Schema.Literal("started", ...Ended.literals, "retried", "retry_refused", "dismissed", "mended", "noted"),
   stage: Schema.optional(Schema.String),
+  /** For `noted`, the action. */
   reason: Schema.optional(Schema.String),
   /** Who asked for it, and why, where an operator did. */
   actor: Schema.optional(Schema.String),
@@ -175,3 +190,7 @@ export const Failure = Schema.Struct({
   input: Schema.Unknown
 })
 export type Failure = typeof Failure.Type
+
+/** The input of a plan's `onDeadLetter` run. */
+export const DeadLetter = Schema.Struct(Struct.pick(Failure.fields, "run", "stage", "reason", "message", "input"))
+export type DeadLetter = typeof DeadLetter.Type

@@ -6,7 +6,9 @@ export const Stage = Schema.Struct({
   name: Schema.String,
   queue: Schema.String,
   after: Schema.Array(Schema.String),
-  retry: RetryPolicy
+  retry: RetryPolicy,
+  /** Only in runs that ask for it. */
+  optional: Schema.optional(Schema.Boolean)
 })
 export type Stage = typeof Stage.Type
 
@@ -18,7 +20,9 @@ const Graph = Schema.Struct({
   /** Each stage stands after those it waits for. */
   stages: Schema.Array(Stage),
   /** How long a run is kept once it has ended for good. Without it, for ever. */
-  retainMs: Schema.optional(Schema.Number)
+  retainMs: Schema.optional(Schema.Number),
+  /** Whether the ends of its runs go in the outbox. */
+  events: Schema.optional(Schema.Boolean)
 })
 
 export const Plan = Schema.Struct({
@@ -26,7 +30,9 @@ export const Plan = Schema.Struct({
   /** Started in the commit that rejects, fails or cancels a run. */
   onStop: Schema.optional(Graph),
   /** Started in the commit that records a failed attempt. */
-  onFailure: Schema.optional(Graph)
+  onFailure: Schema.optional(Graph),
+  /** Started in the commit that fails a run. */
+  onDeadLetter: Schema.optional(Graph)
 })
 export type Plan = typeof Plan.Type
 
@@ -42,9 +48,10 @@ export const make = (fields: Omit<Plan, "id">): Plan => ({
   ...fields
 })
 
+const HOOKS = ["onStop", "onFailure", "onDeadLetter"] as const
+
 /** The plans that a run of this one may start. */
-export const hooksOf = ({ onFailure, onStop }: Plan): Array<Plan> =>
-  [onStop, onFailure].filter((hook) => hook !== undefined)
+export const hooksOf = (plan: Plan): Array<Plan> => HOOKS.flatMap((hook) => plan[hook] ?? [])
 
 /** What a worker must have a handler for to claim this stage's jobs. */
 export const kindOf = (workflow: string, stage: string): string => `${workflow}/${stage}`
@@ -58,8 +65,7 @@ export const stageOf = (plan: Plan, name: string): Stage => {
 const keepsAll = (candidate: Plan | undefined, current: Plan | undefined): boolean =>
   current === undefined ||
   (candidate !== undefined &&
-    keepsAll(candidate.onStop, current.onStop) &&
-    keepsAll(candidate.onFailure, current.onFailure) &&
+    HOOKS.every((hook) => keepsAll(candidate[hook], current[hook])) &&
     current.stages.every(({ name, after }) =>
       candidate.stages.some((stage) => stage.name === name && after.every((parent) => stage.after.includes(parent)))
     ))

@@ -50,19 +50,71 @@ const retry = (draft: Draft, command: Extract<Command, { _tag: "Retry" }>): void
   const stillFailed = draft.stages.find(({ state }) => state === "failed")
   draft.state = stillFailed ? "failed" : "active"
   draft.reason = stillFailed?.reason
+  draft.dismissed = undefined
   advance(draft)
 }
 
+const ITEMS_LOST = { reason: "items_lost", message: "The jobs of its unfinished items are gone. Start a new run." }
+
+/** A run keeps no list of a fan-out's items, so their jobs cannot be made again. */
+const mend = (draft: Draft, author: Author): void => {
+  draft.ledger.push({ event: "mended", ...signed(author) })
+  draft.stages.forEach((stage, index) => {
+    if (stage.state !== "pending") return
+    if (!stage.items) return enqueue(draft, index, stage)
+    draft.stages[index] = { ...stage, state: "failed", outcome: "discarded", ...ITEMS_LOST }
+    halt(draft, "failed", ITEMS_LOST.reason, { stage: stage.name })
+  })
+  advance(draft)
+}
+
+const isOpen = ({ state }: Pick<Run, "state">): boolean => state === "active" || state === "failed"
+
 /** Why a command cannot apply to the run, as the end of a sentence about it, or undefined if it can. */
-export const objection = (run: Pick<Run, "state" | "reason" | "stages">, command: Command): string | undefined => {
-  if (run.state !== "active" && run.state !== "failed") {
-    return run.reason === undefined ? `it is ${run.state}` : `it is ${run.state} (${run.reason})`
-  }
+export const objection = (
+  run: Pick<Run, "state" | "reason" | "dismissed" | "stages">,
+  command: Command
+): string | undefined => {
+  const standing = run.reason === undefined ? `it is ${run.state}` : `it is ${run.state} (${run.reason})`
+  if (command._tag === "Note" || command._tag === "Forget") return undefined
+  if (command._tag === "Mend") return run.state === "active" ? undefined : standing
+  if (command._tag === "Dismiss")
+    return run.state === "failed" && !run.dismissed ? undefined : "it is not a dead letter"
+  if (!isOpen(run)) return standing
   if (command._tag === "Cancel") return undefined
   if (command.stage === undefined) return run.stages.some(isRetryable) ? undefined : "none of its stages has failed"
   const stage = run.stages.find(({ name }) => name === command.stage)
   if (stage === undefined) return `its stages are ${run.stages.map(({ name }) => name).join(", ")}`
   return isRetryable(stage) ? undefined : `its ${stage.name} stage has not failed`
+}
+
+const obey = (draft: Draft, command: Command): void => {
+  switch (command._tag) {
+    case "Cancel":
+      halt(draft, "cancelled", code(command.reason) ?? "cancelled", signed(command))
+      break
+    case "Retry":
+      retry(draft, command)
+      break
+    case "Mend":
+      mend(draft, command)
+      break
+    case "Dismiss":
+      draft.dismissed = true
+      draft.ledger.push({ event: "dismissed", ...signed(command) })
+      break
+    case "Note":
+      draft.ledger.push({
+        event: "noted",
+        reason: code(command.action),
+        stage: code(command.stage),
+        ...signed(command)
+      })
+      break
+    case "Forget":
+      draft.forgotten = true
+      if (isOpen(draft)) halt(draft, "cancelled", "removed", {})
+  }
 }
 
 const fold = (draft: Draft, event: Event): void => {
@@ -72,8 +124,7 @@ const fold = (draft: Draft, event: Event): void => {
     const message = `Run ${event.holder} now holds its unique key.`
     draft.ledger.push({ event: "retry_refused", reason: "unique_key_taken", actor: code(event.actor), message })
   } else if (objection(draft, event) === undefined) {
-    if (event._tag === "Retry") retry(draft, event)
-    else halt(draft, "cancelled", code(event.reason) ?? "cancelled", signed(event))
+    obey(draft, event)
   }
 }
 

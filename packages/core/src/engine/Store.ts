@@ -4,7 +4,7 @@ import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { Change, Hint } from "./Change.js"
-import { Job, type Progress, type RecordRef, Results, Run } from "./Model.js"
+import { Job, type Progress, RecordRef, Results, Run } from "./Model.js"
 
 export class StoreError extends Schema.TaggedError<StoreError>()("StoreError", {
   /**
@@ -44,8 +44,7 @@ export interface Exchange {
    * alone has room in it.
    */
   readonly demands: ReadonlyArray<Demand>
-  /** Kinds not to claim while a record exists. */
-  readonly bars: ReadonlyArray<{ readonly kind: string; readonly record: RecordRef }>
+  readonly bars: Offer["bars"]
   /** Claim only one job, of those that must run alone. Otherwise such jobs are passed over. */
   readonly alone: boolean
 }
@@ -79,6 +78,33 @@ export const Renewal = Schema.Struct({
 })
 export type Renewal = typeof Renewal.Type
 
+/** What a worker is ready to run, for operators to see. */
+export const Offer = Schema.Struct({
+  queues: Schema.Array(
+    Schema.Struct({ queue: Schema.String, kinds: Schema.Array(Schema.String), limit: Schema.Number })
+  ),
+  /** Kinds that it does not claim while a record exists. */
+  bars: Schema.Array(Schema.Struct({ kind: Schema.String, record: RecordRef }))
+})
+export type Offer = typeof Offer.Type
+
+/** The attempts of one queue that ended in the period which begins `at`. */
+export const Activity = Schema.Struct({
+  at: Schema.Number,
+  queue: Schema.String,
+  attempts: Schema.Number,
+  succeeded: Schema.Number,
+  failed: Schema.Number,
+  /** How long they waited for a worker, in all. */
+  delayMs: Schema.Number
+})
+export type Activity = typeof Activity.Type
+
+export const Published = Schema.Struct({ position: Schema.Number, more: Schema.Boolean })
+export type Published = typeof Published.Type
+
+export const ACTIVITY_KEPT_MS = 7 * 86_400_000
+
 export interface Service {
   /**
    * Applies each change whose preconditions hold, durably and in one transaction, and says which those were.
@@ -90,11 +116,15 @@ export interface Service {
   readonly nextNumber: Effect.Effect<number, StoreError>
 
   /** Opening the same lease again changes nothing. */
-  readonly openLease: (worker: string, durationMs: number) => Effect.Effect<void, StoreError>
-  /** A lease that has run out stays open, and can be renewed, until `rescue` closes it. `progress` is by job id. */
+  readonly openLease: (worker: string, durationMs: number, offer?: Offer) => Effect.Effect<void, StoreError>
+  /**
+   * A lease that has run out stays open, and can be renewed, until `rescue` closes it. `progress` is by job id.
+   * `activity` replaces what this worker has said before of the same periods.
+   */
   readonly renewLease: (
     worker: string,
-    progress?: Readonly<Record<number, Progress>>
+    progress?: Readonly<Record<number, Progress>>,
+    activity?: ReadonlyArray<Activity>
   ) => Effect.Effect<Renewal, StoreError | LeaseClosed>
   readonly closeLease: (worker: string) => Effect.Effect<void, StoreError>
   /** A worker's group commit: applies changes as `commit` does, then claims. */
@@ -106,9 +136,15 @@ export interface Service {
   }) => Effect.Effect<ReadonlyArray<Claim>, StoreError>
   /**
    * Deletes up to `limit` runs whose time has come and that have no jobs, oldest first, with their results, their ledger
-   * and a subject that points to them. Says how many. Also forgets holds that have lapsed.
+   * and a subject that points to them. Says how many. Also forgets holds that have lapsed, and old activity.
+   * With `only`, it considers no other run.
    */
-  readonly prune: (limit: number) => Effect.Effect<number, StoreError>
+  readonly prune: (limit: number, only?: string) => Effect.Effect<number, StoreError>
+  /**
+   * Gives the next positions in the outbox to up to `limit` of the entries that are waiting for one, and returns the
+   * last position given. Since only committed entries get one, none ever appears behind a reader's cursor.
+   */
+  readonly publish: (limit: number) => Effect.Effect<Published, StoreError>
 
   /** Calls `listener` until the scope closes. `worker` is set where the hint comes from an exchange in this process. */
   readonly subscribe: (listener: (hint: Hint, worker?: string) => void) => Effect.Effect<void, never, Scope.Scope>

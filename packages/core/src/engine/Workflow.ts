@@ -48,6 +48,15 @@ interface CommonOptions<After, Output, Encoded> extends Placement {
   readonly unless?: Model.RecordRef | undefined
 }
 
+interface Optionality<Optional> {
+  /** Only a run that names it in `include` has this stage. In any other, its successors get no output from it. */
+  readonly optional?: Optional
+}
+
+type OutputOf<Name extends string, Output, Optional> = {
+  readonly [K in Name]: Output | (Optional extends true ? undefined : never)
+}
+
 export interface StageOptions<Input, Results, After, Output, Encoded, R> extends CommonOptions<After, Output, Encoded> {
   readonly run: (attempt: Attempt<Input, Results>) => Effect.Effect<NoInfer<Output>, Outcome, R>
 }
@@ -108,11 +117,12 @@ export interface Workflow<Input, Outputs, R> extends Runnable<R>, Startable<Inpu
     After extends keyof Outputs & string = never,
     Output = void,
     Encoded = Output,
-    R2 = never
+    R2 = never,
+    Optional extends boolean = false
   >(
     name: Name,
-    options: StageOptions<Input, Pick<Outputs, After>, After, Output, Encoded, R2>
-  ) => Workflow<Input, Outputs & { readonly [K in Name]: Output }, R | R2>
+    options: StageOptions<Input, Pick<Outputs, After>, After, Output, Encoded, R2> & Optionality<Optional>
+  ) => Workflow<Input, Outputs & OutputOf<Name, Output, Optional>, R | R2>
   /** A stage that runs once for each item. Its successors get all the outputs, in the items' order. */
   readonly fanOut: <
     const Name extends string,
@@ -122,16 +132,24 @@ export interface Workflow<Input, Outputs, R> extends Runnable<R>, Startable<Inpu
     Output = void,
     Encoded = Output,
     R1 = never,
-    R2 = never
+    R2 = never,
+    Optional extends boolean = false
   >(
     name: Name,
-    options: FanOutOptions<Input, Pick<Outputs, After>, After, Item, EncodedItem, Output, Encoded, R1, R2>
-  ) => Workflow<Input, Outputs & { readonly [K in Name]: ReadonlyArray<Output> }, R | R1 | R2>
+    options: FanOutOptions<Input, Pick<Outputs, After>, After, Item, EncodedItem, Output, Encoded, R1, R2> &
+      Optionality<Optional>
+  ) => Workflow<Input, Outputs & OutputOf<Name, ReadonlyArray<Output>, Optional>, R | R1 | R2>
 }
 
 export type Failure<Input> = Omit<Model.Failure, "input"> & { readonly input: Input }
 
-export interface Options<Input, Encoded, R1, R2> {
+export type DeadLetter<Input> = Omit<Model.DeadLetter, "input"> & { readonly input: Input }
+
+export interface Hook<Occasion, R> extends Placement {
+  readonly run: (occasion: Occasion) => Effect.Effect<unknown, Outcome, R>
+}
+
+export interface Options<Input, Encoded, R1, R2, R3> {
   /** Must encode to JSON of at most 256 KiB. */
   readonly input: Schema.Schema<Input, Encoded>
   /** Raise it to drop a stage, an edge or a hook from an installation's plan. Default 1. */
@@ -143,9 +161,11 @@ export interface Options<Input, Encoded, R1, R2> {
   /** Started in the commit that rejects, fails or cancels a run of this workflow. */
   readonly onStop?: (Runnable<R1> & Startable<Model.Stopped>) | undefined
   /** Runs as a job of its own for each failed attempt, committed with it, even if that attempt's worker has died. */
-  readonly onFailure?:
-    | (Placement & { readonly run: (failure: Failure<Input>) => Effect.Effect<unknown, Outcome, R2> })
-    | undefined
+  readonly onFailure?: Hook<Failure<Input>, R2> | undefined
+  /** Runs as a job of its own each time that a run fails, committed with that failure. */
+  readonly onDeadLetter?: Hook<DeadLetter<Input>, R3> | undefined
+  /** Whether the ends of its runs are among the engine's `events`. Default true. */
+  readonly events?: boolean | undefined
 }
 
 const NAME = /^[A-Za-z][\w.-]{0,63}$/
@@ -177,8 +197,9 @@ const handlerOf = <R, Output, Encoded>(
   { input, plan: { workflow } }: Frame<R>,
   earlier: ReadonlyArray<Handler<R>>,
   name: string,
-  { after = [], output, queue = "default", retry, unless }: CommonOptions<string, Output, Encoded>
+  options: CommonOptions<string, Output, Encoded> & Optionality<boolean>
 ): Omit<Handler<R>, "run" | "fanOut"> => {
+  const { after = [], optional, output, queue = "default", retry, unless } = options
   const find = (wanted: string): Handler<R> | undefined => earlier.find(({ stage }) => stage.name === wanted)
   if (find(name)) throw new Error(`Workflow ${workflow} already has a stage ${name}`)
   const parents = after.map((parent) => {
@@ -188,7 +209,13 @@ const handlerOf = <R, Output, Encoded>(
   })
   return {
     kind: Plan.kindOf(workflow, checkName("stage", name)),
-    stage: { name, queue: checkName("queue", queue), after, retry: RetryPolicy.make(retry) },
+    stage: {
+      name,
+      queue: checkName("queue", queue),
+      after,
+      retry: RetryPolicy.make(retry),
+      optional: optional || undefined
+    },
     unless,
     input,
     output: output && erase(output),
@@ -220,24 +247,26 @@ const build = <Input, Outputs, R>(frame: Frame<R>, stages: ReadonlyArray<Handler
   }
 }
 
-const empty = <Input, Encoded, R1 = never, R2 = never>(
+const empty = <Input, Encoded, R1 = never, R2 = never, R3 = never>(
   name: string,
-  options: Options<Input, Encoded, R1, R2>
-): Workflow<Input, Record<never, never>, R1 | R2> => {
-  const { input, onFailure, onStop, retain = "7 days", version = 1 } = options
+  options: Options<Input, Encoded, R1, R2, R3>
+): Workflow<Input, Record<never, never>, R1 | R2 | R3> => {
+  const { events = true, input, onStop, retain = "7 days", version = 1 } = options
   if (onStop && Plan.hooksOf(onStop.plan).length > 0)
     throw new Error(`The onStop workflow of ${name} cannot have hooks`)
-  const failureHook =
-    onFailure &&
-    empty(`${name}-failure`, { input: Schema.Struct({ ...Model.Failure.fields, input }), retain }).stage("run", {
-      ...onFailure,
-      run: (attempt) => onFailure.run(attempt.input)
+  const hookOf = <A, I, R>(suffix: string, occasion: Schema.Schema<A, I>, hook?: Hook<A, R>): Runnable<R> | undefined =>
+    hook &&
+    empty(`${name}-${suffix}`, { input: occasion, retain }).stage("run", {
+      ...hook,
+      run: (attempt) => hook.run(attempt.input)
     })
-  const plan = { workflow: name, version, retainMs: retainMsOf(retain) }
-  const frame: Frame<R1 | R2> = {
-    plan: { ...plan, onStop: onStop?.plan, onFailure: failureHook?.plan },
+  const onFailure = hookOf("failure", Schema.Struct({ ...Model.Failure.fields, input }), options.onFailure)
+  const onDeadLetter = hookOf("dead-letter", Schema.Struct({ ...Model.DeadLetter.fields, input }), options.onDeadLetter)
+  const plan = { workflow: name, version, retainMs: retainMsOf(retain), events: events || undefined }
+  const frame: Frame<R1 | R2 | R3> = {
+    plan: { ...plan, onStop: onStop?.plan, onFailure: onFailure?.plan, onDeadLetter: onDeadLetter?.plan },
     input: erase(input),
-    hooks: [...(onStop?.handlers ?? []), ...(failureHook?.handlers ?? [])],
+    hooks: [...(onStop?.handlers ?? []), ...(onFailure?.handlers ?? []), ...(onDeadLetter?.handlers ?? [])],
     concurrency: { ...onStop?.concurrency, ...options.concurrency }
   }
   return build(frame, [])

@@ -25,7 +25,10 @@ export interface Definition<Given, Result> {
 
 type Handler<Attempt, Output> = (attempt: Attempt) => Output | PromiseLike<Output>
 type Staged<Input, Results> = Context<Input> & { readonly results: Results }
-type OnFailure<Input> = Handler<Flow.Failure<Input> & Pick<Reporting, "signal">, unknown>
+type Hook<Occasion, Input> = Handler<
+  Omit<Occasion, "input"> & { readonly input: Input; readonly signal: AbortSignal },
+  unknown
+>
 
 export const reporting = (
   { note, progress }: Pick<Flow.Context<unknown>, "note" | "progress">,
@@ -50,23 +53,31 @@ const adapt =
     )
 
 const adaptHook =
-  <Input>(validator: Validator<unknown, Input> | undefined, hook: OnFailure<Input>) =>
-  (failure: Flow.Failure<unknown>): Effect.Effect<unknown, Outcome> =>
-    fromAsync(async (signal) => hook({ ...failure, signal, input: await parse(validator, failure.input) }))
+  <Occasion extends { readonly input: unknown }, Input>(
+    validator: Validator<unknown, Input> | undefined,
+    hook: Hook<Occasion, Input>
+  ) =>
+  (occasion: Occasion): Effect.Effect<unknown, Outcome> =>
+    fromAsync(async (signal) => hook({ ...occasion, signal, input: await parse(validator, occasion.input) }))
 
 export interface JobOptions<Args, Output, Given>
-  extends Omit<Job.Options<Given, Given, Output, Output, never, never>, "args" | "output" | "run" | "onFailure"> {
+  extends Omit<
+    Job.Options<Given, Given, Output, Output, never, never, never>,
+    "args" | "output" | "run" | "onFailure" | "onDeadLetter"
+  > {
   /** Checks the arguments at each start and before each attempt. The handler gets what it returns. */
   readonly args?: Validator<Given, Args> | undefined
   readonly run: (args: Args, context: Context<Args>) => Output | PromiseLike<Output>
   /** Runs as a job of its own for each failed attempt. */
-  readonly onFailure?: OnFailure<NoInfer<Args>> | undefined
+  readonly onFailure?: Hook<Model.Failure, NoInfer<Args>> | undefined
+  /** Runs as a job of its own each time that the job becomes a dead letter. */
+  readonly onDeadLetter?: Hook<Model.DeadLetter, NoInfer<Args>> | undefined
 }
 
 /** Throws if the job is not well defined. */
 export const defineJob = <Args, Output = unknown, Given = Args>(
   name: string,
-  { args: validator, onFailure, run, ...options }: JobOptions<Args, Output, Given>
+  { args: validator, onDeadLetter, onFailure, run, ...options }: JobOptions<Args, Output, Given>
 ): Definition<Given, Output> => {
   const handler = adapt<Args, Flow.Context<Given>, Output>(validator, (context) => run(context.input, context))
   const workflow = Job.make(name, {
@@ -74,7 +85,8 @@ export const defineJob = <Args, Output = unknown, Given = Args>(
     args: json<Given>(),
     output: json<Output>(),
     run: (_args, context) => handler(context),
-    onFailure: onFailure && adaptHook(validator, onFailure)
+    onFailure: onFailure && adaptHook<Model.Failure, Args>(validator, onFailure),
+    onDeadLetter: onDeadLetter && adaptHook<Model.DeadLetter, Args>(validator, onDeadLetter)
   })
   return { workflow, validator }
 }
@@ -104,13 +116,15 @@ export interface Workflow<Input, Given, Outputs> extends Definition<Given, Outpu
 }
 
 export interface WorkflowOptions<Input, Given>
-  extends Pick<Flow.Options<Given, Given, never, never>, "version" | "concurrency" | "retain"> {
+  extends Pick<Flow.Options<Given, Given, never, never, never>, "version" | "concurrency" | "retain" | "events"> {
   /** Checks the input at each start and before each attempt. Handlers get what it returns. */
   readonly input?: Validator<Given, Input> | undefined
   /** Started in the commit that rejects, fails or cancels a run of this workflow. */
   readonly onStop?: Definition<Model.Stopped, unknown> | undefined
   /** Runs as a job of its own for each failed attempt. */
-  readonly onFailure?: (Flow.Placement & { readonly run: OnFailure<NoInfer<Input>> }) | undefined
+  readonly onFailure?: (Flow.Placement & { readonly run: Hook<Model.Failure, NoInfer<Input>> }) | undefined
+  /** Runs as a job of its own each time that a run fails. */
+  readonly onDeadLetter?: (Flow.Placement & { readonly run: Hook<Model.DeadLetter, NoInfer<Input>> }) | undefined
 }
 
 const build = <Input, Given, Outputs>(
@@ -140,14 +154,18 @@ const build = <Input, Given, Outputs>(
 /** A workflow with no stages yet. */
 export const defineWorkflow = <Input, Given = Input>(
   name: string,
-  { input: validator, onFailure, onStop, ...options }: WorkflowOptions<Input, Given> = {}
+  { input: validator, onDeadLetter, onFailure, onStop, ...options }: WorkflowOptions<Input, Given> = {}
 ): Workflow<Input, Given, Record<never, never>> =>
   build(
     Flow.make<Given, Given>(name, {
       ...options,
       input: json<Given>(),
       onStop: onStop?.workflow,
-      onFailure: onFailure && { ...onFailure, run: adaptHook(validator, onFailure.run) }
+      onFailure: onFailure && { ...onFailure, run: adaptHook<Model.Failure, Input>(validator, onFailure.run) },
+      onDeadLetter: onDeadLetter && {
+        ...onDeadLetter,
+        run: adaptHook<Model.DeadLetter, Input>(validator, onDeadLetter.run)
+      }
     }),
     validator
   )

@@ -1,5 +1,5 @@
 /** Checks changes' preconditions, and writes those that hold. */
-import type { Change, Model } from "docflow"
+import { type Change, type Model, Store } from "docflow"
 import { compare, type Database, jobsOf, recordId, recordKey, scopeId } from "./tables.js"
 
 const revisionOf = (db: Database, ref: Model.RecordRef): number => db.records.get(recordId(ref))?.revision ?? 0
@@ -78,6 +78,7 @@ const writeRun = (db: Database, change: Change.RunChange, now: number): void => 
     db.holds.set(scopeId(queue, tenant), { queue, tenant, until })
   }
   writeJobs(db, change, now)
+  for (const index of change.outbox ?? []) db.outbox.set(db.next.ledger + index, 0)
   for (const entry of change.ledger) db.ledger.set(db.next.ledger++, { run: id, at: now, entry })
 }
 
@@ -94,10 +95,10 @@ export const apply = (db: Database, changes: ReadonlyArray<Change.Change>, now: 
   })
 }
 
-export const prune = (db: Database, limit: number, now: number): number => {
+export const prune = (db: Database, limit: number, only: string | undefined, now: number): number => {
   const ripe = [...db.runs.values()]
     .flatMap(({ pruneAt, run }) => (pruneAt !== undefined && pruneAt <= now ? [{ pruneAt, run }] : []))
-    .filter(({ run }) => jobsOf(db, run.id).length === 0)
+    .filter(({ run }) => run.id === (only ?? run.id) && jobsOf(db, run.id).length === 0)
     .sort((a, b) => a.pruneAt - b.pruneAt || compare(a.run.id, b.run.id))
     .slice(0, limit)
   const ids = new Set(ripe.map(({ run }) => run.id))
@@ -110,5 +111,13 @@ export const prune = (db: Database, limit: number, now: number): number => {
   for (const [id, { run }] of [...db.items.entries()]) if (ids.has(run)) db.items.delete(id)
   for (const [id, { run }] of [...db.ledger.entries()]) if (ids.has(run)) db.ledger.delete(id)
   for (const [id, { until }] of [...db.holds.entries()]) if (until <= now) db.holds.delete(id)
+  for (const [id] of [...db.outbox.entries()]) if (!db.ledger.has(id)) db.outbox.delete(id)
+  for (const [id, { at }] of [...db.activity.entries()]) if (at < now - Store.ACTIVITY_KEPT_MS) db.activity.delete(id)
   return ripe.length
+}
+
+export const publish = (db: Database, limit: number): Store.Published => {
+  const waiting = [...db.outbox.entries()].filter(([, position]) => position === 0).sort(([a], [b]) => a - b)
+  for (const [id] of waiting.slice(0, limit)) db.outbox.set(id, db.next.position++)
+  return { position: db.next.position - 1, more: waiting.length >= limit }
 }

@@ -44,20 +44,23 @@ export const exchange = (db: Database, request: Store.Exchange, now: number): St
   }
 }
 
-export const open = (db: Database, id: string, durationMs: number, now: number): void => {
+export const open = (db: Database, id: string, durationMs: number, offer: Store.Offer, now: number): void => {
   if (db.workers.has(id)) return
-  db.workers.set(id, { durationMs, expiresAt: now + durationMs, closed: false, sequence: 0, applied: [], progress: {} })
+  const lease = { offer, startedAt: now, durationMs, expiresAt: now + durationMs }
+  db.workers.set(id, { ...lease, closed: false, sequence: 0, applied: [], progress: {} })
 }
 
 export const renew = (
   db: Database,
   id: string,
   progress: WorkerRow["progress"],
+  activity: ReadonlyArray<Store.Activity>,
   now: number
 ): Store.Renewal | undefined => {
   const worker = openWorker(db, id)
   if (worker === undefined) return undefined
   db.workers.set(id, { ...worker, progress, expiresAt: now + worker.durationMs })
+  for (const row of activity) db.activity.set(JSON.stringify([row.at, row.queue, id]), row)
   return {
     stopped: heldBy(db, (claim) => claim.worker === id).flatMap((job) => (job.stopped ? [job.id] : [])),
     rescuable: [...db.workers.values()].some(({ closed, expiresAt }) => closed || expiresAt < now)

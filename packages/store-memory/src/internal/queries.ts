@@ -1,6 +1,8 @@
 /** The Reader's filters, over the memory store's tables. */
-import type { Model, Reader } from "docflow"
-import { compare, type Database, jobOf, jobsOf, recordId } from "./tables.js"
+import { type Model, Reader, type Store } from "docflow"
+import * as Arr from "effect/Array"
+import * as Schema from "effect/Schema"
+import { compare, type Database, jobOf, jobsOf, type RunRow, recordId } from "./tables.js"
 
 /** True if the filter leaves this field out, or `test` accepts it. */
 const given = <A>(field: A | undefined, test: (field: A) => boolean): boolean => field === undefined || test(field)
@@ -8,16 +10,26 @@ const given = <A>(field: A | undefined, test: (field: A) => boolean): boolean =>
 const subjectOf = (db: Database, run: Model.Run): Model.StoredRecord | undefined =>
   run.subject && db.records.get(recordId(run.subject))
 
-const matches = (db: Database, run: Model.Run, filter: Reader.RunFilter, now: number): boolean =>
+const matches = (db: Database, { run, updatedAt }: RunRow, filter: Reader.RunFilter, now: number): boolean =>
   given(filter.ids, (ids) => ids.includes(run.id)) &&
   given(filter.workflows, (workflows) => workflows.includes(run.workflow)) &&
   given(filter.tenant, (tenant) => tenant === run.tenant) &&
   given(filter.tag, (tag) => run.options?.tags?.includes(tag) === true) &&
   given(filter.states, (states) => states.includes(run.state)) &&
   given(filter.before, (before) => run.id < before) &&
+  given(filter.dismissed, (dismissed) => dismissed === (run.dismissed ?? false)) &&
+  given(filter.changedFrom, (from) => updatedAt >= from) &&
+  given(filter.changedBefore, (before) => updatedAt < before) &&
+  given(filter.job, (job) => db.jobs.get(job)?.run === run.id) &&
+  (!filter.jobless || jobsOf(db, run.id).length === 0) &&
   given(filter.reason, (reason) => run.reason === reason || run.stages.some((stage) => stage.reason === reason)) &&
-  given(filter.stage, ({ name, states }) =>
-    run.stages.some((stage) => stage.name === name && states.includes(stage.state))
+  given(filter.stage, ({ name, outcome, states }) =>
+    run.stages.some(
+      (stage) =>
+        stage.name === (name ?? stage.name) &&
+        stage.outcome === (outcome ?? stage.outcome) &&
+        states.includes(stage.state)
+    )
   ) &&
   given(
     filter.subject,
@@ -29,14 +41,16 @@ const matches = (db: Database, run: Model.Run, filter: Reader.RunFilter, now: nu
   given(filter.started, (started) => started === (run.revision > 1 || jobsOf(db, run.id).some((job) => job.claim))) &&
   given(filter.jobAgeMs, (ageMs) =>
     jobsOf(db, run.id).some(
-      (job) => job.createdAt <= now - ageMs && given(filter.stage, ({ name }) => name === job.stage)
+      (job) => job.createdAt <= now - ageMs && given(filter.stage?.name, (name) => name === job.stage)
     )
   )
 
 export const runs = (db: Database, filter: Reader.RunFilter, now: number): Array<Reader.RunView> =>
   [...db.runs.values()]
-    .filter(({ run }) => matches(db, run, filter, now))
-    .sort((a, b) => compare(b.run.id, a.run.id))
+    .filter((row) => matches(db, row, filter, now))
+    .sort((a, b) =>
+      filter.oldestFirst ? a.updatedAt - b.updatedAt || compare(a.run.id, b.run.id) : compare(b.run.id, a.run.id)
+    )
     .slice(0, filter.limit)
     .map(({ pruneAt: _pruneAt, ...row }) => ({
       ...row,
@@ -53,11 +67,14 @@ export const records = (db: Database, filter: Reader.RecordFilter): Array<Model.
       (record) =>
         record.kind === filter.kind &&
         given(filter.id, (id) => id === record.id) &&
+        given(filter.ids, (ids) => ids.includes(record.id)) &&
+        given(filter.tenant, (tenant) => tenant === record.tenant) &&
+        given(filter.before, (before) => record.id < before) &&
         given(filter.key, ({ key, tenant }) => key === record.key && tenant === record.tenant) &&
         given(filter.keys, (keys) => keys.some(({ key, tenant }) => key === record.key && tenant === record.tenant)) &&
         given(filter.after, (after) => record.id > after)
     )
-    .sort((a, b) => compare(a.id, b.id))
+    .sort((a, b) => compare(a.id, b.id) * (filter.newestFirst ? -1 : 1))
     .slice(0, filter.limit)
 
 export const ledger = (db: Database, ids: ReadonlyArray<string>): Array<Reader.LedgerRow> =>
@@ -79,10 +96,76 @@ export const queues = (db: Database, now: number): Array<Reader.QueueLoad> => {
       due: own.filter(({ claim, dueAt }) => !claim && dueAt <= now).length,
       scheduled: own.filter(({ claim, dueAt }) => !claim && dueAt > now).length,
       running: own.filter(({ claim }) => claim).length,
+      delayMs: own.reduce((longest, { claim, dueAt }) => (claim ? longest : Math.max(longest, now - dueAt)), 0),
       holds: holds
         .filter((hold) => hold.queue === queue)
         .map(({ tenant, until }) => ({ tenant, until }))
         .sort((a, b) => compare(a.tenant ?? "", b.tenant ?? ""))
     }
   })
+}
+
+const groups = <A>(rows: ReadonlyArray<A>, by: (row: A) => unknown): Array<Arr.NonEmptyArray<A>> =>
+  Object.values(Arr.groupBy(rows, (row) => JSON.stringify(by(row))))
+
+const causeOf = ({ reason, stages, state, workflow }: Model.Run): Omit<Reader.Tally, "count" | "oldest" | "newest"> => {
+  const stage = stages.find((each) => each.reason !== undefined && each.reason === (reason ?? each.reason))
+  return { workflow, state, stage: stage?.name, outcome: stage?.outcome, reason: reason ?? stage?.reason }
+}
+
+export const tally = (db: Database, filter: Reader.RunFilter, now: number): Array<Reader.Tally> => {
+  const rows = [...db.runs.values()].filter((row) => matches(db, row, filter, now))
+  return groups(
+    rows.sort((a, b) => a.updatedAt - b.updatedAt),
+    ({ run }) => causeOf(run)
+  ).map((group) => ({
+    ...causeOf(group[0].run),
+    count: group.length,
+    oldest: group[0].updatedAt,
+    newest: Arr.lastNonEmpty(group).updatedAt
+  }))
+}
+
+const isEnd = Schema.is(Reader.OutboxEvent.fields.entry)
+
+export const outbox = (
+  db: Database,
+  { after, upTo, ...filter }: Reader.OutboxFilter,
+  now: number
+): Array<Reader.OutboxEvent> =>
+  [...db.outbox.entries()]
+    .filter(([, position]) => position > after && position <= upTo)
+    .sort(([, a], [, b]) => a - b)
+    .flatMap(([id, position]) => {
+      const { at = 0, entry, run = "" } = db.ledger.get(id) ?? {}
+      const row = db.runs.get(run)
+      if (!row || !isEnd(entry) || !matches(db, row, filter, now)) return []
+      const { input, subject, tenant, workflow } = row.run
+      return [{ position, at, entry, run, workflow, tenant, subject, input }]
+    })
+
+export const workers = (db: Database, now: number): Array<Reader.LiveWorker> =>
+  [...db.workers.entries()]
+    .filter(([, { closed, expiresAt }]) => !closed && expiresAt >= now)
+    .sort(([a], [b]) => compare(a, b))
+    .map(([id, { durationMs, expiresAt, offer, startedAt }]) => {
+      const running = [...db.jobs.values()].filter(({ claim }) => claim?.worker === id).length
+      return { id, startedAt, seenAt: expiresAt - durationMs, running, ...offer }
+    })
+
+export const activity = (db: Database, from: number, stepMs: number): Array<Store.Activity> => {
+  const rows = [...db.activity.values()]
+    .filter(({ at }) => at >= from)
+    .map((row) => ({ ...row, at: row.at - (row.at % stepMs) }))
+    .sort((a, b) => a.at - b.at || compare(a.queue, b.queue))
+  return groups(rows, ({ at, queue }) => [at, queue]).map((group) =>
+    group.reduce((sum, row) => ({
+      at: sum.at,
+      queue: sum.queue,
+      attempts: sum.attempts + row.attempts,
+      succeeded: sum.succeeded + row.succeeded,
+      failed: sum.failed + row.failed,
+      delayMs: sum.delayMs + row.delayMs
+    }))
+  )
 }

@@ -1,5 +1,5 @@
 /** The memory store's tables, with an undo log that makes a group of writes atomic. */
-import type { Model, Reader } from "docflow"
+import type { Model, Reader, Store } from "docflow"
 
 export interface RunRow {
   readonly run: Model.Run
@@ -28,6 +28,8 @@ export interface JobRow extends Model.Spent {
 }
 
 export interface WorkerRow {
+  readonly offer: Store.Offer
+  readonly startedAt: number
   readonly durationMs: number
   readonly expiresAt: number
   readonly closed: boolean
@@ -66,6 +68,10 @@ export interface Tables {
   /** The tenant that each fair queue served last. */
   readonly turns: Table<string, string>
   readonly ledger: Table<number, Reader.LedgerRow>
+  /** The position of each ledger entry that is in the outbox, or 0 until it has one. */
+  readonly outbox: Table<number, number>
+  /** By time, queue and worker. */
+  readonly activity: Table<string, Store.Activity>
   readonly workers: Table<string, WorkerRow>
 }
 
@@ -73,7 +79,7 @@ export type TableName = keyof Tables
 
 export interface Database extends Tables {
   /** Like a Postgres sequence, these do not roll back. */
-  readonly next: { job: number; ledger: number; number: number }
+  readonly next: { job: number; ledger: number; number: number; position: number }
   /** Undoes every write of `body` if it throws. */
   readonly transaction: <A>(body: () => A) => A
 }
@@ -102,6 +108,7 @@ export const jobOf = ({ attempt, claim, dueAt, failures, id, item, losses, snooz
   losses,
   snoozedMs,
   at: claim?.at ?? dueAt,
+  dueAt,
   worker: claim?.worker
 })
 
@@ -137,8 +144,10 @@ export const makeDatabase = (beforeWrite: (table: TableName) => void): Database 
     starts: table("starts"),
     turns: table("turns"),
     ledger: table("ledger"),
+    outbox: table("outbox"),
+    activity: table("activity"),
     workers: table("workers"),
-    next: { job: 1001, ledger: 1, number: 1 },
+    next: { job: 1001, ledger: 1, number: 1, position: 1 },
     transaction: (body) => {
       try {
         return body()

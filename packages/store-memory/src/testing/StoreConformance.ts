@@ -8,6 +8,7 @@ import { exchanges } from "./conformance/exchanges.js"
 import { jobs } from "./conformance/jobs.js"
 import type { Case } from "./conformance/kit.js"
 import { leases } from "./conformance/leases.js"
+import { overviews } from "./conformance/overviews.js"
 import { pruning } from "./conformance/pruning.js"
 import { queues } from "./conformance/queues.js"
 import { reads } from "./conformance/reads.js"
@@ -24,5 +25,6 @@ export const cases: ReadonlyArray<Case> = [
   ...reads,
   ...jobs,
   ...queues,
-  ...pruning
+  ...pruning,
+  ...overviews
 ]

@@ -1,6 +1,6 @@
 /** Carries hints: at once within this process, and to others by NOTIFY, debounced since it serializes commits. */
 import { randomUUID } from "node:crypto"
-import { Change, type Store } from "docflow"
+import { Change, type Reader, type Store } from "docflow"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
@@ -17,6 +17,7 @@ export interface Hints {
   /** Passes on the hints of a commit that has ended. */
   readonly committed: (hints: ReadonlySet<Change.Hint>, sent: boolean, worker?: string) => void
   readonly subscribe: Store.Service["subscribe"]
+  readonly state: () => Reader.Health["hints"]
 }
 
 export const makeHints = Effect.fnUntraced(function* (
@@ -58,11 +59,18 @@ export const makeHints = Effect.fnUntraced(function* (
     const words = text.split(" ")
     if (words[0] !== self) tell(Change.HINTS.filter((hint) => words.includes(hint)))
   }
-  const startListening = yield* Effect.once(
-    background(listen(address, channel, { onPayload, onListening: () => tell(Change.HINTS) }))
-  )
+  let state: Reader.Health["hints"] = "unused"
+  const onListening = (): void => {
+    state = "live"
+    tell(Change.HINTS)
+  }
+  const onLost = (): void => {
+    state = "down"
+  }
+  const startListening = yield* Effect.once(background(listen(address, channel, { onPayload, onListening, onLost })))
 
   return {
+    state: () => state,
     toSend: (hints, inTransaction) => {
       if (hints.size === 0) return undefined
       if (inTransaction) return [...hints].join(" ")

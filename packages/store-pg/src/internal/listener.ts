@@ -12,6 +12,7 @@ export interface Handlers {
   readonly onPayload: (payload: string) => void
   /** Whatever was sent before this has been missed. */
   readonly onListening: () => void
+  readonly onLost: () => void
 }
 
 /** Listens until the connection dies. Fails only if it never got that far. */
@@ -41,6 +42,7 @@ const listenOnce = Effect.fnUntraced(function* (address: Address, channel: strin
 
 export const listen = (address: Address, channel: string, handlers: Handlers): Effect.Effect<never> =>
   listenOnce(address, channel, handlers).pipe(
+    Effect.ensuring(Effect.sync(handlers.onLost)),
     Effect.retry(RECONNECT),
     Effect.ignore,
     Effect.zipRight(Effect.logDebug("The LISTEN connection was lost. Polling carries on while it is replaced.")),

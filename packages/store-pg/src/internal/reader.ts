@@ -1,110 +1,137 @@
-/** The Reader's filters as SQL. Every value is a parameter. */
-import type { Reader } from "docflow"
+/** The Reader port as SQL. */
+import type { Reader, Store } from "docflow"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { Pool } from "./connections.js"
+import { recordConditions, runConditions, type Statement, statement } from "./filters.js"
 import * as Replies from "./replies.js"
-
-interface Statement {
-  readonly params: Array<unknown>
-  /** Returns the placeholder for `value`. */
-  readonly bind: (value: unknown) => string
-}
-
-const statement = (): Statement => {
-  const params: Array<unknown> = []
-  return { params, bind: (value) => `$${params.push(value)}` }
-}
-
-const all = (conditions: ReadonlyArray<string | false | undefined>): string =>
-  conditions.filter(Boolean).join(" and ") || "true"
-
-const runConditions = (s: string, filter: Reader.RunFilter, now: number | null, { bind }: Statement): string => {
-  const { before, ids, jobAgeMs, reason, stage, started, states, subject, tag, tenant, workflows } = filter
-  const hasStage = (condition: string): string =>
-    `exists(select from json_array_elements(r.stages) e where ${condition})`
-  const hasJob = (condition: string): string => `exists(select from ${s}.jobs j where j.run = r.id and ${condition})`
-  return all([
-    ids && `r.id = any(${bind(ids)})`,
-    workflows && `r.workflow = any(${bind(workflows)})`,
-    tenant !== undefined && `r.tenant = ${bind(tenant)}`,
-    tag !== undefined && `(r.options->'tags')::jsonb ? ${bind(tag)}`,
-    // One state is an equality, so that the index also gives the order.
-    states && (states.length === 1 ? `r.state = ${bind(states[0])}` : `r.state = any(${bind(states)})`),
-    before !== undefined && `r.id < ${bind(before)}`,
-    subject && `r.subject_kind = ${bind(subject.kind)}`,
-    subject?.ids && `r.subject_id = any(${bind(subject.ids)})`,
-    subject?.current && `r.id = (select run from ${s}.records where kind = r.subject_kind and id = r.subject_id)`,
-    started !== undefined && `(r.revision > 1 or ${hasJob("j.claimed_at is not null")}) = ${bind(started)}`,
-    stage && hasStage(`e->>'name' = ${bind(stage.name)} and e->>'state' = any(${bind(stage.states)})`),
-    reason !== undefined && `(r.reason = ${bind(reason)} or ${hasStage(`e->>'reason' = ${bind(reason)}`)})`,
-    jobAgeMs !== undefined &&
-      hasJob(
-        all([
-          `j.created_at <= (select ${s}.clock(${bind(now)}) - ${bind(jobAgeMs)} * interval '1 ms')`,
-          stage && `j.stage = ${bind(stage.name)}`
-        ])
-      )
-  ])
-}
 
 const queues = (s: string): string => `
   with moment as materialized (select ${s}.clock($1) as t),
   loads as (
     select queue, count(*) filter (where worker is null and due_at <= t) as due,
-      count(*) filter (where worker is null and due_at > t) as scheduled, count(worker) as running
+      count(*) filter (where worker is null and due_at > t) as scheduled, count(worker) as running,
+      ${s}.epoch_ms(min(t)) - ${s}.epoch_ms(min(due_at) filter (where worker is null)) as delay
     from ${s}.jobs, moment where not parked group by queue),
   held as (
     select queue, json_agg(json_build_object('tenant', nullif(tenant, ''), 'until', ${s}.epoch_ms(ends_at)) order by tenant) as holds
     from ${s}.holds, moment where ends_at > t group by queue)
   select json_strip_nulls(json_build_object(
     'queue', queue, 'due', coalesce(due, 0), 'scheduled', coalesce(scheduled, 0), 'running', coalesce(running, 0),
-    'holds', coalesce(holds, '[]')))::text
+    'delayMs', greatest(delay, 0), 'holds', coalesce(holds, '[]')))::text
   from loads full join held using (queue) order by queue`
 
-export const makeReader = (s: string, { query }: Pool, now: () => number | null): Reader.Service => ({
-  now: Effect.suspend(() =>
-    Effect.map(query(`select ${s}.epoch_ms(${s}.clock($1))::text`, [now()]), ([json]) => Replies.number(json))
-  ),
-  queues: Effect.suspend(() => Effect.map(query(queues(s), [now()]), (rows) => rows.map(Replies.queueLoad))),
-  items: (run, stage) =>
-    query(`select output::text from ${s}.results where run = $1 and item > 0 and stage = $2 order by item`, [
-      run,
-      stage
-    ]),
-  runs: (filter) =>
+const views = (s: string): string => `
+  select json_build_array(
+    ${s}.run_json(r), ${s}.epoch_ms(r.created_at), ${s}.epoch_ms(r.updated_at),
+    (select ${s}.record_json(d) from ${s}.records d where d.kind = r.subject_kind and d.id = r.subject_id),
+    array(
+      select json_build_array(${s}.job_json(j), (select progress->j.id::text from ${s}.leases where id = j.worker))
+      from ${s}.jobs j where j.run = r.id and j.item = 0 order by j.id),
+    (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = r.id and o.item = 0))::text
+  from ${s}.runs r`
+
+const tally = (s: string, conditions: string): string => `
+  select json_strip_nulls(json_build_object(
+    'workflow', r.workflow, 'state', r.state, 'stage', e.name, 'outcome', e.outcome, 'reason', coalesce(r.reason, e.reason),
+    'count', count(*), 'oldest', ${s}.epoch_ms(min(r.updated_at)), 'newest', ${s}.epoch_ms(max(r.updated_at))))::text
+  from ${s}.runs r left join lateral (
+    select * from json_to_recordset(r.stages) e(name text, outcome text, reason text)
+    where e.reason = coalesce(r.reason, e.reason) limit 1) e on true
+  where ${conditions} group by r.workflow, r.state, e.name, e.outcome, coalesce(r.reason, e.reason)`
+
+const workers = (s: string): string => `
+  select json_build_object(
+    'id', id, 'startedAt', ${s}.epoch_ms(started_at), 'seenAt', ${s}.epoch_ms(expires_at - duration),
+    'running', (select count(*) from ${s}.jobs where worker = l.id), 'queues', offer->'queues', 'bars', offer->'bars')::text
+  from ${s}.leases l where expires_at >= ${s}.clock($1) order by id`
+
+const activity = (s: string): string => `
+  select json_build_object(
+    'at', step * $2::bigint, 'queue', queue, 'attempts', sum(attempts), 'succeeded', sum(succeeded), 'failed', sum(failed),
+    'delayMs', sum(delay_ms))::text
+  from (
+    select *, ${s}.epoch_ms(at) / $2::bigint as step from ${s}.activity
+    where at >= (select ${s}.clock($3) - $1 * interval '1 ms')) periods
+  group by step, queue order by step, queue`
+
+/** A transaction that has written holds back vacuum in every database; one that has only read, in its own. */
+const HEALTH = `
+  select json_strip_nulls(json_build_object('hints', $1::text, 'oldestTransaction', (
+    select json_build_object(
+      'pid', pid, 'application', application_name, 'ageMs', round(date_part('epoch', clock_timestamp() - xact_start) * 1000))
+    from pg_stat_activity
+    where pid <> pg_backend_pid() and backend_type = 'client backend' and xact_start is not null
+      and (backend_xid is not null or backend_xmin is not null and datname = current_database())
+    order by xact_start limit 1)))::text`
+
+export const makeReader = (
+  s: string,
+  { query }: Pool,
+  now: () => number | null,
+  hints: () => Reader.Health["hints"]
+): Reader.Service => {
+  /** The statement is built when it is run, so that it has the time of then. */
+  const select = <A>(
+    decode: (json: unknown) => A,
+    build: (sql: Statement) => string
+  ): Effect.Effect<Array<A>, Store.StoreError> =>
     Effect.suspend(() => {
       const sql = statement()
-      const text = `
-        select json_build_array(
-          ${s}.run_json(r), ${s}.epoch_ms(r.created_at), ${s}.epoch_ms(r.updated_at),
-          (select ${s}.record_json(d) from ${s}.records d where d.kind = r.subject_kind and d.id = r.subject_id),
-          array(
-            select json_build_array(${s}.job_json(j), (select progress->j.id::text from ${s}.leases where id = j.worker))
-            from ${s}.jobs j where j.run = r.id and j.item = 0 order by j.id),
-          (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = r.id and o.item = 0))::text
-        from ${s}.runs r where ${runConditions(s, filter, now(), sql)}
-        order by r.id desc limit ${sql.bind(filter.limit ?? null)}`
-      return Effect.map(query(text, sql.params), (rows) => rows.map(Replies.runView))
-    }),
-  records: ({ after, id, key, keys, kind, limit }) => {
-    const { bind, params } = statement()
-    const where = all([
-      `kind = ${bind(kind)}`,
-      id !== undefined && `id = ${bind(id)}`,
-      key && `tenant = ${bind(key.tenant ?? "")} and key = ${bind(key.key)}`,
-      keys &&
-        `(tenant, key) in (select * from unnest(${bind(keys.map(({ tenant }) => tenant ?? ""))}::text[], ${bind(keys.map(({ key }) => key))}::text[]))`,
-      after !== undefined && `id > ${bind(after)}`
-    ])
-    // With keys, the plain order would tempt the planner to walk the whole kind by id.
-    const order = key || keys ? "order by id || ''" : "order by id"
-    const text = `select ${s}.record_json(d)::text from ${s}.records d where ${where} ${order} limit ${bind(limit ?? null)}`
-    return Effect.map(query(text, params), (rows) => rows.map(Replies.record))
-  },
-  ledger: (runs) => {
-    const text = `
-      select json_build_object('run', run, 'at', ${s}.epoch_ms(at), 'entry', entry)::text
-      from ${s}.ledger where run = any($1) order by id`
-    return Effect.map(query(text, [runs]), (rows) => rows.map(Replies.ledgerRow))
+      return Effect.map(query(build(sql), sql.params), (rows) => rows.map(decode))
+    })
+  const fixed = <A>(
+    decode: (json: unknown) => A,
+    text: string,
+    params: () => ReadonlyArray<unknown>
+  ): Effect.Effect<Array<A>, Store.StoreError> =>
+    select(decode, ({ bind }) => {
+      params().forEach(bind)
+      return text
+    })
+  const one = <A>(rows: Effect.Effect<Array<A>, Store.StoreError>): Effect.Effect<A, Store.StoreError> =>
+    Effect.map(rows, Arr.unsafeGet(0))
+
+  return {
+    now: one(fixed(Replies.number, `select ${s}.epoch_ms(${s}.clock($1))::text`, () => [now()])),
+    queues: fixed(Replies.queueLoad, queues(s), () => [now()]),
+    workers: fixed(Replies.worker, workers(s), () => [now()]),
+    health: one(fixed(Replies.health, HEALTH, () => [hints()])),
+    activity: ({ sinceMs, stepMs }) => fixed(Replies.activity, activity(s), () => [sinceMs, stepMs, now()]),
+    items: (run, stage) =>
+      query(`select output::text from ${s}.results where run = $1 and item > 0 and stage = $2 order by item`, [
+        run,
+        stage
+      ]),
+    runs: (filter) =>
+      select(Replies.runView, (sql) => {
+        const order = filter.oldestFirst ? "r.updated_at, r.id" : "r.id desc"
+        return `${views(s)} where ${runConditions(s, filter, now(), sql)} order by ${order} limit ${sql.bind(filter.limit ?? null)}`
+      }),
+    tally: (filter) => select(Replies.tally, (sql) => tally(s, runConditions(s, filter, now(), sql))),
+    records: (filter) =>
+      select(Replies.record, (sql) => {
+        // With keys, the plain order would tempt the planner to walk the whole kind by id.
+        const order = `${filter.key || filter.keys ? "id || ''" : "id"} ${filter.newestFirst ? "desc" : "asc"}`
+        return `
+          select ${s}.record_json(d)::text from ${s}.records d where ${recordConditions(filter, sql)}
+          order by ${order} limit ${sql.bind(filter.limit ?? null)}`
+      }),
+    ledger: (runs) =>
+      select(
+        Replies.ledgerRow,
+        ({ bind }) => `
+          select json_build_object('run', run, 'at', ${s}.epoch_ms(at), 'entry', entry)::text
+          from ${s}.ledger where run = any(${bind(runs)}) order by id`
+      ),
+    outbox: ({ after, upTo, ...filter }) =>
+      select(
+        Replies.outboxEvent,
+        (sql) => `
+          select json_build_array(l.position, ${s}.epoch_ms(l.at), l.entry, ${s}.run_json(r))::text
+          from ${s}.ledger l, lateral (select * from ${s}.runs where id = l.run offset 0) r
+          where l.position > ${sql.bind(after)} and l.position <= ${sql.bind(upTo)} and ${runConditions(s, filter, now(), sql)}
+          order by l.position`
+      )
   }
-})
+}

@@ -18,9 +18,10 @@ const RunRow = Schema.Tuple(
   Model.RunState,
   OptionalText,
   Model.Run.fields.stages,
-  Schema.NullOr(Model.RunOptions)
+  Schema.NullOr(Model.RunOptions),
+  Schema.NullOr(Schema.Boolean)
 )
-const JobRow = Schema.Tuple(Count, Text, Count, Count, Count, Count, Count, OptionalText, Count, Schema.Unknown)
+const JobRow = Schema.Tuple(Count, Text, Count, Count, Count, Count, Count, OptionalText, Count, Schema.Unknown, Count)
 const ResultsRow = Schema.NullOr(Model.Results)
 const ClaimRows = Schema.NullOr(Schema.Array(Schema.Tuple(JobRow, Text, RunRow, ResultsRow)))
 const SuccessorRows = Schema.NullOr(
@@ -35,7 +36,7 @@ const RecordRow = Schema.Struct({
 })
 
 const runOf = (row: typeof RunRow.Type): Model.Run => {
-  const [id, revision, workflow, plan, tenant, kind, subject, input, state, reason, stages, options] = row
+  const [id, revision, workflow, plan, tenant, kind, subject, input, state, reason, stages, options, dismissed] = row
   return {
     id,
     revision,
@@ -47,6 +48,7 @@ const runOf = (row: typeof RunRow.Type): Model.Run => {
     options: options ?? undefined,
     state,
     reason: reason ?? undefined,
+    dismissed: dismissed ?? undefined,
     stages
   }
 }
@@ -54,8 +56,19 @@ const runOf = (row: typeof RunRow.Type): Model.Run => {
 const itemOf = (number: number, value: unknown): Model.Job["item"] => (number === 0 ? undefined : { number, value })
 
 const jobOf = (row: typeof JobRow.Type): Model.Job => {
-  const [id, stage, attempt, failures, losses, snoozedMs, at, worker, item, value] = row
-  return { id, stage, item: itemOf(item, value), attempt, failures, losses, snoozedMs, at, worker: worker ?? undefined }
+  const [id, stage, attempt, failures, losses, snoozedMs, at, worker, item, value, dueAt] = row
+  return {
+    id,
+    stage,
+    item: itemOf(item, value),
+    attempt,
+    failures,
+    losses,
+    snoozedMs,
+    at,
+    dueAt,
+    worker: worker ?? undefined
+  }
 }
 
 const claimsOf = (rows: typeof ClaimRows.Type): Array<Store.Claim> =>
@@ -92,7 +105,18 @@ export const reply = (json: unknown, sent: ReadonlyArray<Change.Change>, worker:
   for (const [id, stage, attempt, item, value, queue, runId, results] of successors ?? []) {
     const run = written.get(runId)
     if (run === undefined) throw new Error(`The database gave a successor of ${runId}, which was not in the request`)
-    const job = { id, stage, item: itemOf(item, value), attempt, failures: 0, losses: 0, snoozedMs: 0, at, worker }
+    const job = {
+      id,
+      stage,
+      item: itemOf(item, value),
+      attempt,
+      failures: 0,
+      losses: 0,
+      snoozedMs: 0,
+      at,
+      dueAt: at,
+      worker
+    }
     claims.push({ job, queue, run, results: results ?? {} })
   }
   return {
@@ -130,3 +154,15 @@ export const renewal: (json: unknown) => Store.Renewal = Schema.decodeUnknownSyn
 export const number: (json: unknown) => number = Schema.decodeUnknownSync(Count)
 export const numbers: (json: unknown) => ReadonlyArray<number> = Schema.decodeUnknownSync(Schema.Array(Count))
 export const queueLoad: (json: unknown) => Reader.QueueLoad = Schema.decodeUnknownSync(Reader.QueueLoad)
+export const published: (json: unknown) => Store.Published = Schema.decodeUnknownSync(Store.Published)
+export const tally: (json: unknown) => Reader.Tally = Schema.decodeUnknownSync(Reader.Tally)
+export const worker: (json: unknown) => Reader.LiveWorker = Schema.decodeUnknownSync(Reader.LiveWorker)
+export const activity: (json: unknown) => Store.Activity = Schema.decodeUnknownSync(Store.Activity)
+export const health: (json: unknown) => Reader.Health = Schema.decodeUnknownSync(Reader.Health)
+export const outboxEvent: (json: unknown) => Reader.OutboxEvent = decoder(
+  Schema.Tuple(Count, Count, Reader.OutboxEvent.fields.entry, RunRow),
+  ([position, at, entry, row]) => {
+    const { id, input, subject, tenant, workflow } = runOf(row)
+    return { position, at, entry, run: id, workflow, tenant, subject, input }
+  }
+)

@@ -36,6 +36,7 @@ export const rowsOf = (changes: ReadonlyArray<Change.Change>): Row => {
       revision,
       state,
       reason,
+      dismissed: change.run.dismissed,
       stages: opaque(change.run.stages),
       prune: change.pruneAfterMs
     }
@@ -79,7 +80,9 @@ export const rowsOf = (changes: ReadonlyArray<Change.Change>): Row => {
       add("results", { n, run, stage, item, attempt, output: opaque(output) })
     }
     for (const hold of change.holds ?? []) add("holds", { ...hold, n, tenant: hold.tenant ?? "" })
-    for (const entry of change.ledger) add("ledger", { n, run, entry: opaque(entry) })
+    change.ledger.forEach((entry, index) => {
+      add("ledger", { n, run, entry: opaque(entry), position: change.outbox?.includes(index) ? 0 : undefined })
+    })
   }
 
   changes.forEach(({ lift, record, runs }, n) => {

@@ -64,15 +64,20 @@ export const makeStore = ({ channel, hints, leasePool, now, pool, s }: Dependenc
           Replies.reply(json, changes, request.worker)
         )
       }),
-    openLease: (worker, durationMs) =>
-      Effect.suspend(() => leasePool.query(`select ${s}.open_lease($1, $2, $3)::text`, [worker, durationMs, now()])),
-    renewLease: (worker, progress = {}) =>
+    openLease: (worker, durationMs, offer = { queues: [], bars: [] }) =>
       Effect.suspend(() =>
-        whileOpen(
-          leasePool.query(`select ${s}.renew_lease($1, $2, $3)::text`, [worker, JSON.stringify(progress), now()]),
-          Replies.renewal
-        )
+        leasePool.query(`select ${s}.open_lease($1, $2, $3, $4)::text`, [
+          worker,
+          durationMs,
+          JSON.stringify(offer),
+          now()
+        ])
       ),
+    renewLease: (worker, progress = {}, activity = []) =>
+      Effect.suspend(() => {
+        const params = [worker, JSON.stringify(progress), JSON.stringify(activity), now()]
+        return whileOpen(leasePool.query(`select ${s}.renew_lease($1, $2, $3, $4)::text`, params), Replies.renewal)
+      }),
     closeLease: (worker) => leasePool.query(`select ${s}.close_leases($1)::text`, [[worker]]),
     rescue: ({ afterJob, limit }) =>
       Effect.suspend(() =>
@@ -80,10 +85,15 @@ export const makeStore = ({ channel, hints, leasePool, now, pool, s }: Dependenc
           Replies.claims(json)
         )
       ),
-    prune: (limit) =>
-      Effect.suspend(() =>
-        Effect.map(pool.query(`select ${s}.prune($1, $2)::text`, [limit, now()]), ([json]) => Replies.number(json))
-      ),
+    prune: (limit, only) =>
+      Effect.suspend(() => {
+        const params = [limit, only ?? null, Store.ACTIVITY_KEPT_MS, now()]
+        return Effect.map(pool.query(`select ${s}.prune($1, $2, $3, $4)::text`, params), ([json]) =>
+          Replies.number(json)
+        )
+      }),
+    publish: (limit) =>
+      Effect.map(pool.query(`select ${s}.publish($1)::text`, [limit]), ([json]) => Replies.published(json)),
     subscribe: hints.subscribe
   }
 }

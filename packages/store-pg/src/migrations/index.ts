@@ -4,6 +4,7 @@ import { exchange } from "./001/exchange.js"
 import { leases } from "./001/leases.js"
 import { limits } from "./001/limits.js"
 import { prune } from "./001/prune.js"
+import { publish } from "./001/publish.js"
 import { tables } from "./001/tables.js"
 import { views } from "./001/views.js"
 
@@ -19,6 +20,6 @@ export const migrations: ReadonlyArray<Migration> = [
   {
     incompatible: true,
     sql: (schema) =>
-      [tables, views, apply, limits, claims, exchange, leases, prune].map((part) => part(schema)).join("")
+      [tables, views, apply, limits, claims, exchange, leases, prune, publish].map((part) => part(schema)).join("")
   }
 ]

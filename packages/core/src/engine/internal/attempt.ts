@@ -69,11 +69,11 @@ const react = (draft: Draft, { ending, job }: AttemptEnded, { again, message, re
 const afterJob = (
   draft: Draft,
   { ending, job }: AttemptEnded,
-  { message, reason, state }: Judgement
+  { message, outcome, reason, state }: Judgement
 ): StageProgress => {
   const { attempt, stage: name } = job
-  const stage: StageProgress = { name, state, attempts: attempt, job: job.id, reason, message }
-  if (state !== "succeeded") return stage
+  const stage: StageProgress = { name, state, attempts: attempt, job: job.id }
+  if (state !== "succeeded") return { ...stage, outcome, reason, message }
   if (ending._tag === "Success") draft.results.push({ stage: name, attempt, output: ending.output })
   if (ending._tag !== "FanOut") return stage
   const template = jobOf(draft, name, 0)
@@ -90,7 +90,7 @@ const joined = (draft: Draft, stage: StageProgress, items: NonNullable<StageProg
 /** The stage after an attempt of one of its items. */
 const afterItem = (draft: Draft, stage: StageProgress, event: AttemptEnded, judgement: Judgement): StageProgress => {
   const { ending, job } = event
-  const { message, reason, state } = judgement
+  const { message, outcome, reason, state } = judgement
   const { done = 0, failed = 0, total = 0 } = stage.items ?? {}
   if (ending._tag === "Success") {
     draft.results.push({ stage: stage.name, item: job.item?.number, attempt: job.attempt, output: ending.output })
@@ -99,7 +99,7 @@ const afterItem = (draft: Draft, stage: StageProgress, event: AttemptEnded, judg
   const items = { total, done, failed: failed + (state === "failed" ? 1 : 0) }
   // The first failure's reason stands, unless a later item stops the run.
   const stands = stage.state === "failed" && (state === "pending" || state === "failed")
-  return stands ? { ...stage, items } : { ...stage, state, reason, message, items }
+  return stands ? { ...stage, items } : { ...stage, state, outcome, reason, message, items }
 }
 
 export const endAttempt = (draft: Draft, event: AttemptEnded): void => {

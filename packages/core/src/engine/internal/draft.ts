@@ -1,6 +1,6 @@
 /** A decision under construction, and the steps that move a run as a whole. Only `Rules` sees one change. */
 import type { Due, Hold, NewJob, NewResult, RunChange, Settlement } from "../Change.js"
-import type { LedgerEntry, Run, RunEntry, StageProgress, Stopped } from "../Model.js"
+import type { DeadLetter, Ended, LedgerEntry, Results, Run, RunEntry, StageProgress, Stopped } from "../Model.js"
 import * as Plan from "../Plan.js"
 import * as Text from "../Text.js"
 
@@ -10,6 +10,9 @@ export interface Draft {
   readonly stages: Array<StageProgress>
   state: Run["state"]
   reason: string | undefined
+  dismissed: boolean | undefined
+  /** It is to be pruned, and nobody told. */
+  forgotten: boolean
   stop: boolean
   jobs: Array<NewJob>
   holds: Array<Hold> | undefined
@@ -17,12 +20,19 @@ export interface Draft {
   readonly hurry: Array<string>
   readonly results: Array<NewResult>
   readonly ledger: Array<LedgerEntry>
+  outbox: Array<number> | undefined
   readonly spawned: Array<RunChange>
 }
 
 export interface Seed extends Pick<Run, "id" | "tenant" | "subject" | "input" | "options"> {
   /** Of its first jobs. */
   readonly due?: Due | undefined
+  /** The optional stages that it has. */
+  readonly include?: ReadonlyArray<string> | undefined
+  /** It has just these stages. */
+  readonly only?: ReadonlyArray<string> | undefined
+  /** Outputs of stages that it does not have, for those that wait for them. That of a fan-out is the list. */
+  readonly results?: Results | undefined
 }
 
 export const code = (text: string | undefined): string | undefined => (text ? Text.clean(text, 100) : undefined)
@@ -34,6 +44,8 @@ export const draftOf = (plan: Plan.Plan, run: Run): Draft => ({
   stages: [...run.stages],
   state: run.state,
   reason: run.reason,
+  dismissed: run.dismissed,
+  forgotten: false,
   stop: false,
   jobs: [],
   holds: undefined,
@@ -41,28 +53,32 @@ export const draftOf = (plan: Plan.Plan, run: Run): Draft => ({
   hurry: [],
   results: [],
   ledger: [],
+  outbox: undefined,
   spawned: []
 })
 
 /** A failed run is an open dead letter, and one that still holds its unique key must stay for as long as it does. */
-const pruneAfterMs = ({ before, plan: { retainMs }, state }: Draft): number | undefined => {
-  if (state === "active" || state === "failed" || retainMs === undefined) return undefined
+const pruneAfterMs = ({ before, dismissed, forgotten, plan: { retainMs }, state }: Draft): number | undefined => {
+  if (forgotten) return 0
+  if (state === "active" || (state === "failed" && !dismissed) || retainMs === undefined) return undefined
   const unique = before.options?.unique
   if (!unique?.states.includes(state)) return retainMs
   return unique.periodMs === undefined ? undefined : Math.max(retainMs, unique.periodMs)
 }
 
 export const changeOf = (draft: Draft): RunChange => {
-  const { before, holds, hurry, jobs, ledger, reason, results, settlements, stages, state, stop } = draft
+  const { before, dismissed, holds, hurry, jobs, ledger, outbox, reason, results, settlements, stages, state, stop } =
+    draft
   return {
     expected: before.revision,
-    run: { ...before, revision: before.revision + 1, state, reason, stages },
+    run: { ...before, revision: before.revision + 1, state, reason, dismissed, stages },
     settlements,
     stop,
     hurry,
     jobs,
     results,
     ledger,
+    outbox,
     holds,
     pruneAfterMs: pruneAfterMs(draft)
   }
@@ -80,29 +96,45 @@ export const enqueue = (draft: Draft, index: number, { attempts, job, name }: St
   draft.jobs.push(jobOf(draft, name, attempts))
 }
 
+const isQuiet = ({ before, forgotten }: Draft): boolean => forgotten || before.options?.quiet === true
+
+const end = (draft: Draft, entry: RunEntry & { readonly event: Ended }): void => {
+  draft.state = entry.event
+  draft.reason = entry.reason
+  draft.dismissed = undefined
+  const index = draft.ledger.push(entry) - 1
+  if (draft.plan.events && !isQuiet(draft)) draft.outbox = [...(draft.outbox ?? []), index]
+}
+
+/** A stage that the run does not have passes on the wait for its own predecessors. */
+const mayStart = (draft: Draft, name: string): boolean =>
+  Plan.stageOf(draft.plan, name).after.every((parent) => {
+    const stage = draft.stages.find((each) => each.name === parent)
+    return stage ? stage.state === "succeeded" : mayStart(draft, parent)
+  })
+
 /** Starts each stage whose predecessors have all succeeded, or completes the run. A failed run starts nothing new. */
 export const advance = (draft: Draft): void => {
   if (draft.state !== "active") return
-  const succeeded = (name: string): boolean =>
-    draft.stages.some((stage) => stage.name === name && stage.state === "succeeded")
   draft.stages.forEach((stage, index) => {
-    if (stage.state === "waiting" && Plan.stageOf(draft.plan, stage.name).after.every(succeeded)) {
-      enqueue(draft, index, stage)
-    }
+    if (stage.state === "waiting" && mayStart(draft, stage.name)) enqueue(draft, index, stage)
   })
-  if (draft.stages.every(({ state }) => state === "succeeded")) {
-    draft.state = "completed"
-    draft.ledger.push({ event: "completed" })
-  }
+  if (draft.stages.every(({ state }) => state === "succeeded")) end(draft, { event: "completed" })
 }
 
 /** Inserts a run together with its first jobs. */
-export const begin = (plan: Plan.Plan, { due, id, input, options, subject, tenant }: Seed): RunChange => {
-  const stages = plan.stages.map(({ name }): StageProgress => ({ name, state: "waiting", attempts: 0 }))
+export const begin = (plan: Plan.Plan, seed: Seed): RunChange => {
+  const { due, id, include, input, only, options, results, subject, tenant } = seed
+  const stages = plan.stages
+    .filter(({ name, optional }) => (only ? only.includes(name) : !optional || include?.includes(name)))
+    .map(({ name }): StageProgress => ({ name, state: "waiting", attempts: 0 }))
   const { id: planId, workflow } = plan
   const run: Run = { id, revision: 0, workflow, plan: planId, tenant, subject, input, options, state: "active", stages }
   const draft = draftOf(plan, run)
   draft.ledger.push({ event: "started" })
+  for (const [stage, output] of results ? Object.entries(results) : []) {
+    if (!stages.some(({ name }) => name === stage)) draft.results.push({ stage, attempt: 0, output })
+  }
   advance(draft)
   if (due) draft.jobs = draft.jobs.map((job) => ({ ...job, due }))
   return changeOf(draft)
@@ -110,8 +142,10 @@ export const begin = (plan: Plan.Plan, { due, id, input, options, subject, tenan
 
 /** Starts a hook's run in the same commit. `occasion` tells it from the others that this run starts. */
 export const spawn = (draft: Draft, hook: Plan.Plan | undefined, occasion: string, input: unknown): void => {
-  const { id, subject, tenant } = draft.before
-  if (hook) draft.spawned.push(begin(hook, { id: `${id}-${occasion}`, tenant, subject, input }))
+  if (hook === undefined) return
+  const { id, options, subject, tenant } = draft.before
+  const own = { quiet: true, trace: options?.trace }
+  draft.spawned.push(begin(hook, { id: `${id}-${occasion}`, tenant, subject, input, options: own }))
 }
 
 /** A stage has work under way while it is pending, and a fan-out also while only some of its items have failed. */
@@ -121,16 +155,19 @@ export const isLive = ({ items, state }: StageProgress): boolean =>
 /** A failure lets the other branches finish, so that a retry has less to redo. A rejection or cancel ends them. */
 export const halt = (draft: Draft, state: Stopped["state"], reason: string, entry: Omit<RunEntry, "event">): void => {
   if (draft.state === state) return
-  draft.state = state
-  draft.reason = reason
-  draft.ledger.push({ ...entry, event: state, reason })
-  if (state !== "failed") {
+  end(draft, { ...entry, event: state, reason })
+  const { id: run, input, revision } = draft.before
+  if (state === "failed") {
+    const { message, name = "" } = draft.stages.find((stage) => stage.name === entry.stage) ?? {}
+    const letter: DeadLetter = { run, stage: name, reason, message, input }
+    spawn(draft, draft.plan.onDeadLetter, `${revision}-letter`, letter)
+  } else {
     draft.stop = true
     draft.jobs = []
     draft.stages.forEach((stage, index) => {
       if (isLive(stage)) draft.stages[index] = { ...stage, state: "cancelled" }
     })
   }
-  const input: Stopped = { run: draft.before.id, state, reason }
-  spawn(draft, draft.plan.onStop, `${draft.before.revision}-${state}`, input)
+  const stopped: Stopped = { run, state, reason }
+  if (!isQuiet(draft)) spawn(draft, draft.plan.onStop, `${revision}-${state}`, stopped)
 }

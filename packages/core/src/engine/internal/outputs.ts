@@ -17,6 +17,8 @@ const decodeAll = (stages: ReadonlyArray<Handler<unknown>>, stored: Results): Ou
   const outputs: Record<string, unknown> = {}
   for (const handler of stages) {
     const value = stored[handler.stage.name]
+    // The run does not have this stage.
+    if (value === undefined && handler.stage.optional) continue
     const decoded =
       handler.fanOut && Array.isArray(value)
         ? Either.all(value.map((item) => decode(handler, item)))
@@ -42,7 +44,13 @@ export const outputsOf = (
     return Effect.succeed(Either.left(`Stage ${changed.stage.name} ${was} when it ran, so its output no longer fits.`))
   }
   if (!stages.some(({ fanOut }) => fanOut)) return Effect.succeed(decodeAll(stages, stored))
-  const names = stages.filter(({ fanOut }) => fanOut).map(({ stage }) => stage.name)
+  // An optional fan-out that the run does not have stays without output, and one that was carried over has its list.
+  const names = stages
+    .filter(
+      ({ fanOut, stage: { name, optional } }) =>
+        fanOut && (optional ? typeof stored[name] === "number" : !Array.isArray(stored[name]))
+    )
+    .map(({ stage }) => stage.name)
   return Effect.map(
     Effect.forEach(names, (name) => Effect.map(items(run.id, name), (values) => [name, values] as const)),
     (lists) => decodeAll(stages, { ...stored, ...Object.fromEntries(lists) })

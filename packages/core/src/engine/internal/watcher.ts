@@ -3,13 +3,12 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import type { RunState } from "../Model.js"
+import { Ended } from "../Model.js"
 import type * as Reader from "../Reader.js"
 import type * as Store from "../Store.js"
 import { makeSignal } from "./signal.js"
 
-const POLL_MS = 1000
-const ENDED: ReadonlyArray<RunState> = ["completed", "rejected", "failed", "cancelled"]
+export const POLL_MS = 1000
 
 export interface Watcher {
   readonly ended: (run: string) => Effect.Effect<Reader.RunView, Store.StoreError>
@@ -17,7 +16,9 @@ export interface Watcher {
 }
 
 /** Waiting outlasts an outage, as the work that it waits for does. */
-const unlessDown = <A>(read: Effect.Effect<A, Store.StoreError>): Effect.Effect<A | undefined, Store.StoreError> =>
+export const unlessDown = <A>(
+  read: Effect.Effect<A, Store.StoreError>
+): Effect.Effect<A | undefined, Store.StoreError> =>
   Effect.catchIf(
     read,
     ({ reason }) => reason !== "refused",
@@ -41,7 +42,9 @@ export const makeWatcher = Effect.fnUntraced(function* (
     if (waiters.size === 0) return
     yield* listen
     const asked = [...waiters]
-    const exit = yield* Effect.exit(unlessDown(reader.runs({ ids: asked.map(({ run }) => run), states: ENDED })))
+    const exit = yield* Effect.exit(
+      unlessDown(reader.runs({ ids: asked.map(({ run }) => run), states: Ended.literals }))
+    )
     const views = new Map(Exit.isSuccess(exit) ? exit.value?.map((view) => [view.run.id, view]) : [])
     for (const { result, run } of asked) {
       const view = views.get(run)

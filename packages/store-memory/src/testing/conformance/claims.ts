@@ -26,7 +26,7 @@ export const claims: ReadonlyArray<Case> = [
     yield* kit.write(change)
     const worker = yield* kit.worker()
     const claimed = yield* worker.claim()
-    const held = { id: first(claimed).job.id, stage: "a", attempt: 4, ...SPENT, at: START, worker: "w" }
+    const held = { id: first(claimed).job.id, stage: "a", attempt: 4, ...SPENT, at: START, dueAt: START, worker: "w" }
     same(claimed, [{ job: held, queue: "q", run: change.run, results: { earlier: 42 } }])
     same((yield* kit.view("r")).jobs, [held])
     same(yield* worker.claim(), [])
@@ -84,7 +84,7 @@ export const claims: ReadonlyArray<Case> = [
     const delayMs = 3650 * 86_400_000
     const spent = { failures: 2, losses: 1, snoozedMs: delayMs }
     yield* kit.write(settle(held, { ...spent, delayMs }))
-    const waiting = { id: held.job.id, stage: "a", attempt: 1, ...spent, at: START + delayMs }
+    const waiting = { id: held.job.id, stage: "a", attempt: 1, ...spent, at: START + delayMs, dueAt: START + delayMs }
     same((yield* kit.view("r")).jobs, [waiting])
     yield* TestClock.adjust(delayMs - 1)
     same(yield* claim(), [])

@@ -17,7 +17,7 @@ export const commits: ReadonlyArray<Case> = [
     const change = insert("r", { run, jobs: [job("a", { attempt: 2 })], ledger: [{ event: "started" }] })
     yield* write(change)
     const stored = yield* view("r")
-    const jobs = [{ id: first(stored.jobs).id, stage: "a", attempt: 2, ...SPENT, at: START }]
+    const jobs = [{ id: first(stored.jobs).id, stage: "a", attempt: 2, ...SPENT, at: START, dueAt: START }]
     same(stored, { run: change.run, createdAt: START, updatedAt: START, jobs, results: {} })
     same(yield* reader.ledger(["r"]), [{ run: "r", at: START, entry: { event: "started" } }])
   }),

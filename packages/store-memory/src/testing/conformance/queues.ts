@@ -54,9 +54,9 @@ export const queues: ReadonlyArray<Case> = [
       hold("whole", { queue: "q", forMs: 5 }),
       insert("later", { jobs: [job("a", { due: { delayMs: 1 } })] })
     )
-    const p = { queue: "p", due: 0, scheduled: 0, running: 0, holds: [{ until: START + 70 }] }
+    const p = { queue: "p", due: 0, scheduled: 0, running: 0, delayMs: 0, holds: [{ until: START + 70 }] }
     const holds = [{ until: START + 5 }, { tenant: "a", until: START + 50 }, { tenant: "b", until: START + 49 }]
-    same(yield* kit.reader.queues, [p, { queue: "q", due: 2, scheduled: 1, running: 3, holds }])
+    same(yield* kit.reader.queues, [p, { queue: "q", due: 2, scheduled: 1, running: 3, delayMs: 0, holds }])
 
     same(yield* kit.store.commit([{ ...settings({}), lift: "q" }]), [false])
     same(gist(yield* exchange(ALL)), ["", 5])
@@ -64,7 +64,7 @@ export const queues: ReadonlyArray<Case> = [
     same(gist(yield* exchange(ALL)), ["a1 b1", null])
     same(first(yield* kit.reader.queues), p)
     yield* TestClock.adjust(70)
-    same(yield* kit.reader.queues, [{ queue: "q", due: 1, scheduled: 0, running: 5, holds: [] }])
+    same(yield* kit.reader.queues, [{ queue: "q", due: 1, scheduled: 0, running: 5, delayMs: 69, holds: [] }])
   }),
 
   check("a paused queue gives nothing, and a scale takes the place of a worker's own limit", function* (kit) {

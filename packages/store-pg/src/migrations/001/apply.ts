@@ -67,10 +67,10 @@ const writeRuns = (s: string): string => `
   end if;
   if request ? 'updates' then
     update ${s}.runs r
-    set revision = c.revision, state = c.state, reason = c.reason, stages = c.stages::json, updated_at = moment,
-      prune_at = moment + c.prune * interval '1 ms'
+    set revision = c.revision, state = c.state, reason = c.reason, dismissed = c.dismissed, stages = c.stages::json,
+      updated_at = moment, prune_at = moment + c.prune * interval '1 ms'
     from jsonb_to_recordset(request->'updates')
-      c(n int, id text, revision int, state text, reason text, stages text, prune float8)
+      c(n int, id text, revision int, state text, reason text, dismissed boolean, stages text, prune float8)
     where r.id = c.id and c.n <> all(conflicts);
   end if;
   if request ? 'inserts' then
@@ -91,8 +91,9 @@ const writeRuns = (s: string): string => `
     where c.n <> all(conflicts);
   end if;
   if request ? 'ledger' then
-    insert into ${s}.ledger (at, run, entry)
-    select moment, run, entry::json from jsonb_to_recordset(request->'ledger') c(n int, run text, entry text)
+    insert into ${s}.ledger (at, position, run, entry)
+    select moment, c.position, run, entry::json
+    from jsonb_to_recordset(request->'ledger') c(n int, "position" bigint, run text, entry text)
     where c.n <> all(conflicts);
   end if;`
 

@@ -6,19 +6,25 @@ create function ${s}.has_run_out(l ${s}.leases, now_ms float8) returns boolean l
   return greatest(l.expires_at, case when now_ms is null then pg_postmaster_start_time() + l.duration end)
     < ${s}.clock(now_ms);
 
-create function ${s}.open_lease(lease text, duration_ms float8, now_ms float8) returns void language sql as $$
+create function ${s}.open_lease(lease text, duration_ms float8, offer json, now_ms float8) returns void language sql as $$
   with opened as (insert into ${s}.workers (id) values (lease) on conflict do nothing returning id)
-  insert into ${s}.leases (id, duration, expires_at)
-  select id, duration_ms * interval '1 ms', ${s}.clock(now_ms) + duration_ms * interval '1 ms' from opened
+  insert into ${s}.leases (id, duration, started_at, expires_at, offer)
+  select id, duration_ms * interval '1 ms', moment, moment + duration_ms * interval '1 ms', offer
+  from opened, ${s}.clock(now_ms) moment
 $$;
 
-create function ${s}.renew_lease(lease text, reports json, now_ms float8) returns json language plpgsql
+create function ${s}.renew_lease(lease text, reports json, periods jsonb, now_ms float8) returns json language plpgsql
 ${STABLE_PLANS} as $$
 begin
   update ${s}.leases set expires_at = ${s}.clock(now_ms) + duration, progress = reports where id = lease;
   if not found then
     return null;
   end if;
+  insert into ${s}.activity (at, queue, worker, attempts, succeeded, failed, delay_ms)
+  select to_timestamp(at / 1000), queue, lease, attempts, succeeded, failed, "delayMs"
+  from jsonb_to_recordset(periods) p(at float8, queue text, attempts int, succeeded int, failed int, "delayMs" float8)
+  on conflict (at, queue, worker) do update
+  set attempts = excluded.attempts, succeeded = excluded.succeeded, failed = excluded.failed, delay_ms = excluded.delay_ms;
   return json_build_object(
     'stopped', array(select id from ${s}.jobs where worker = lease and stopped order by id),
     'rescuable', 

@@ -1,16 +1,21 @@
 import { STABLE_PLANS } from "./apply.js"
 
+const isRipe = (s: string): string =>
+  `prune_at <= moment and (select true from ${s}.jobs where run = r.id limit 1) is null`
+
 /** It waits for no lock, so it can neither deadlock nor hold up a worker for longer than one batch. */
 export const prune = (s: string): string => `
-create function ${s}.prune(batch_size int, now_ms float8) returns int language plpgsql ${STABLE_PLANS} as $$
+create function ${s}.prune(batch_size int, only_run text, activity_kept_ms float8, now_ms float8) returns int
+language plpgsql ${STABLE_PLANS} as $$
 declare
   moment timestamptz := ${s}.clock(now_ms);
   ripe text[];
 begin
-  ripe := array(
-    select id from ${s}.runs r
-    where prune_at <= moment and (select true from ${s}.jobs where run = r.id limit 1) is null
-    order by prune_at, id limit batch_size for update skip locked);
+  if only_run is null then
+    ripe := array(select id from ${s}.runs r where ${isRipe(s)} order by prune_at, id limit batch_size for update skip locked);
+  else
+    ripe := array(select id from (select * from ${s}.runs where id = only_run for update skip locked) r where ${isRipe(s)});
+  end if;
   delete from ${s}.records where ctid = any(array(
     select d.ctid from ${s}.runs r,
     lateral (
@@ -25,6 +30,9 @@ begin
   -- A scope that is in use trims itself. No rate has a longer window than this.
   delete from ${s}.starts where ctid = any(array(
     select ctid from ${s}.starts where at < moment - interval '32 days' limit batch_size for update skip locked));
+  delete from ${s}.activity where ctid = any(array(
+    select ctid from ${s}.activity where at < moment - activity_kept_ms * interval '1 ms'
+    limit batch_size for update skip locked));
   return cardinality(ripe);
 end $$;
 `

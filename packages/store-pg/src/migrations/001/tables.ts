@@ -23,6 +23,7 @@ create table ${s}.runs (
   updated_at timestamptz not null,
   prune_at timestamptz,
   revision integer not null,
+  dismissed boolean,
   id text collate "C" primary key,
   workflow text collate "C" not null,
   plan text collate "C" not null,
@@ -84,13 +85,20 @@ create table ${s}.results (
   primary key (run, item, stage)
 );
 
+-- An entry that is in the outbox has a position, which is 0 until it is published.
 create table ${s}.ledger (
   id bigint generated always as identity,
   at timestamptz not null,
+  position bigint,
   run text collate "C" not null,
   entry json not null,
   primary key (run, id)
 );
+create index ledger_outbox on ${s}.ledger (position, id) where position is not null;
+
+-- One row: the last position given. Publishers take turns at its lock.
+create table ${s}.published (position bigint not null) with (fillfactor = 20);
+insert into ${s}.published values (0);
 
 -- sequence, changes and conflicts describe the worker's last exchange, so that a repeat gets the same reply.
 create table ${s}.workers (
@@ -105,9 +113,22 @@ create table ${s}.workers (
 create table ${s}.leases (
   id text collate "C" primary key,
   duration interval not null,
+  started_at timestamptz not null,
   expires_at timestamptz not null,
+  offer json not null,
   progress json not null default '{}'
 ) with (fillfactor = 20);
+
+create table ${s}.activity (
+  at timestamptz not null,
+  delay_ms float8 not null,
+  attempts integer not null,
+  succeeded integer not null,
+  failed integer not null,
+  queue text collate "C" not null,
+  worker text collate "C" not null,
+  primary key (at, queue, worker)
+) with (fillfactor = 70);
 
 -- An empty tenant holds the whole queue.
 create table ${s}.holds (

@@ -15,12 +15,12 @@ create function ${s}.record_json(d ${s}.records) returns json language sql stabl
 create function ${s}.run_json(r ${s}.runs) returns json language sql stable
   return json_build_array(
     r.id, r.revision, r.workflow, r.plan, r.tenant, r.subject_kind, r.subject_id, r.input, r.state, r.reason, r.stages,
-    r.options);
+    r.options, r.dismissed);
 
 create function ${s}.job_json(j ${s}.jobs) returns json language sql stable
   return json_build_array(
     j.id, j.stage, j.attempt, j.failures, j.losses, j.snoozed_ms, ${s}.epoch_ms(coalesce(j.claimed_at, j.due_at)),
-    j.worker, j.item, j.item_value);
+    j.worker, j.item, j.item_value, ${s}.epoch_ms(j.due_at));
 
 create view ${s}.claims as
 select j.id, j.worker, j.priority, j.due_at, json_build_array(
