@@ -15,7 +15,7 @@ export type Trouble = Store.StoreError | BlobError
 export type Chore<Args> = Job.Job<Args, Counts, never>
 
 export interface Options<Args, Encoded>
-  extends Pick<Job.Options<Args, Encoded, Counts, Counts, never, never>, "retain"> {
+  extends Pick<Job.Options<Args, Encoded, Counts, Counts, never, never, never>, "retain"> {
   /** Ids only. */
   readonly args: Schema.Schema<Args, Encoded>
   /** One at a time, so that the slots of a schedule do not pile up. */
