@@ -1,5 +1,6 @@
-/** Runs a test's generator with a scope, and with its logs collected instead of printed. */
+/** Runs a test's generator with a scope, and with its logs, other than attempts' outcomes, collected instead of printed. */
 import { it } from "@effect/vitest"
+import { Telemetry } from "docflow"
 import { Effect, Logger, type Scope } from "effect"
 
 type Body<A> = (given: A & { readonly logs: ReadonlyArray<string> }) => Generator<never, void, never>
@@ -10,6 +11,7 @@ export const scenarios = <A extends object>(setUp: Effect.Effect<A, unknown, Sco
     const logger = Logger.make(({ logLevel, message }) => void logs.push(`${logLevel.label} ${message}`))
     return Effect.flatMap(setUp, (given) => Effect.gen(() => body({ ...given, logs }))).pipe(
       Effect.scoped,
+      Effect.provideService(Telemetry.LogOutcomes, false),
       Effect.provide(Logger.replace(Logger.defaultLogger, logger))
     )
   }

@@ -12,6 +12,7 @@ import { type AnyCommand, type Failure, nameOf } from "./commands/definition.js"
 import { commands } from "./commands/index.js"
 import { EXIT, exitWith, UsageError } from "./errors.js"
 import { withSettings } from "./installation.js"
+import { withTelemetry } from "./telemetry.js"
 import * as Help from "./terminal/help.js"
 import * as Output from "./terminal/Output.js"
 
@@ -52,7 +53,10 @@ const dispatch = Effect.fnUntraced(function* (
 
 const execute = (command: AnyCommand, line: CommandLine.CommandLine): Effect.Effect<void, Failure, Output.Output> =>
   Effect.flatMap(CommandLine.parse(command, line), (given) =>
-    withSettings(command.transform(command.handler(given), given), CommandLine.settingsOf(line))
+    withSettings(
+      withTelemetry(command.transform(command.handler(given), given), nameOf(command)),
+      CommandLine.settingsOf(line)
+    )
   )
 
 const report = Effect.fnUntraced(function* (

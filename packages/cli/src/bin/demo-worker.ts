@@ -1,7 +1,7 @@
 /** A worker for `docflow demo`. Its orders come as one message, and it ends when the demo does. */
 import { once } from "node:events"
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
-import { Blobs, Docflow, type Worker } from "docflow"
+import { Blobs, Docflow, Telemetry, type Worker } from "docflow"
 import { FixtureConverter, NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -39,5 +39,6 @@ process.once("disconnect", () => process.exit(1))
 Effect.promise(() => once(process, "message")).pipe(
   Effect.flatMap(([message]) => Schema.decodeUnknown(Orders)(message)),
   Effect.flatMap(work),
+  Effect.provideService(Telemetry.LogOutcomes, false),
   NodeRuntime.runMain
 )

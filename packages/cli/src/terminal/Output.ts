@@ -1,9 +1,9 @@
 /** Results on stdout; notes, logs and a progress line on stderr. */
-import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
 import { CommandError } from "../errors.js"
+import { logLine, withoutCredentials } from "./logLine.js"
 import * as Text from "./text.js"
 
 export interface Service {
@@ -20,7 +20,6 @@ export interface Service {
 export class Output extends Context.Tag("docflow/cli/Output")<Output, Service>() {}
 
 const ERASE_LINE = "\r\u001b[K"
-const URL_CREDENTIALS = /(?<=:\/\/)[^\s:/]*:\S*@/g
 
 export const make = (json: boolean): Service => {
   const { stderr, stdout } = process
@@ -35,8 +34,7 @@ export const make = (json: boolean): Service => {
     write()
     if (bar) stderr.write(bar)
   }
-  const note = (message: string): void =>
-    aboveBar(() => stderr.write(`${Text.inert(message).replace(URL_CREDENTIALS, "***@")}\n`))
+  const toStderr = (line: string): void => aboveBar(() => stderr.write(`${Text.inert(line)}\n`))
 
   return {
     showsProgress,
@@ -51,7 +49,7 @@ export const make = (json: boolean): Service => {
         }
         aboveBar(() => stdout.write(`${json ? Text.json(value) : lines.map(Text.inert).join("\n")}\n`, written))
       }),
-    note: (message) => Effect.sync(() => note(message)),
+    note: (message) => Effect.sync(() => toStderr(withoutCredentials(message))),
     progress: (line) =>
       Effect.sync(() => {
         if (!showsProgress || line === bar) return
@@ -59,10 +57,7 @@ export const make = (json: boolean): Service => {
         bar = line.slice(0, (stderr.columns || 80) - 1)
         stderr.write(ERASE_LINE + bar)
       }),
-    logger: Logger.make(({ cause, logLevel, message }) => {
-      const causes = Cause.isEmpty(cause) ? [] : [Cause.squash(cause)]
-      note(`${logLevel.label.toLowerCase()}: ${[message, causes].flat().map(String).join(" ")}`)
-    })
+    logger: Logger.make((record) => toStderr(logLine(record, json)))
   }
 }
 

@@ -83,7 +83,8 @@ export const settings = {
     "N",
     "The time that running jobs get at shutdown",
     "a number from 0 to 86400"
-  )
+  ),
+  logLevel: setting("DOCFLOW_LOG_LEVEL", "LEVEL", "The least level that is logged", "debug, info, warn, error or none")
 } as const
 
 const optional = <A>({ variable }: Setting, schema: Schema.Schema<A, string>): Config.Config<A | undefined> =>

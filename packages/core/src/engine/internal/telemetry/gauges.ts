@@ -17,11 +17,16 @@ const set = (update: Metrics.Update, value: number): void => {
 export const readGauges: Effect.Effect<void, never, Reader> = Effect.gen(function* () {
   const reader = yield* Reader
   const queues = yield* reader.queues
+  const failed = yield* reader.tally({ states: ["failed"], dismissed: false })
   for (const update of reported) update(0)
   for (const load of queues) {
     const { queue } = load
     for (const state of ["due", "scheduled", "running"] as const) set(Metrics.queueJobs({ queue, state }), load[state])
+    set(Metrics.queueWait({ queue }), load.delayMs / 1000)
   }
+  const letters = new Map<string, number>()
+  for (const { count, workflow } of failed) letters.set(workflow, (letters.get(workflow) ?? 0) + count)
+  for (const [workflow, count] of letters) set(Metrics.deadLetters({ workflow }), count)
 }).pipe(
   Effect.timeout(PATIENCE),
   Effect.isSuccess,

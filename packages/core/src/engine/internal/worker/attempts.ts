@@ -2,16 +2,17 @@
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
-import * as Runtime from "effect/Runtime"
 import type * as Engine from "../../Engine.js"
 import type { AttemptEnded, Ending } from "../../Event.js"
 import type { Progress } from "../../Model.js"
+import * as Plan from "../../Plan.js"
 import type { Claim } from "../../Store.js"
 import type { Handler } from "../../Workflow.js"
 import { makeSignal } from "../signal.js"
 import { classify } from "./classify.js"
 import { execute, type Reported } from "./execute.js"
 import type { Lease } from "./lease.js"
+import type { Observer } from "./observer.js"
 
 export type Report = Pick<AttemptEnded, "ending" | "durationMs" | "notes">
 
@@ -30,7 +31,7 @@ interface Running {
 
 export interface Attempts<R> {
   /** `done` is called only once the handler and its finalizers have ended, so no attempt overlaps its retry. */
-  readonly start: (handler: Handler<R>, claim: Claim, deadlineMs: number, done: (report: Report) => void) => void
+  readonly start: (handler: Handler<R>, plan: Plan.Plan, claim: Claim, done: (report: Report) => void) => void
   readonly inQueue: (queue: string) => number
   readonly count: () => number
   /** What running handlers last reported, by job id. */
@@ -44,7 +45,7 @@ export interface Attempts<R> {
 }
 
 export const makeAttempts = <R>(
-  runtime: Runtime.Runtime<R>,
+  observer: Observer<R>,
   engine: Engine.Service,
   lease: Lease,
   now: () => number
@@ -75,10 +76,11 @@ export const makeAttempts = <R>(
   }
 
   return {
-    start: (handler, claim, deadlineMs, done) => {
+    start: (handler, plan, claim, done) => {
+      const { deadlineMs } = Plan.stageOf(plan, claim.job.stage).retry
       const startedAt = now()
       const reported: Reported = {}
-      const fiber = Runtime.runFork(runtime, execute(engine, handler, claim, reported))
+      const { ended, fiber } = observer.fork(plan, claim, execute(engine, handler, claim, reported))
       const attempt: Running = { job: claim.job.id, deadline: startedAt + deadlineMs, fiber, reported }
       running.add(attempt)
       count(claim.queue, 1)
@@ -87,7 +89,9 @@ export const makeAttempts = <R>(
         running.delete(attempt)
         count(claim.queue, -1)
         const durationMs = Math.round(now() - startedAt)
-        done({ ending: classify(exit, attempt.interruption), durationMs, notes: reported.notes })
+        const ending = classify(exit, attempt.interruption)
+        ended?.(ending)
+        done({ ending, durationMs, notes: reported.notes })
         if (running.size === 0) empty.unsafeOpen()
       })
       const due = Math.min(attempt.deadline, lease.until())

@@ -8,6 +8,7 @@ import type { AttemptEnded, Ending } from "../../Event.js"
 import * as Rules from "../../Rules.js"
 import type * as Store from "../../Store.js"
 import { type Backlog, type Held, observe } from "./backlog.js"
+import type { Observer } from "./observer.js"
 import type { Outage } from "./outage.js"
 
 const MAX_PARK_MS = 10_000
@@ -36,6 +37,7 @@ interface Dependencies {
   readonly worker: string
   readonly backlog: Backlog
   readonly outage: Outage
+  readonly observer: Pick<Observer<never>, "committed">
   readonly scope: Scope.Scope
   /** Asks for another commit, even an empty one. */
   readonly wake: () => void
@@ -84,7 +86,7 @@ const isolate = Effect.fnUntraced(function* (
 })
 
 /** Returns the delays after which the batch's own retries fall due. */
-const absorb = (backlog: Backlog, items: ReadonlyArray<Item>, reply: Store.Reply): Set<number> => {
+const absorb = ({ backlog, observer }: Dependencies, items: ReadonlyArray<Item>, reply: Store.Reply): Set<number> => {
   const conflicts = new Map(reply.conflicts.map((conflict) => [conflict.index, conflict]))
   const delays = new Set<number>()
   items.forEach(({ decision: [change], events, held }, index) => {
@@ -102,6 +104,7 @@ const absorb = (backlog: Backlog, items: ReadonlyArray<Item>, reply: Store.Reply
       )
     }
     observe(held, change.run)
+    observer.committed(held.plan, change)
     held.refusals = 0
     for (const { again } of change.settlements) if (again && again.delayMs > 0) delays.add(again.delayMs)
     return backlog.release(held, events)
@@ -143,7 +146,8 @@ export const makeCommit = (dependencies: Dependencies): Commit => {
       reply = yield* resolve()
       wake()
     }
-    for (const delayMs of absorb(backlog, items, reply)) if (delayMs < MAX_TIMER_MS) yield* later(dependencies, delayMs)
+    for (const delayMs of absorb(dependencies, items, reply))
+      if (delayMs < MAX_TIMER_MS) yield* later(dependencies, delayMs)
     if (reply.reopensInMs !== undefined && reply.reopensInMs < MAX_TIMER_MS) {
       // Each reply knows better than the one before, so one timer is enough.
       if (reopening) yield* Fiber.interruptFork(reopening)

@@ -12,6 +12,7 @@ import { type Attempts, LEASE_LAPSED, type Report } from "./attempts.js"
 import { type Backlog, type Held, makeBacklog } from "./backlog.js"
 import { makeCommit, type Passenger, type Wants } from "./committer.js"
 import type { Lease } from "./lease.js"
+import type { Observer } from "./observer.js"
 import type { Outage } from "./outage.js"
 import type { Settings } from "./settings.js"
 
@@ -36,6 +37,7 @@ export interface Dependencies<R> {
   readonly outage: Outage
   readonly lease: Lease
   readonly attempts: Attempts<R>
+  readonly observer: Observer<R>
 }
 
 /** While a job waits to run alone, the worker claims nothing else, and takes that job once its hands are empty. */
@@ -76,7 +78,7 @@ const openDesk = Effect.fnUntraced(function* <R>(
 export const makeDispatcher = Effect.fnUntraced(function* <R>(
   dependencies: Dependencies<R>
 ): Effect.fn.Return<Dispatcher, never, Scope.Scope> {
-  const { attempts, engine, lease, outage, settings, store } = dependencies
+  const { attempts, engine, lease, observer, outage, settings, store } = dependencies
   const backlog = makeBacklog()
   const signal = makeSignal()
   const finished = Effect.unsafeMakeLatch(false)
@@ -86,7 +88,15 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     state.woken = true
     signal.raise()
   }
-  const commit = makeCommit({ store, worker: lease.worker, backlog, outage, wake, scope: yield* Effect.scope })
+  const commit = makeCommit({
+    store,
+    worker: lease.worker,
+    backlog,
+    outage,
+    observer,
+    wake,
+    scope: yield* Effect.scope
+  })
 
   const report = (held: Held, { job }: Store.Claim, outcome: Report): void => {
     // Steps of the golden ratio from one random draw spread a batch's retries evenly.
@@ -114,7 +124,7 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     if (!Rules.isWanted(held.run, claim.job)) done({ ending: RUN_STOPPED })
     else if (state.finishing) done({ ending: SHUTDOWN })
     else if (!lease.holds()) done({ ending: LEASE_LAPSED })
-    else attempts.start(handler, claim, Plan.stageOf(held.plan, stage).retry.deadlineMs, done)
+    else attempts.start(handler, held.plan, claim, done)
   }
 
   const desk = yield* openDesk(dependencies, signal)

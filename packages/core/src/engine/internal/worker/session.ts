@@ -1,13 +1,17 @@
 /** A worker's life under one lease: heartbeat, rescue of others' jobs, and graceful shutdown. */
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as Layer from "effect/Layer"
 import { Engine } from "../../Engine.js"
+import type { Reader } from "../../Reader.js"
 import { type Claim, type LeaseClosed, Store } from "../../Store.js"
 import * as Text from "../../Text.js"
 import { makeSignal, type Signal } from "../signal.js"
+import { WorkerLayer } from "../telemetry/references.js"
 import { LEASE_LAPSED, makeAttempts } from "./attempts.js"
 import { type Dependencies, type Dispatcher, makeDispatcher, RUN_STOPPED, SHUTDOWN } from "./dispatcher.js"
 import { openLease } from "./lease.js"
+import { makeObserver } from "./observer.js"
 import { makeOutage } from "./outage.js"
 import { prune } from "./prune.js"
 import type { Settings } from "./settings.js"
@@ -70,11 +74,12 @@ const apart = (effect: Effect.Effect<unknown>): Effect.Effect<unknown> =>
   Effect.flatMap(Effect.forkDaemon(Effect.interruptible(effect)), Fiber.await)
 
 /** Works until the lease is closed, or shuts down gracefully when interrupted. */
-export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClosed, R | Engine | Store> =>
+export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClosed, R | Engine | Store | Reader> =>
   Effect.gen(function* () {
-    const runtime = yield* Effect.runtime<R>()
+    const observer = yield* makeObserver(yield* Effect.runtime<R>())
     return yield* Effect.scoped(
       Effect.gen(function* () {
+        yield* Layer.build(yield* WorkerLayer)
         const store = yield* Store
         const engine = yield* Engine
         const clock = yield* Effect.clock
@@ -83,8 +88,8 @@ export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClo
         const outage = makeOutage(now, settings.leaseMs / BEATS_PER_LEASE)
         const newWorkerId = (): string => `${Text.clean(settings.name, 80)}#${engine.newId().slice(-12)}`
         const lease = yield* openLease({ store, outage, newWorkerId, durationMs: settings.leaseMs, now })
-        const attempts = makeAttempts(runtime, engine, lease, now)
-        const dependencies: Dependencies<R> = { settings, store, engine, outage, lease, attempts }
+        const attempts = makeAttempts(observer, engine, lease, now)
+        const dependencies: Dependencies<R> = { settings, store, engine, outage, lease, attempts, observer }
         const dispatcher = yield* makeDispatcher(dependencies)
         const beatNow = makeSignal()
 
