@@ -46,7 +46,7 @@ const scriptedConverter = (blobs: MemoryBlobs.MemoryBlobs, hooks: Hooks = {}) =>
     }
   const script = {
     validate: answer(() => ({})),
-    preview: answer((text) => ({ png: bytes(`picture of ${text}`) })),
+    preview: answer((text) => ({ image: bytes(`picture of ${text}`) })),
     metadata: answer((title) => ({ title, pages: undefined }))
   }
   return { ...FakeConverter.make(script, blobs), calls }

@@ -9,7 +9,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Budgets from "./converter/options.js"
 import * as Pool from "./converter/pool.js"
-import type { Operation, Request } from "./converter/protocol.js"
+import { serviceOf } from "./converter/service.js"
 
 /**
  * | Fault | The process | The call fails with |
@@ -60,15 +60,16 @@ export const make: (options?: Options) => Effect.Effect<Converter.Service, never
   function* (options: Options = {}) {
     const faults = Schema.decodeSync(Faults)(options.faults ?? {})
     const call = yield* Pool.make("fixture-converter", Budgets.budgetsOf(options))
-    const calls: Record<Operation, number> = { validate: 0, preview: 0, metadata: 0 }
+    const calls: Record<keyof Faults, number> = { validate: 0, preview: 0, metadata: 0 }
     const onNotice = (notice: unknown): Effect.Effect<void> =>
       options.onHang?.(Schema.decodeUnknownSync(Hang)(notice)) ?? Effect.void
 
-    return Pool.serviceOf((request) =>
+    return serviceOf((task) =>
       Effect.suspend(() => {
-        const fault = faults[request.operation]?.[calls[request.operation]++] ?? "none"
-        const scripted: Request & { readonly fault: Fault } = { ...request, fault }
-        return call(scripted, onNotice)
+        const { operation } = task.request
+        const isScripted = operation !== "text" && operation !== "countPages"
+        const fault = (isScripted ? faults[operation]?.[calls[operation]++] : undefined) ?? "none"
+        return call({ ...task, request: { ...task.request, fault }, onNotice })
       })
     )
   }

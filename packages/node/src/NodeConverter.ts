@@ -7,6 +7,7 @@ import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import * as Budgets from "./converter/options.js"
 import * as Pool from "./converter/pool.js"
+import { serviceOf } from "./converter/service.js"
 
 export type Options = Budgets.Options
 
@@ -15,7 +16,7 @@ export const config: Config.Config<Options> = Budgets.config
 
 /** No process starts until the first call, and all end with the scope. An option out of range is a defect. */
 export const make = (options: Options = {}): Effect.Effect<Converter.Service, never, Scope.Scope> =>
-  Effect.suspend(() => Pool.make("converter", Budgets.budgetsOf(options))).pipe(Effect.map(Pool.serviceOf))
+  Effect.suspend(() => Pool.make("converter", Budgets.budgetsOf(options))).pipe(Effect.map(serviceOf))
 
 export const layer = (options?: Options): Layer.Layer<Converter.Converter> =>
   Layer.scoped(Converter.Converter, make(options))

@@ -51,7 +51,7 @@ const scripted = () => {
   return Layer.succeed(Converter.Converter, {
     transforms: { preview: "scripted", metadata: "scripted" },
     validate: method("validate", { mediaType }),
-    preview: method("preview", { png: Buffer.from(name) }),
+    preview: method("preview", { image: Buffer.from(name) }),
     metadata: method("metadata", { mediaType, bytes: 0, author: name })
   })
 }

@@ -70,7 +70,7 @@ export const makeConverter = (world: World, host: Host): Converter.Service => {
   return {
     transforms: { preview: TRANSFORM, metadata: TRANSFORM },
     validate: (source) => convert("validate", source, () => ({ mediaType })),
-    preview: (source) => convert("preview", source, (stamp) => ({ png: Buffer.from(stamp) })),
+    preview: (source) => convert("preview", source, (stamp) => ({ image: Buffer.from(stamp) })),
     metadata: (source) =>
       convert("metadata", source, (title) => ({ mediaType, bytes: source.bytes, title, author: "\u0000A\ud83d" }))
   }

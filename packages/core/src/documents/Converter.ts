@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type { Rendering } from "./Previews.js"
 
 export const Metadata = Schema.Struct({
   mediaType: Schema.String,
@@ -51,9 +52,21 @@ export interface TypedSource extends Source {
   readonly mediaType: string
 }
 
+export interface View extends Rendering {
+  /** From 1. */
+  readonly page: number
+}
+
 export interface Preview {
-  /** The first page, upright, on white, at most 1024 px on its longer side. Never empty. */
-  readonly png: Uint8Array
+  /** The page, upright, on white, in the format that was asked for and no larger than the size. Never empty. */
+  readonly image: Uint8Array
+}
+
+export interface TextLayer {
+  /** Pages are separated by form feeds. */
+  readonly utf8: Uint8Array
+  /** Whether the document has more than was allowed. */
+  readonly truncated: boolean
 }
 
 /** Interrupting a call ends the work behind it, processes and scratch files included, before it returns. */
@@ -62,9 +75,14 @@ export interface Service {
   readonly transforms: { readonly preview: string; readonly metadata: string }
   /** Tells the type from the content, and checks that the document opens. */
   readonly validate: (source: Source) => Effect.Effect<{ readonly mediaType: string }, ConverterError>
-  readonly preview: (source: TypedSource) => Effect.Effect<Preview, ConverterError>
+  /** The stages always give `view`. Without it, the first page as a PNG of 1024 px. */
+  readonly preview: (source: TypedSource, view?: View) => Effect.Effect<Preview, ConverterError>
   /** Text comes back as the document has it; the metadata stage cleans and bounds it. */
   readonly metadata: (source: TypedSource) => Effect.Effect<Metadata, ConverterError>
+  /** How many pages `preview` can show. Without this method, as many as the metadata says. */
+  readonly countPages?: (source: TypedSource) => Effect.Effect<number, ConverterError>
+  /** Up to `maxBytes` of the document's text, or undefined if it has none. */
+  readonly text?: (source: TypedSource, maxBytes: number) => Effect.Effect<TextLayer | undefined, ConverterError>
 }
 
 export class Converter extends Context.Tag("docflow/Converter")<Converter, Service>() {}

@@ -4,12 +4,13 @@ import { createHash } from "node:crypto"
 import { once } from "node:events"
 import { writeFileSync } from "node:fs"
 import { join } from "node:path"
-import { type Input, readThrough } from "../converter/child/input.js"
-import { encodePng } from "../converter/child/png.js"
+import { answer } from "../converter/child/answer.js"
+import { readThrough } from "../converter/child/input.js"
 import { send, serve } from "../converter/child/serve.js"
+import { makeShelf } from "../converter/child/shelf.js"
 import { sniff } from "../converter/child/sniff.js"
 import { Failure } from "../converter/failure.js"
-import type { Operation, Request, Setup } from "../converter/protocol.js"
+import type { Request, Setup } from "../converter/protocol.js"
 import type { Fault, Hang } from "../FixtureConverter.js"
 
 const SIDE = 64
@@ -36,23 +37,23 @@ const hog = (): never => {
   }
 }
 
-const convert = async (operation: Operation, input: Input): Promise<object> => {
-  const mediaType = (await sniff(input)) ?? "application/octet-stream"
-  if (operation === "validate") return { mediaType }
+const shelf = makeShelf(async (input) => {
   const hash = createHash("sha256")
   readThrough(input, (piece) => hash.update(piece))
   const digest = hash.digest()
-  if (operation === "metadata") {
-    return { mediaType, bytes: input.bytes, pages: 1, width: SIDE, height: SIDE, title: digest.toString("hex", 0, 8) }
-  }
   const stripe = (_: unknown, index: number): number => digest.readInt32BE(4 * Math.floor(index / (SIDE * 8)))
-  return { png: encodePng({ width: SIDE, height: SIDE, pixels: Int32Array.from({ length: SIDE * SIDE }, stripe) }) }
-}
+  return {
+    mediaType: (await sniff(input)) ?? "application/octet-stream",
+    metadata: async () => ({ pages: 1, width: SIDE, height: SIDE, title: digest.toString("hex", 0, 8) }),
+    countPages: async () => 1,
+    render: async () => ({ width: SIDE, height: SIDE, pixels: Int32Array.from({ length: SIDE * SIDE }, stripe) })
+  }
+})
 
-serve<Request & { readonly fault: Fault }>((setup) => async ({ operation, fault }, input) => {
+serve<Request & { readonly fault: Fault }>((setup) => async ({ fault, ...request }) => {
   switch (fault) {
     case "none":
-      return convert(operation, input)
+      return shelf(request, (document) => answer(request, document))
     case "unavailable":
       throw new Failure("converter_unavailable", "The fixture converter was told to be unavailable.")
     case "crash":
@@ -61,9 +62,9 @@ serve<Request & { readonly fault: Fault }>((setup) => async ({ operation, fault 
     case "no_output":
       return process.exit(0)
     case "empty_output":
-      return { png: new Uint8Array(0) }
+      return { image: new Uint8Array(0) }
     case "huge_output":
-      return { png: new Uint8Array(setup.maxOutputBytes + 1) }
+      return { image: new Uint8Array(setup.maxOutputBytes + 1) }
     case "memory_hog":
       return hog()
     case "hang":

@@ -23,6 +23,12 @@ export const SETTINGS = {
 export const overMemory = (memoryMiB: number): Failure =>
   new Failure("memory_limit", `The conversion needs more than ${memoryMiB} MiB of memory. Raise ${SETTINGS.memoryMiB}.`)
 
+export const overOutput = (maxOutputBytes: number): Failure =>
+  new Failure(
+    "output_limit",
+    `The output is over the limit of ${maxOutputBytes} bytes. Raise ${SETTINGS.maxOutputBytes}.`
+  )
+
 /** For errors about the machine or the installation, whose messages cannot quote a document. */
 export const unavailable = (what: string, cause: unknown): Failure => {
   const [detail] = (cause instanceof Error ? cause.message : String(cause)).split("\n")

@@ -1,20 +1,30 @@
 /** Warm child processes, started on demand. Each serves one request at a time, under a deadline. */
-import { resolve } from "node:path"
-import { Converter } from "docflow"
+import type { Converter } from "docflow"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { Failure, SETTINGS } from "./failure.js"
+import { KEPT_OPEN } from "./limits.js"
 import type { Budgets } from "./options.js"
-import { type Operation, Previewed, type Reply, type Request, Validated } from "./protocol.js"
+import type { Reply } from "./protocol.js"
 import { sweepScratch } from "./scratch.js"
 import { errorOf, malformed, type Subprocess, start } from "./subprocess.js"
 
 type Converting<A> = Effect.Effect<A, Converter.ConverterError>
 type OnNotice = (notice: unknown) => Effect.Effect<void>
 
-export type Call = (request: Request, onNotice?: OnNotice) => Converting<unknown>
+/** `heavy` is rendering, and `bulk` is rendering that comes by the hundred. */
+export type Lane = "quick" | "heavy" | "bulk"
+
+export interface Task<R extends object = object> {
+  readonly request: R
+  readonly lane: Lane
+  /** The file that the child will keep open. */
+  readonly path?: string | undefined
+  readonly onNotice?: OnNotice | undefined
+}
+
+export type Call<R extends object = object> = (task: Task<R>) => Converting<unknown>
 
 const START_TIMEOUT = Duration.seconds(60)
 
@@ -55,16 +65,17 @@ const overDeadline = (deadline: Duration.Duration): Converter.ConverterError => 
 }
 
 interface Children {
-  /** The idle child that last did the same kind of work, whose code is the warmest; else any idle child. */
-  readonly takeIdle: (operation: Operation) => Subprocess | undefined
-  readonly putIdle: (child: Subprocess, operation: Operation) => void
+  /** The idle child that has the file open; else one that last did the same kind of work, whose code is warm; else any. */
+  readonly takeIdle: (task: Task) => Subprocess | undefined
+  readonly putIdle: (child: Subprocess, task: Task) => void
   readonly start: Converting<Subprocess>
   readonly retire: (child: Subprocess) => Effect.Effect<void>
 }
 
 const makeChildren = Effect.fnUntraced(function* (program: string, budgets: Budgets) {
   const all = new Set<Subprocess>()
-  let idle: Array<{ readonly child: Subprocess; readonly renders: boolean }> = []
+  let idle: Array<{ readonly child: Subprocess; readonly quick: boolean }> = []
+  const opened = new WeakMap<Subprocess, ReadonlyArray<string | undefined>>()
   let closed = false
   let swept: Promise<void> | undefined
   const retire = (child: Subprocess): Effect.Effect<void> => Effect.map(child.kill, () => void all.delete(child))
@@ -76,12 +87,17 @@ const makeChildren = Effect.fnUntraced(function* (program: string, budgets: Budg
   })
 
   return {
-    takeIdle: (operation) => {
+    takeIdle: ({ lane, path }) => {
       idle = idle.filter(({ child }) => child.isAlive())
-      const index = idle.findLastIndex(({ renders }) => renders === (operation === "preview"))
+      const holder = idle.findLastIndex(({ child }) => path !== undefined && opened.get(child)?.includes(path))
+      const index = holder === -1 ? idle.findLastIndex(({ quick }) => quick === (lane === "quick")) : holder
       return idle.splice(index, 1)[0]?.child
     },
-    putIdle: (child, operation) => void idle.push({ child, renders: operation === "preview" }),
+    putIdle: (child, { lane, path }) => {
+      const others = (opened.get(child) ?? []).filter((each) => each !== path)
+      opened.set(child, [...others, path].slice(-KEPT_OPEN))
+      idle.push({ child, quick: lane === "quick" })
+    },
     start: Effect.suspend(() => {
       if (closed) return errorOf(new Failure("converter_unavailable", "The converter has shut down."), "not_started")
       swept ??= sweepScratch()
@@ -94,32 +110,34 @@ const makeChildren = Effect.fnUntraced(function* (program: string, budgets: Budg
 export const make: (program: string, budgets: Budgets) => Effect.Effect<Call, never, Scope.Scope> = Effect.fnUntraced(
   function* (program: string, budgets: Budgets) {
     const children: Children = yield* makeChildren(program, budgets)
-    // Previews can never hold every slot, so the cheap calls do not wait behind them.
+    // Heavy work can never hold every slot, so the quick calls do not wait behind it.
     const slots = yield* Effect.makeSemaphore(budgets.processes + 1)
-    const previews = yield* Effect.makeSemaphore(budgets.processes)
+    const heavy = yield* Effect.makeSemaphore(budgets.processes)
+    // However much bulk work there is, it queues here, so other heavy work waits for at most one call of it.
+    const bulk = yield* Effect.makeSemaphore(budgets.processes)
 
-    const ask = (child: Subprocess, request: Request, onNotice: OnNotice | undefined): Converting<Reply> =>
+    const ask = (child: Subprocess, { onNotice, request }: Task): Converting<Reply> =>
       Effect.suspend(() => {
         child.send(request)
         return within(replyOf(child, onNotice), budgets.deadline, () => overDeadline(budgets.deadline))
       })
 
-    const settle = (child: Subprocess, { operation }: Request, reply: Converting<Reply>): Converting<unknown> =>
+    const settle = (child: Subprocess, task: Task, reply: Converting<Reply>): Converting<unknown> =>
       reply.pipe(
         Effect.onError(() => children.retire(child)),
-        Effect.tap(({ spent }) => (spent ? children.retire(child) : children.putIdle(child, operation))),
+        Effect.tap(({ spent }) => (spent ? children.retire(child) : children.putIdle(child, task))),
         Effect.flatMap((reply) => (reply._tag === "Done" ? Effect.succeed(reply.result) : errorOf(reply, "ok")))
       )
 
-    const run: Call = (request, onNotice) =>
+    const run: Call = (task) =>
       Effect.suspend(() => {
         const onFresh = Effect.flatMap(children.start, (child) =>
-          settle(child, request, Effect.interruptible(Effect.zipRight(ready(child), ask(child, request, onNotice))))
+          settle(child, task, Effect.interruptible(Effect.zipRight(ready(child), ask(child, task))))
         )
-        const warm = children.takeIdle(request.operation)
+        const warm = children.takeIdle(task)
         if (warm === undefined) return onFresh
         // What earlier documents left in a warm child's memory must not count against this one.
-        return settle(warm, request, Effect.interruptible(ask(warm, request, onNotice))).pipe(
+        return settle(warm, task, Effect.interruptible(ask(warm, task))).pipe(
           Effect.catchIf(
             ({ reason }) => reason === "memory_limit",
             () => onFresh
@@ -127,30 +145,16 @@ export const make: (program: string, budgets: Budgets) => Effect.Effect<Call, ne
         )
       })
 
-    return (request, onNotice) => {
-      const inSlot = slots.withPermits(1)(Effect.uninterruptible(run(request, onNotice)))
-      return request.operation === "preview" ? previews.withPermits(1)(inSlot) : inSlot
+    const gates: Readonly<Record<Lane, ReadonlyArray<Effect.Semaphore>>> = {
+      quick: [slots],
+      heavy: [slots, heavy],
+      bulk: [slots, heavy, bulk]
     }
-  }
-)
-
-export const TRANSFORMS: Converter.Service["transforms"] = { preview: "transform-v2", metadata: "transform-v1" }
-
-export const serviceOf = (call: Call): Converter.Service => {
-  const method = <A, I>(
-    operation: Operation,
-    schema: Schema.Schema<A, I>
-  ): ((source: Converter.Source) => Converting<A>) => {
-    const decode = Schema.decodeUnknown(schema)
-    return ({ path, bytes }) =>
-      Effect.flatMap(call({ operation, path: resolve(path), bytes }), (result) =>
-        Effect.mapError(decode(result), malformed)
+    return (task) =>
+      Effect.zipRight(
+        // A caller that comes straight back would otherwise retake its permit before those who wait for it.
+        Effect.yieldNow(),
+        gates[task.lane].reduce((inner, gate) => gate.withPermits(1)(inner), Effect.uninterruptible(run(task)))
       )
   }
-  return {
-    transforms: TRANSFORMS,
-    validate: method("validate", Validated),
-    preview: method("preview", Previewed),
-    metadata: method("metadata", Converter.Metadata)
-  }
-}
+)

@@ -2,8 +2,6 @@
 import { Converter } from "docflow"
 import * as Schema from "effect/Schema"
 
-export type Operation = "validate" | "preview" | "metadata"
-
 /** Given to a child as its one argument, in JSON. */
 export interface Setup {
   readonly parent: number
@@ -13,9 +11,12 @@ export interface Setup {
   readonly maxOutputBytes: number
 }
 
-export interface Request extends Converter.Source {
-  readonly operation: Operation
-}
+export type Question =
+  | { readonly operation: "validate" | "metadata" | "countPages" }
+  | ({ readonly operation: "preview" } & Converter.View)
+  | { readonly operation: "text"; readonly page: number; readonly maxBytes: number }
+
+export type Request = Converter.Source & Question
 
 export const Reply = Schema.Union(
   Schema.TaggedStruct("Done", { result: Schema.Unknown, spent: Schema.Boolean }),
@@ -38,4 +39,17 @@ export type Message = typeof Message.Type
 
 export const Validated = Schema.Struct({ mediaType: Schema.String })
 
-export const Previewed = Schema.Struct({ png: Schema.Uint8ArrayFromSelf.pipe(Schema.filter((png) => png.length > 0)) })
+export const Previewed = Schema.Struct({
+  image: Schema.Uint8ArrayFromSelf.pipe(Schema.filter((image) => image.length > 0))
+})
+
+export const Counted = Schema.Struct({ pages: Schema.NonNegativeInt })
+
+/** The text of some pages. `next` is the page at which to go on, if there is more. */
+export const Stretch = Schema.Struct({
+  utf8: Schema.Uint8ArrayFromSelf,
+  blank: Schema.Boolean,
+  truncated: Schema.Boolean,
+  next: Schema.optional(Schema.Number)
+})
+export type Stretch = typeof Stretch.Type

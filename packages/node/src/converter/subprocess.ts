@@ -10,13 +10,13 @@ import * as Queue from "effect/Queue"
 import * as Schema from "effect/Schema"
 import { Failure, overMemory, unavailable } from "./failure.js"
 import type { Budgets } from "./options.js"
-import { Message, type Request, type Setup } from "./protocol.js"
+import { Message, type Setup } from "./protocol.js"
 import { makeScratch, removeScratch } from "./scratch.js"
 import { ALARM_FD, isWindows, killTree, signal } from "./tree.js"
 
 export interface Subprocess {
   readonly isAlive: () => boolean
-  readonly send: (request: Request) => void
+  readonly send: (request: object) => void
   readonly receive: Effect.Effect<Message, Converter.ConverterError>
   /** Returns once the process, its descendants and its scratch folder are gone. */
   readonly kill: Effect.Effect<void>

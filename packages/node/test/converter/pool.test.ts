@@ -56,7 +56,7 @@ describe("FixtureConverter", () => {
         expect(yield* Effect.flip(converter.preview(file))).toMatchObject({ reason, exit })
         yield* converter.metadata(file)
       }
-      expect((yield* converter.preview(file)).png.length).toBeGreaterThan(0)
+      expect((yield* converter.preview(file)).image.length).toBeGreaterThan(0)
     })
   )
 })

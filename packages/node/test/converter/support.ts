@@ -29,11 +29,11 @@ export const source = (content, name = "input.txt") =>
 const NAMES = { "000": "black", "111": "white", "100": "red", "010": "green", "001": "blue" }
 
 /** Positions are fractions of the width and height. */
-export const look = ({ png }) =>
+export const look = ({ image }) =>
   Effect.promise(async () => {
-    const { format, hasAlpha } = await sharp(png).metadata()
+    const { format, hasAlpha } = await sharp(image).metadata()
     expect({ format, hasAlpha }).toEqual({ format: "png", hasAlpha: false })
-    const { data, info } = await sharp(png).raw().toBuffer({ resolveWithObject: true })
+    const { data, info } = await sharp(image).raw().toBuffer({ resolveWithObject: true })
     const { width, height } = info
     const colourAt = (x, y) => {
       const at = (Math.floor(y * height) * width + Math.floor(x * width)) * 3

@@ -14,6 +14,8 @@ interface Answers {
   readonly validate: { readonly mediaType: string }
   readonly preview: Converter.Preview
   readonly metadata: Converter.Metadata
+  /** Called only if the script has it. Otherwise no file has text. */
+  readonly text: Converter.TextLayer
 }
 export type Operation = keyof Answers
 
@@ -22,6 +24,8 @@ export interface Call {
   /** Among the calls of this operation, from 1. */
   readonly number: number
   readonly content: Uint8Array
+  /** What a preview was asked to show. */
+  readonly view?: Converter.View | undefined
 }
 
 /** Each may fail its call, hold it up, or give fields of the answer. What it leaves out is as usual. */
@@ -45,18 +49,19 @@ export const error = (reason: Converter.ConverterError["reason"]): Converter.Con
 /** It reads real files, or else those of `memory`. */
 export const make = (initial: Script = {}, memory?: Pick<MemoryBlobs, "readLocalFile">): Service => {
   const calls: Array<Call> = []
-  const counts = { validate: 0, preview: 0, metadata: 0 }
+  const counts = { validate: 0, preview: 0, metadata: 0, text: 0 }
   let script = initial
 
   const answer = <K extends Operation>(
     operation: K,
     { path }: Converter.Source,
-    usual: Answers[K]
+    usual: Answers[K],
+    view?: Converter.View
   ): Effect.Effect<Answers[K], Converter.ConverterError> =>
     Effect.suspend(() => {
       const content = memory ? memory.readLocalFile(path) : readFileSync(path)
       if (content === undefined) return error("converter_crashed")
-      const call = { operation, number: ++counts[operation], content }
+      const call = { operation, number: ++counts[operation], content, ...(view && { view }) }
       calls.push(call)
       const scripted: Effect.Effect<unknown, Converter.ConverterError> = script[operation]?.(call) ?? Effect.void
       return Effect.map(scripted, (fields) => Object.assign({}, usual, fields))
@@ -65,8 +70,12 @@ export const make = (initial: Script = {}, memory?: Pick<MemoryBlobs, "readLocal
   return {
     transforms: { preview: "transform-v2", metadata: "transform-v1" },
     validate: (source) => answer("validate", source, { mediaType: "application/pdf" }),
-    preview: (source) => answer("preview", source, { png: Buffer.from(BLANK_PNG, "base64") }),
+    preview: (source, view) => answer("preview", source, { image: Buffer.from(BLANK_PNG, "base64") }, view),
     metadata: (source) => answer("metadata", source, { mediaType: source.mediaType, bytes: source.bytes, pages: 1 }),
+    text: (source) =>
+      Effect.suspend(() =>
+        script.text ? answer("text", source, { utf8: new Uint8Array(0), truncated: false }) : Effect.succeed(undefined)
+      ),
     calls,
     script: (next) =>
       Effect.sync(() => {

@@ -56,9 +56,9 @@ export const preview = (ports: Ports, attempt: LaterAttempt): Effect.Effect<type
   const render = convert(ports, attempt, (source) =>
     converter.preview({ ...source, ...attempt.results.validate })
   ).pipe(
-    Effect.map(({ png }) => png),
+    Effect.map(({ image }) => image),
     Effect.filterOrFail(
-      (png) => png.length > 0,
+      (image) => image.length > 0,
       () => new Retry({ reason: "converter_crashed", message: "The converter gave an empty preview." })
     )
   )

@@ -1,16 +1,25 @@
 import type { Converter } from "docflow"
+import type { Pixels } from "./encode.js"
 import type { Input } from "./input.js"
-
-export const PREVIEW_PIXELS = 1024
 
 export type Description = Pick<Converter.Metadata, "title" | "author" | "createdAt" | "modifiedAt">
 export type Facts = Omit<Converter.Metadata, "mediaType" | "bytes">
 
+/** A document that has opened. It may serve several requests, one at a time. Pages count from 1. */
+export interface Opened {
+  readonly metadata: () => Promise<Facts>
+  /** How many pages `render` can show. */
+  readonly countPages: () => Promise<number>
+  /** `size` is the most that will be shown of the longer side, in pixels. A larger picture is shrunk afterwards. */
+  readonly render: (page: number, size: number) => Promise<Pixels>
+  readonly text?: (page: number) => Promise<string>
+  readonly close?: () => void
+}
+
 /** What the converter can do with one family of media types. Each method throws a `Failure` or succeeds. */
 export interface Format {
-  readonly validate: (input: Input) => Promise<unknown>
-  readonly preview: (input: Input) => Promise<Uint8Array>
-  readonly metadata: (input: Input) => Promise<Facts>
+  /** This is validation, so it should be cheap. The input stays readable until `close`. */
+  readonly open: (input: Input) => Promise<Opened>
 }
 
 const FIELDS = ["title", "author", "createdAt", "modifiedAt"] as const

@@ -1,7 +1,8 @@
 /** The document's file. Trouble in reading it is told apart here, before any parser can take it for damage. */
 import { closeSync, fstatSync, openSync, readSync } from "node:fs"
 import type { Converter } from "docflow"
-import { Failure, unavailable } from "../failure.js"
+import { stampOf } from "../../internal/stamp.js"
+import { unavailable } from "../failure.js"
 
 /** Bytes that are read a piece at a time. */
 export interface Bytes {
@@ -36,11 +37,16 @@ const io = <A>(run: () => A): A => {
   }
 }
 
-export const withInput = async <A>(
-  { path, bytes }: Converter.Source,
-  use: (input: Input) => Promise<A>
-): Promise<A> => {
+export interface OpenInput extends Input {
+  /** The same stamp means the same bytes. */
+  readonly stamp: string | undefined
+  readonly close: () => void
+}
+
+/** Opens a file, which must have `expected` bytes if that is given. */
+export const fileInput = (path: string, expected?: number): OpenInput => {
   const descriptor = io(() => openSync(path, "r"))
+  const close = (): void => closeSync(descriptor)
   const readInto = (target: Uint8Array, position: number): void =>
     io(() => {
       for (let filled = 0; filled < target.length; ) {
@@ -50,13 +56,24 @@ export const withInput = async <A>(
       }
     })
   try {
-    io(() => {
-      const { size } = fstatSync(descriptor)
-      if (size !== bytes) throw new Error(`it has ${size} bytes, not the ${bytes} that were submitted`)
-    })
-    if (bytes === 0) throw new Failure("corrupt", "The file is empty.")
-    return await use({ path, bytes, readInto })
+    const stats = fstatSync(descriptor, { bigint: true })
+    const bytes = Number(stats.size)
+    if (bytes !== (expected ?? bytes)) throw new Error(`it has ${bytes} bytes, not the ${expected} that were submitted`)
+    return { path, bytes, readInto, stamp: stampOf(stats), close }
+  } catch (error) {
+    close()
+    throw unavailable("Cannot read the input", error)
+  }
+}
+
+export const withInput = async <A>(
+  { path, bytes }: Converter.Source,
+  use: (input: OpenInput) => Promise<A>
+): Promise<A> => {
+  const input = fileInput(path, bytes)
+  try {
+    return await use(input)
   } finally {
-    closeSync(descriptor)
+    input.close()
   }
 }

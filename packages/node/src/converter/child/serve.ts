@@ -1,9 +1,8 @@
 /** The child's side of the protocol. */
 import { createRequire } from "node:module"
 import { Worker } from "node:worker_threads"
-import { Failure, SETTINGS } from "../failure.js"
-import type { Message, Reply, Request, Setup } from "../protocol.js"
-import { type Input, withInput } from "./input.js"
+import { Failure, overOutput } from "../failure.js"
+import type { Message, Reply, Setup } from "../protocol.js"
 import { perish } from "./orphan.js"
 
 export interface Watch {
@@ -12,7 +11,7 @@ export interface Watch {
   readonly busy: Int32Array
 }
 
-export type Handler<R extends Request> = (request: R, input: Input) => Promise<object>
+export type Handler<R> = (request: R) => Promise<object>
 
 /** A WASM heap never shrinks, so a child that holds this much after a request is replaced. */
 const SPENT_MIB = 384
@@ -21,10 +20,8 @@ export const send = (message: Message): Promise<void> =>
   new Promise((resolve) => process.send?.(message, undefined, undefined, () => resolve()))
 
 const checkOutput = (result: object, { maxOutputBytes }: Setup): void => {
-  const bytes = "png" in result && result.png instanceof Uint8Array ? result.png.length : 0
-  if (bytes <= maxOutputBytes) return
-  const message = `The preview has ${bytes} bytes, over the limit of ${maxOutputBytes}. Raise ${SETTINGS.maxOutputBytes}.`
-  throw new Failure("output_limit", message)
+  const bytes = "image" in result && result.image instanceof Uint8Array ? result.image.length : 0
+  if (bytes > maxOutputBytes) throw overOutput(maxOutputBytes)
 }
 
 /** An unforeseen error is never a verdict on the document, and its message may quote one. */
@@ -37,10 +34,10 @@ const failureOf = (error: unknown): Failure => {
 /** These may have been thrown through WASM frames, leaving the heap unsound. */
 const FATAL: ReadonlyArray<Failure["reason"]> = ["memory_limit", "converter_crashed", "converter_unavailable"]
 
-const answer = async <R extends Request>(handle: Handler<R>, request: R, setup: Setup): Promise<Reply> => {
+const answer = async <R>(handle: Handler<R>, request: R, setup: Setup): Promise<Reply> => {
   const hasGrown = (): boolean => process.memoryUsage.rss() > Math.min(SPENT_MIB, setup.memoryMiB * 0.75) * 2 ** 20
   try {
-    const result = await withInput(request, (input) => handle(request, input))
+    const result = await handle(request)
     checkOutput(result, setup)
     return { _tag: "Done", result, spent: hasGrown() }
   } catch (error) {
@@ -49,7 +46,7 @@ const answer = async <R extends Request>(handle: Handler<R>, request: R, setup: 
   }
 }
 
-export const serve = <R extends Request>(makeHandler: (setup: Setup) => Handler<R>): void => {
+export const serve = <R>(makeHandler: (setup: Setup) => Handler<R>): void => {
   const setup = JSON.parse(process.argv[2] ?? "") as Setup
   // A service manager signals every process at once. The worker decides when its conversions end.
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => {})

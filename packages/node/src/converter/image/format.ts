@@ -1,6 +1,7 @@
 /** JPEG, PNG, WebP, GIF and TIFF, through sharp. */
-import sharp, { type Metadata, type Sharp } from "sharp"
-import { describe, type Format, PREVIEW_PIXELS } from "../child/format.js"
+import sharp, { type Metadata, type Sharp, type SharpOptions } from "sharp"
+import { fit, loadSharp, type Samples } from "../child/encode.js"
+import { describe, type Format, type Opened } from "../child/format.js"
 import { type Input, read, readThrough, withInput } from "../child/input.js"
 import { describeXmp } from "../child/xmp.js"
 import { Failure, SETTINGS } from "../failure.js"
@@ -30,62 +31,64 @@ const explain = async (error: unknown, input: Input): Promise<Failure> => {
   return NO_CODEC.test(message) ? new Failure("unsupported_type", "The image's encoding is not supported.") : corrupt()
 }
 
-const decode = async <A>(input: Input, failOn: "warning" | "none", use: (image: Sharp) => Promise<A>): Promise<A> => {
+const decode = async <A>(input: Input, options: SharpOptions, use: (image: Sharp) => Promise<A>): Promise<A> => {
   const source = input.bytes <= IN_MEMORY_BYTES ? read(input, 0, input.bytes) : input.path
   try {
     // The converter's own limits apply instead of sharp's, which would look like damage.
-    return await use(sharp(source, { failOn, limitInputPixels: false, unlimited: true }))
+    return await use(sharp(source, { ...options, limitInputPixels: false, unlimited: true }))
   } catch (error) {
     throw await explain(error, input)
   }
 }
 
-const header = (input: Input): Promise<Metadata> => decode(input, "none", (image) => image.metadata())
+const headerOf = (input: Input, page: number): Promise<Metadata> =>
+  decode(input, { failOn: "none", page: page - 1 }, (image) => image.metadata())
 
-const thumbnail = (image: Sharp): Promise<Buffer> =>
-  image
-    .autoOrient()
-    .resize(PREVIEW_PIXELS, PREVIEW_PIXELS, { fit: "inside", withoutEnlargement: true })
-    .flatten({ background: "white" })
-    .png({ compressionLevel: 3 })
-    .toBuffer()
+const isFlat = ({ channels, data }: Samples): boolean => data.every((value, at) => value === data[at % channels])
 
 /** Shows what is left of a damaged image, as a viewer would, unless nothing is. */
-const salvage = async (input: Input): Promise<Buffer> => {
-  const png = await decode(input, "none", thumbnail)
-  const { channels } = await sharp(png).stats()
-  if (channels.every(({ min, max }) => min === max)) throw corrupt()
-  return png
+const samplesOf = async (input: Input, page: number, size: number): Promise<Samples> => {
+  const shrink = (failOn: "warning" | "none"): Promise<Samples> =>
+    decode(input, { failOn, page: page - 1 }, async (image) => {
+      const { data, info } = await fit(image.autoOrient(), size).raw().toBuffer({ resolveWithObject: true })
+      return { width: info.width, height: info.height, channels: info.channels, data }
+    })
+  try {
+    return await shrink("warning")
+  } catch (failure) {
+    if (!(failure instanceof Failure) || failure.reason === "converter_unavailable") throw failure
+    const salvaged = await shrink("none")
+    if (isFlat(salvaged)) throw corrupt()
+    return salvaged
+  }
 }
 
-export const make = ({ maxPixels }: Setup): Format => {
-  sharp.cache(false)
-  sharp.concurrency(1)
-  sharp.block({ operation: ["VipsForeignLoad"] })
-  sharp.unblock({ operation: LOADERS })
-
+const open = async ({ maxPixels }: Setup, input: Input): Promise<Opened> => {
+  const header = await headerOf(input, 1)
+  // An animation's frames are not pages.
+  const pages = header.format === "tiff" ? (header.pages ?? 1) : 1
   return {
-    validate: header,
-    preview: async (input) => {
-      const { width, height } = await header(input)
+    countPages: async () => pages,
+    render: async (page, size) => {
+      const { width, height } = page === 1 ? header : await headerOf(input, page)
       if (width * height > maxPixels) {
         const message = `The image has ${width} x ${height} pixels, over the limit of ${maxPixels}.`
         throw new Failure("pixel_limit", `${message} Raise ${SETTINGS.maxPixels}.`)
       }
-      return decode(input, "warning", thumbnail).catch((failure: unknown) => {
-        if (failure instanceof Failure && failure.reason !== "converter_unavailable") return salvage(input)
-        throw failure
-      })
+      return samplesOf(input, page, size)
     },
-    metadata: async (input) => {
-      const { format, pages, autoOrient, xmp, exif } = await header(input)
-      return {
-        // An animation's frames are not pages.
-        pages: format === "tiff" ? (pages ?? 1) : 1,
-        width: autoOrient.width,
-        height: autoOrient.height,
-        ...describe(describeXmp(xmp), () => describeExif(exif))
-      }
-    }
+    metadata: async () => ({
+      pages,
+      width: header.autoOrient.width,
+      height: header.autoOrient.height,
+      ...describe(describeXmp(header.xmp), () => describeExif(header.exif))
+    })
   }
+}
+
+export const make = async (setup: Setup): Promise<Format> => {
+  await loadSharp()
+  sharp.block({ operation: ["VipsForeignLoad"] })
+  sharp.unblock({ operation: LOADERS })
+  return { open: (input) => open(setup, input) }
 }

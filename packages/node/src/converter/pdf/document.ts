@@ -4,21 +4,26 @@ import { pdfOffset } from "../child/sniff.js"
 import { Failure } from "../failure.js"
 import { type Pdfium, struct, view, withBlock } from "./pdfium.js"
 
-export interface Document {
-  readonly handle: number
-  /** The file from its header on. */
-  readonly source: Bytes
-  readonly pages: number
-  /** Of the first page as displayed, in points. */
+export interface Size {
   readonly width: number
   readonly height: number
 }
 
-export type WithDocument = <A>(file: Bytes, use: (document: Document) => A) => A
+/** Its size is that of the first page. */
+export interface Document extends Size {
+  readonly handle: number
+  /** The file from its header on. */
+  readonly source: Bytes
+  readonly pages: number
+  /** PDFium keeps what it has read, such as each page's pictures, until the document is closed. */
+  readonly bytesRead: () => number
+  readonly close: () => void
+}
 
 const [PASSWORD_ERROR, SECURITY_ERROR] = [4, 5]
 
-export const noFirstPage = (): Failure => new Failure("corrupt", "The PDF has no readable first page.")
+export const unreadablePage = (page: number): Failure =>
+  new Failure("corrupt", page === 1 ? "The PDF has no readable first page." : `Page ${page} of the PDF is unreadable.`)
 
 const loadFailure = (code: number): Failure => {
   if (code === PASSWORD_ERROR) return new Failure("encrypted_unsupported", "The PDF needs a password to open.")
@@ -32,38 +37,54 @@ const fromHeader = (file: Bytes): Bytes => {
   return { bytes: file.bytes - offset, readInto: (target, position) => file.readInto(target, position + offset) }
 }
 
-const firstPageSize = (library: Pdfium, handle: number): ReadonlyArray<number> =>
-  withBlock(library, 8, (size) =>
-    library.FPDF_GetPageSizeByIndexF(handle, 0, size)
+/** As displayed, in points. Undefined if the page will not load. */
+export const sizeOfPage = (library: Pdfium, handle: number, page: number): Size | undefined => {
+  const [width = 0, height = 0] = withBlock(library, 8, (size) =>
+    library.FPDF_GetPageSizeByIndexF(handle, page - 1, size)
       ? [...library.pdfium.HEAPF32.subarray(size / 4, size / 4 + 2)]
       : []
   )
+  return width > 0 && height > 0 && Number.isFinite(width * height) ? { width, height } : undefined
+}
 
-/** If `use` throws, the document stays open: the heap may be unsound, and the process is about to be replaced. */
-export const makeWithDocument = (library: Pdfium): WithDocument => {
-  let source: Bytes
-  const getBlock = (_self: number, position: number, target: number, length: number): number => {
-    if ((position >>> 0) + (length >>> 0) > source.bytes) return 0
-    source.readInto(view(library, target, length), position >>> 0)
+export const makeOpen = (library: Pdfium): ((file: Bytes) => Document) => {
+  const readers = new Map<number, { readonly source: Bytes; bytesRead: number }>()
+  let lastId = 0
+  const getBlock = (id: number, position: number, target: number, length: number): number => {
+    const reader = readers.get(id)
+    if (reader === undefined || (position >>> 0) + (length >>> 0) > reader.source.bytes) return 0
+    reader.source.readInto(view(library, target, length), position >>> 0)
+    reader.bytesRead += length >>> 0
     return 1
   }
-  // An FPDF_FILEACCESS: the file's length, the callback, and its first argument.
-  const access = struct(library, [0, library.pdfium.addFunction(getBlock, "iiiii"), 0])
+  const callback = library.pdfium.addFunction(getBlock, "iiiii")
 
-  return (file, use) => {
-    source = fromHeader(file)
+  return (file) => {
+    const source = fromHeader(file)
     if (source.bytes >= 2 ** 32) throw new Failure("memory_limit", "PDFium cannot open a file of 4 GiB or more.")
-    library.pdfium.HEAP32[access / 4] = source.bytes
+    const [id, reader] = [++lastId, { source, bytesRead: 0 }]
+    readers.set(id, reader)
+    // An FPDF_FILEACCESS: the file's length, the callback, and its first argument.
+    const access = struct(library, [source.bytes, callback, id])
     const handle = library.FPDF_LoadCustomDocument(access, "")
-    if (handle === 0) throw loadFailure(library.FPDF_GetLastError())
-
-    const [width = 0, height = 0] = firstPageSize(library, handle)
-    if (!(width > 0 && height > 0 && Number.isFinite(width * height))) {
-      library.FPDF_CloseDocument(handle)
-      throw noFirstPage()
+    const close = (): void => {
+      if (handle !== 0) library.FPDF_CloseDocument(handle)
+      library.pdfium.wasmExports.free(access)
+      readers.delete(id)
     }
-    const result = use({ handle, source, pages: library.FPDF_GetPageCount(handle), width, height })
-    library.FPDF_CloseDocument(handle)
-    return result
+    const size = handle === 0 ? undefined : sizeOfPage(library, handle, 1)
+    if (size === undefined) {
+      const failure = handle === 0 ? loadFailure(library.FPDF_GetLastError()) : unreadablePage(1)
+      close()
+      throw failure
+    }
+    return {
+      handle,
+      source,
+      pages: library.FPDF_GetPageCount(handle),
+      ...size,
+      bytesRead: () => reader.bytesRead,
+      close
+    }
   }
 }

@@ -1,6 +1,5 @@
-import { PREVIEW_PIXELS } from "../child/format.js"
-import { encodePng } from "../child/png.js"
-import type { Document } from "./document.js"
+import type { Bitmap } from "../child/png.js"
+import { type Document, sizeOfPage, unreadablePage } from "./document.js"
 import { type Pdfium, withBlock } from "./pdfium.js"
 
 const BGRX = 3
@@ -20,23 +19,20 @@ const draw = (library: Pdfium, handle: number, page: number, bitmap: number, wid
   library.PDFiumExt_CloseFormFillInfo(formInfo)
 }
 
-/** The first page as a PNG, fitted into the preview's box whatever its size in points. Undefined if it will not load. */
-export const renderFirstPage = (library: Pdfium, document: Document): Buffer | undefined => {
-  const page = library.FPDF_LoadPage(document.handle, 0)
-  if (page === 0) return undefined
-  const scale = PREVIEW_PIXELS / Math.max(document.width, document.height)
-  const width = Math.max(1, Math.round(document.width * scale))
-  const height = Math.max(1, Math.round(document.height * scale))
+/** `size` pixels on its longer side, whatever its size in points. */
+export const renderPage = (library: Pdfium, document: Document, number: number, size: number): Bitmap => {
+  const points = number === 1 ? document : sizeOfPage(library, document.handle, number)
+  const page = points ? library.FPDF_LoadPage(document.handle, number - 1) : 0
+  if (points === undefined || page === 0) throw unreadablePage(number)
+  const scale = size / Math.max(points.width, points.height)
+  const width = Math.max(1, Math.round(points.width * scale))
+  const height = Math.max(1, Math.round(points.height * scale))
 
   return withBlock(library, width * height * 4, (pointer) => {
     const bitmap = library.FPDFBitmap_CreateEx(width, height, BGRX, pointer, width * 4)
     draw(library, document.handle, page, bitmap, width, height)
     library.FPDFBitmap_Destroy(bitmap)
     library.FPDF_ClosePage(page)
-    return encodePng({
-      width,
-      height,
-      pixels: library.pdfium.HEAP32.subarray(pointer / 4, pointer / 4 + width * height)
-    })
+    return { width, height, pixels: library.pdfium.HEAP32.slice(pointer / 4, pointer / 4 + width * height) }
   })
 }
