@@ -15,6 +15,7 @@ import { makeOutbox } from "./internal/outbox.js"
 import { outputsOf } from "./internal/outputs.js"
 import { makePlans } from "./internal/plans.js"
 import { encodeInput, makeStarts } from "./internal/starts.js"
+import { starting } from "./internal/telemetry/tracing.js"
 import { makeWatcher } from "./internal/watcher.js"
 import type { Run } from "./Model.js"
 import type { Plan } from "./Plan.js"
@@ -220,10 +221,12 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
     transact,
     begin: (workflow, value, seed) =>
       Effect.flatMap(encodeInput(workflow, value), (input) =>
-        Effect.map(plans.current(workflow.plan), ({ guard, plan }) => ({
-          guard,
-          run: Rules.begin(plan, { ...seed, input })
-        }))
+        starting(workflow.plan.workflow, (stamp) =>
+          Effect.map(plans.current(workflow.plan), ({ guard, plan }) => ({
+            guard,
+            run: Rules.begin(plan, stamp({ ...seed, input }))
+          }))
+        )
       ),
     steer: (run, order) =>
       Effect.map(plans.byId(run.plan), (plan) => (Rules.objection(run, order) ? [] : Rules.decide(plan, run, order))),

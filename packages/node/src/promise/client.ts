@@ -5,9 +5,10 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
-import * as Runtime from "effect/Runtime"
+import type * as Runtime from "effect/Runtime"
 import * as Scope from "effect/Scope"
 import * as NodeDocflow from "../NodeDocflow.js"
+import * as NodeTelemetry from "../NodeTelemetry.js"
 import { makeRunner, type Promised, promised, type Run, unwrap } from "./internal/bridge.js"
 import { type Documents, makeDocuments } from "./internal/documents.js"
 import { type Jobs as JobCalls, makeJobs } from "./internal/jobs.js"
@@ -15,6 +16,8 @@ import { type Jobs as JobCalls, makeJobs } from "./internal/jobs.js"
 export interface Options extends NodeDocflow.Options {
   /** Takes whatever is not given here from the `DOCFLOW_*` variables. Default false. */
   readonly env?: boolean | undefined
+  /** The least level that is logged. Default `info`. */
+  readonly logLevel?: NodeTelemetry.Level | undefined
 }
 
 /** What can join a transaction. */
@@ -95,13 +98,17 @@ const makeScoped = (
   }
 })
 
-const makeClient = (services: Context.Context<Services>, release: Effect.Effect<void>): Client => {
+const makeClient = (
+  services: Context.Context<Services>,
+  runtime: Runtime.Runtime<never>,
+  release: Effect.Effect<void>
+): Client => {
   const docflow = Context.get(services, Docflow.Docflow)
   const engine = Context.get(services, Engine.Engine)
   const jobs = Context.get(services, Jobs.Jobs)
   const queues = Context.get(services, Queues.Queues)
   const schedules = Context.get(services, Schedules.Schedules)
-  const { close: endCalls, run } = makeRunner(Runtime.defaultRuntime, CLOSED)
+  const { close: endCalls, run } = makeRunner(runtime, CLOSED)
   const workers = new Set<Worker>()
   let closing: Promise<void> | undefined
 
@@ -149,13 +156,13 @@ export const open = async (options: Options = {}): Promise<Client> => {
   const scope = Effect.runSync(Scope.make())
   const release = Scope.close(scope, Exit.void)
   const operators = Layer.mergeAll(Jobs.layer, Queues.layer(), Schedules.layer)
-  const opening = settingsOf(options).pipe(
-    Effect.flatMap((settings) =>
-      Layer.buildWithScope(Layer.provideMerge(operators, NodeDocflow.layer(settings)), scope)
-    ),
-    Effect.onError(() => release)
-  )
-  return makeClient(unwrap(await Effect.runPromiseExit(opening)), release)
+  const opening = Effect.gen(function* () {
+    const level = options.logLevel ?? (options.env ? yield* NodeTelemetry.logLevel : undefined)
+    const runtime = yield* Layer.toRuntime(Layer.merge(NodeTelemetry.layerOtlp, NodeTelemetry.layerLogLevel(level)))
+    const services = yield* Layer.build(Layer.provideMerge(operators, NodeDocflow.layer(yield* settingsOf(options))))
+    return makeClient(services, runtime, release)
+  })
+  return unwrap(await Effect.runPromiseExit(Effect.onError(Scope.extend(opening, scope), () => release)))
 }
 
 /** Creates or updates the schema. Only a server needs this. */

@@ -15,6 +15,7 @@ import type { Commits } from "./commits.js"
 import * as Json from "./json.js"
 import * as Keys from "./keys.js"
 import type { Current, Plans } from "./plans.js"
+import { starting } from "./telemetry/tracing.js"
 
 const MAX_COMMIT = 5000
 
@@ -114,10 +115,16 @@ export const makeStarts = (dependencies: Dependencies): Pick<Service, "start" | 
       }))
     )
 
+  const commit = (
+    { plan }: Pick<Startable<never>, "plan">,
+    seeds: ReadonlyArray<Rules.Seed>
+  ): Effect.Effect<Array<Start.Started>, StoreError> =>
+    starting(plan.workflow, (stamp) => commitSeeds(dependencies, plan, seeds.map(stamp)))
+
   return {
     start: (workflow, input, options = {}) =>
       Effect.suspend(() => seedOf(workflow, input, options)).pipe(
-        Effect.flatMap((seed) => commitSeeds(dependencies, workflow.plan, [seed])),
+        Effect.flatMap((seed) => commit(workflow, [seed])),
         Effect.map((started) => Arr.unsafeGet(started, 0))
       ),
     startMany: Effect.fnUntraced(function* (workflow, starts) {
@@ -128,7 +135,7 @@ export const makeStarts = (dependencies: Dependencies): Pick<Service, "start" | 
         else return yield* new InvalidInput({ message: `At index ${seeds.length}: ${seed.left.message}` })
       }
       const chunks = Arr.chunksOf(seeds, MAX_COMMIT)
-      return (yield* Effect.forEach(chunks, (chunk) => commitSeeds(dependencies, workflow.plan, chunk))).flat()
+      return (yield* Effect.forEach(chunks, (chunk) => commit(workflow, chunk))).flat()
     })
   }
 }

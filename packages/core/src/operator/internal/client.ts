@@ -4,7 +4,7 @@ import * as Stream from "effect/Stream"
 import * as EventLog from "../../documents/EventLog.js"
 import * as Intake from "../../documents/internal/intake.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { Engine, type InvalidInput, Reader } from "../../engine/index.js"
+import { Engine, type InvalidInput, Reader, Telemetry } from "../../engine/index.js"
 import type { Client } from "../Docflow.js"
 import { makeActions } from "./actions.js"
 import { makeDownloads } from "./downloads.js"
@@ -20,16 +20,20 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
     ...reads,
     ...makeActions(engine, reader, queries),
     ...makeDownloads(blobs, queries),
-    submit: Effect.fn("Docflow.submit")(function* (submission) {
-      const { created, document } = yield* "staged" in submission
-        ? Intake.submitStaged(dependencies, scoped(submission))
-        : Intake.submit(dependencies, scoped(submission))
-      return { created, document: yield* Effect.catchTag(reads.status(document), "NotFound", Effect.die) }
-    }),
-    stage: Effect.fn("Docflow.stage")((upload) => Intake.stage(dependencies, scoped(upload))),
-    replace: Effect.fn("Docflow.replace")((document, upload) =>
-      Effect.flatMap(Intake.replace(dependencies, current, document, upload), reads.status)
+    submit: Effect.fnUntraced(
+      function* (submission) {
+        const { created, document } = yield* "staged" in submission
+          ? Intake.submitStaged(dependencies, scoped(submission))
+          : Intake.submit(dependencies, scoped(submission))
+        return { created, document: yield* Effect.catchTag(reads.status(document), "NotFound", Effect.die) }
+      },
+      (submitting) => Telemetry.span("Docflow.submit")(submitting)
     ),
+    stage: (upload) => Telemetry.span("Docflow.stage")(Intake.stage(dependencies, scoped(upload))),
+    replace: (document, upload) =>
+      Telemetry.span("Docflow.replace")(
+        Effect.flatMap(Intake.replace(dependencies, current, document, upload), reads.status)
+      ),
     events: EventLog.entries.pipe(
       Stream.filter(({ data }) => tenant === undefined || data.tenant === tenant),
       Stream.provideService(Reader.Reader, reader)
