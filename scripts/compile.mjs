@@ -30,8 +30,8 @@ const { metafile } = await build({
   format: "esm",
   platform: "node",
   target: "node20",
-  // These load native code or data files from their own folders.
-  external: ["sharp", "@embedpdf/pdfium", "@electric-sql/pglite", "fs-native-extensions", "pg-native"],
+  // These load native code or data files from their own folders, or are optional to install.
+  external: ["@aws-sdk/*", "sharp", "@embedpdf/pdfium", "@electric-sql/pglite", "fs-native-extensions", "pg-native"],
   // Bundled CommonJS modules call require() for Node's own modules.
   banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
   metafile: true,
