@@ -1,6 +1,6 @@
 /** Runs a worker. */
 import * as Command from "@effect/cli/Command"
-import { Cron, Docflow, Jobs, Maintenance, Queues, Worker } from "docflow"
+import { Cron, Docflow, Jobs, Maintenance, Queues, type Store, Worker } from "docflow"
 import type { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Application from "../Application.js"
@@ -9,7 +9,7 @@ import * as Installation from "../installation.js"
 import { closures, documentWorkflow, ownWorker } from "../obstacles.js"
 import { settle } from "../settling.js"
 import * as Output from "../terminal/Output.js"
-import { beside } from "../working.js"
+import { beside, outlast } from "../working.js"
 import { type AnyCommand, type Failure, optional, parsed, switchFlag } from "./definition.js"
 
 type Served = Readonly<Record<string, number>>
@@ -33,7 +33,7 @@ const announce = (all: Served, served: Served): Effect.Effect<void, UsageError, 
 /** Settings that outlast a restart are easily forgotten. */
 const announceSettings = Effect.fnUntraced(function* (
   served: Served
-): Effect.fn.Return<void, Failure, Installation.EngineServices | Output.Output> {
+): Effect.fn.Return<void, Store.StoreError, Installation.EngineServices | Output.Output> {
   for (const view of yield* (yield* Queues.make()).list) {
     const { queue, scale } = view
     if (!Object.hasOwn(served, queue)) continue
@@ -50,17 +50,19 @@ const serve = Effect.fnUntraced(function* (
   const { cron = [], workflows = [] } = yield* Application.Current
   const all = yield* Worker.queuesOf(workflows, docflow.queues)
   yield* announce(all, queues ?? all)
-  yield* announceSettings(queues ?? all)
+  yield* outlast(announceSettings(queues ?? all))
   // A signal is how a worker is meant to end, unless it was to reach idleness.
-  if (!untilIdle) return yield* Effect.onInterrupt(docflow.work({ queues, workflows, cron }), () => exitWith(EXIT.done))
+  if (!untilIdle)
+    return yield* Effect.onInterrupt(outlast(docflow.work({ queues, workflows, cron })), () => exitWith(EXIT.done))
   const upkeep = Maintenance.shareOf(docflow.maintenance, { queues })
   // Slots that come later are left to the next worker, or there might never be an end.
-  yield* Cron.catchUp([...upkeep.cron, ...cron])
+  yield* outlast(Cron.catchUp([...upkeep.cron, ...cron]))
   // One question for both, since a job may submit a document, and a document's stage start a job.
   const names = [yield* documentWorkflow, ...[...upkeep.jobs, ...workflows].map(({ plan }) => plan.workflow)]
   const idle = Effect.zipRight(docflow.idle(), (yield* Jobs.make).idle(names))
   const worker = yield* ownWorker(queues && Object.keys(queues))
-  yield* beside(docflow.work({ queues, workflows, maintenance: false }), settle(idle, { workflows: names }, worker))
+  const working = outlast(docflow.work({ queues, workflows, maintenance: false }))
+  yield* beside(working, outlast(settle(idle, { workflows: names }, worker)))
 })
 
 export const work: AnyCommand = Command.make(
