@@ -53,4 +53,9 @@ for (const path of [
   cpSync(join("node_modules/@embedpdf", path), join("dist/fonts", basename(path)))
 }
 
+for (const name of ["DejaVuSansMono.ttf", "DejaVuSans.ttf"]) {
+  cpSync(join("node_modules/dejavu-fonts-ttf/ttf", name), join("dist/fonts", name))
+}
+cpSync("node_modules/dejavu-fonts-ttf/LICENSE", "dist/fonts/LICENSE-DejaVu")
+
 await writeEmptyDatabase("dist/empty-database.tar.gz")
