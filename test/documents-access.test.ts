@@ -75,6 +75,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
           ...callsOn(client, id),
           submit: client.submit(upload()),
           stage: client.stage(upload()),
+          uploads: client.uploads.create({ filename: "lease.pdf" }),
           list: client.list(),
           idle: client.idle(),
           events: Stream.runDrain(client.events)
@@ -143,7 +144,8 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
 
 describe("staged bytes whose number was given out twice", () => {
   const repeating = Effect.flatMap(memoryDatabase, (database) => {
-    const nextNumber = Effect.succeed(1)
+    const numbers = [1, 1, 2]
+    const nextNumber = Effect.sync(() => numbers.shift())
     const connect = Effect.map(database.connect, (ports) => ({ ...ports, store: { ...ports.store, nextNumber } }))
     return makeInstallation({ ...database, connect })
   })
@@ -152,6 +154,8 @@ describe("staged bytes whose number was given out twice", () => {
     const docflow = yield* open()
     const staged = yield* docflow.stage(upload())
     yield* docflow.forTenant("a").submit(upload())
-    expect((yield* Effect.flip(docflow.submit({ staged }))).message).toContain("Stage it again")
+    for (const created of [true, false]) {
+      expect(yield* docflow.submit({ staged })).toMatchObject({ created, document: { document: "doc_2" } })
+    }
   })
 })

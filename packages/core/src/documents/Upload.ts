@@ -1,4 +1,5 @@
 /** What a caller hands in. */
+import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
 import { BlobInfo } from "./Blobs.js"
@@ -24,7 +25,12 @@ export interface Labels {
 
 export interface Submission<E = never, R = never> extends Upload<E, R>, Labels {}
 
-/** Bytes that are durable and not yet a document. Plain JSON, of which a submit trusts nothing but the id. */
+export interface Lifetime {
+  /** Default 1 hour, and at most 7 days. */
+  readonly ttl?: Duration.DurationInput | undefined
+}
+
+/** Bytes that are durable and not yet a document. Plain JSON, of which a submit trusts nothing but the id, an upload session's. */
 export const Staged = Schema.Struct({ id: Schema.String, filename: Schema.String, ...BlobInfo.fields })
 export type Staged = typeof Staged.Type
 

@@ -15,7 +15,7 @@ import { forgetWebhook, rememberWebhook, type StopEvent, webhookEvents } from ".
 import { makeWorkflow, type Options as WorkflowOptions } from "../documents/internal/workflow.js"
 import { Notifier } from "../documents/Notifier.js"
 import type * as Stages from "../documents/Stages.js"
-import type { Staged, StagedSubmission, Submission, Upload } from "../documents/Upload.js"
+import type { Lifetime, Staged, StagedSubmission, Submission, Upload } from "../documents/Upload.js"
 import {
   Engine,
   type Event,
@@ -33,6 +33,7 @@ import type * as History from "./History.js"
 import { forTenant, makeClient } from "./internal/client.js"
 import * as Maintenance from "./Maintenance.js"
 import type * as Search from "./Search.js"
+import type * as Uploads from "./Uploads.js"
 
 export { QUEUES } from "../documents/internal/workflow.js"
 
@@ -73,10 +74,11 @@ export interface Client<X = never> {
   readonly submit: <E = never, R = never>(
     submission: Submission<E, R> | StagedSubmission
   ) => Effect.Effect<Submitted, E | Intake.IntakeError | KeyConflict, R>
-  /** Stores the bytes alone, so that a later submit of them is quick. They can become one document, and no more. */
+  /** Stores the bytes alone, so that a later submit of them is quick. They become one document at most, or else expire. */
   readonly stage: <E = never, R = never>(
-    upload: Upload<E, R> & Pick<Submission, "tenant">
+    upload: Upload<E, R> & Pick<Submission, "tenant"> & Lifetime
   ) => Effect.Effect<Staged, E | Intake.IntakeError, R>
+  readonly uploads: Uploads.Client
   /** Starts the next input version, and stops any work on the one before. */
   readonly replace: <E = never, R = never>(
     document: string,

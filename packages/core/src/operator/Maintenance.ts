@@ -3,6 +3,7 @@ import { type Chore, MAINTENANCE_CONCURRENCY, MAINTENANCE_QUEUE } from "../docum
 import type * as Intake from "../documents/internal/intake.js"
 import { tombstone } from "../documents/internal/tombstone.js"
 import { Cron, type Worker, type Workflow } from "../engine/index.js"
+import { expireUploads, purgeUploads } from "./internal/uploadSweeps.js"
 
 export const QUEUE: string = MAINTENANCE_QUEUE
 export const CONCURRENCY: number = MAINTENANCE_CONCURRENCY
@@ -13,7 +14,10 @@ export interface Maintenance {
 }
 
 export const make = (dependencies: Intake.Dependencies): Maintenance => {
-  const scheduled: ReadonlyArray<readonly [expression: string, job: Chore<null>]> = []
+  const scheduled: ReadonlyArray<readonly [expression: string, job: Chore<null>]> = [
+    ["7 * * * *", expireUploads(dependencies)],
+    ["17 * * * *", purgeUploads(dependencies)]
+  ]
   const onDemand: ReadonlyArray<Workflow.Runnable<never>> = [tombstone(dependencies.blobs)]
   return {
     jobs: [...scheduled.map(([, job]) => job), ...onDemand],

@@ -1,5 +1,5 @@
 /** docflow for code that knows no Effect: promises, async functions and streams over the same services. */
-import { Blobs, Cron, type Docflow, type Document as Documents, type EventLog, Store } from "docflow"
+import { Blobs, Cron, type Docflow, type Document as Documents, type EventLog, Store, type Uploads } from "docflow"
 import { Embedded, PgStore, type PgTransaction } from "docflow/store-pg"
 
 export {
@@ -46,3 +46,4 @@ export type Document = Documents.Document
 export type Event = EventLog.Event
 export type Query = PgTransaction.Query
 export type Submitted = Docflow.Submitted
+export type UploadSession = Uploads.Session

@@ -29,9 +29,11 @@ export const outcomeOf = (error: Trouble | Outcome): Outcome => {
   return error._tag === "BlobError" ? new Retry({ reason: error.reason, message: error.message }) : error
 }
 
+export const jobName = (name: string): string => `docflow.${name}`
+
 /** The job is `docflow.<name>`. It logs `<job>.completed` or `<job>.failed`, with its counts. */
 export const chore = <Args, Encoded>(name: string, options: Options<Args, Encoded>): Chore<Args> => {
-  const job = `docflow.${name}`
+  const job = jobName(name)
   const failed = (facts: Readonly<Record<string, unknown>>): Effect.Effect<void> =>
     Effect.annotateLogs(Effect.logError(`${job}.failed`), facts)
   const report = (counts: Counts): Effect.Effect<Counts, Outcome> =>

@@ -4,8 +4,6 @@ import { BlobInfo } from "../Blobs.js"
 import { Metadata } from "../Converter.js"
 
 export const DOCUMENT = "document"
-/** The kind of a record that holds bytes which have been staged. */
-export const STAGED = "staged"
 /** Names the input where an artifact could be named. */
 export const INPUT = "input"
 /** The reason with which a run is cancelled when a newer input version takes its place. */
@@ -20,8 +18,8 @@ export const DocumentBody = Schema.Struct({
   firstDigest: Schema.String,
   /** Of the current bytes, after a replace. */
   latestDigest: Schema.optional(Schema.String),
-  /** The id of the staged bytes that it was made from. */
-  staged: Schema.optional(Schema.String)
+  /** Names the call that made it from an upload session, which can thus tell itself from its rivals. */
+  completion: Schema.optional(Schema.String)
 })
 export type DocumentBody = typeof DocumentBody.Type
 
@@ -34,13 +32,6 @@ export const Input = Schema.Struct({
   ...BlobInfo.fields
 })
 export type Input = typeof Input.Type
-
-/** The document's id is chosen at staging, so the store itself keeps one blob from becoming two documents. */
-export const StagedBody = Schema.Struct({
-  filename: Schema.String,
-  ...Input.pick("document", "blob", "digest", "bytes").fields
-})
-export type StagedBody = typeof StagedBody.Type
 
 export const StoredArtifact = Schema.Struct({ key: Schema.String, ...BlobInfo.fields })
 export type StoredArtifact = typeof StoredArtifact.Type

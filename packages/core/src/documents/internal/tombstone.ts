@@ -3,9 +3,14 @@
  * lets only one of the two commit, even where the first is still inside a caller's open transaction.
  */
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
+import type { Change, Model, Store } from "../../engine/index.js"
 import type * as Blobs from "../Blobs.js"
-import { type Chore, chore } from "./chore.js"
+import { type Chore, chore, jobName } from "./chore.js"
+import type { Dependencies } from "./intake.js"
+
+const NAME = "tombstone"
 
 /** The id's random end spreads the blobs over 256 folders. */
 const keyIn = (folder: string, id: string): string => `${folder}/${id.slice(-2)}/${id}`
@@ -19,8 +24,36 @@ export const removeInput = (blobs: Blobs.Service, id: string): Effect.Effect<voi
 
 /** When it falls due it sweeps again, for a writer that was late. It is kept, since a frozen submit may wake at any time. */
 export const tombstone = (blobs: Blobs.Service): Chore<null> =>
-  chore("tombstone", {
+  chore(NAME, {
     args: Schema.Null,
     retain: "forever",
     run: (_, { run }) => Effect.as(removeInput(blobs, run), {})
   })
+
+export const isTombstone = ({ workflow }: Model.Run): boolean => workflow === jobName(NAME)
+
+/** How long after the last moment at which a writer could begin the key is swept again. */
+const RESWEEP_MS = 86_400_000
+
+export interface Burial {
+  /** For how long writers may still begin. */
+  readonly openMs?: number
+  /** Written in the same commit. */
+  readonly record?: Change.Change["record"]
+}
+
+/** `taken`: the run exists already, or the record has changed. `busy`: an open transaction is about to take it. */
+export const bury = Effect.fnUntraced(function* (
+  { blobs, engine, reader, store }: Dependencies,
+  id: string,
+  { openMs = 0, record }: Burial = {}
+): Effect.fn.Return<"buried" | "taken" | "busy", Store.StoreError> {
+  const seed = { id, due: { delayMs: Math.max(openMs, 0) + RESWEEP_MS } }
+  const { run } = yield* Effect.catchTag(engine.begin(tombstone(blobs), null, seed), "InvalidInput", Effect.die)
+  // Straight to the store, since the engine would wait for as long as a caller's transaction lasts.
+  const outcome = yield* Effect.either(store.commit([{ ...(record && { record }), runs: [run] }]))
+  if (Either.isRight(outcome)) return outcome.right[0] ? "buried" : "taken"
+  if (outcome.left.reason === "busy") return "busy"
+  // The loser of two inserts at once gets an error, and so does one whose reply was lost.
+  return (yield* reader.runs({ ids: [id] })).length > 0 ? "taken" : yield* outcome.left
+})

@@ -4,11 +4,12 @@ import * as Stream from "effect/Stream"
 import * as EventLog from "../../documents/EventLog.js"
 import * as Intake from "../../documents/internal/intake.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { Engine, type InvalidInput, Reader, Telemetry } from "../../engine/index.js"
-import type { Client } from "../Docflow.js"
+import { Engine, InvalidInput, Reader, type Store, Telemetry } from "../../engine/index.js"
+import type { Client, Submitted } from "../Docflow.js"
 import { makeActions } from "./actions.js"
 import { makeDownloads } from "./downloads.js"
 import { isName, makeQueries } from "./queries.js"
+import { makeUploads, stage, submitStaged } from "./uploads.js"
 
 export const makeClient = (dependencies: Intake.Dependencies, tenant: string | undefined): Client => {
   const { blobs, engine, reader, workflow } = dependencies
@@ -16,20 +17,28 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
   const { current, ...reads } = queries
   const workflows = [workflow.plan, workflow.plan.onStop].flatMap((plan) => plan?.workflow ?? [])
   const scoped = <A extends object>(given: A): A => (tenant === undefined ? given : { ...given, tenant })
+  const present = ({ created, document }: Intake.Accepted): Effect.Effect<Submitted, InvalidInput | Store.StoreError> =>
+    reads.status(document).pipe(
+      Effect.map((found) => ({ created, document: found })),
+      Effect.catchTag(
+        "NotFound",
+        () => new InvalidInput({ message: `${document} has just been deleted. Submit it again.` })
+      )
+    )
   return {
     ...reads,
     ...makeActions(engine, reader, queries),
     ...makeDownloads(blobs, queries),
-    submit: Effect.fnUntraced(
-      function* (submission) {
-        const { created, document } = yield* "staged" in submission
-          ? Intake.submitStaged(dependencies, scoped(submission))
-          : Intake.submit(dependencies, scoped(submission))
-        return { created, document: yield* Effect.catchTag(reads.status(document), "NotFound", Effect.die) }
-      },
-      (submitting) => Telemetry.span("Docflow.submit")(submitting)
-    ),
-    stage: (upload) => Telemetry.span("Docflow.stage")(Intake.stage(dependencies, scoped(upload))),
+    submit: (submission) =>
+      Telemetry.span("Docflow.submit")(
+        Effect.suspend(() =>
+          "staged" in submission
+            ? submitStaged(dependencies, scoped(submission))
+            : Intake.submit(dependencies, scoped(submission))
+        ).pipe(Effect.flatMap(present))
+      ),
+    stage: (upload) => Telemetry.span("Docflow.stage")(stage(dependencies, scoped(upload))),
+    uploads: makeUploads(dependencies, tenant, present),
     replace: (document, upload) =>
       Telemetry.span("Docflow.replace")(
         Effect.flatMap(Intake.replace(dependencies, current, document, upload), reads.status)
@@ -54,6 +63,14 @@ export const forTenant = (dependencies: Intake.Dependencies, given: string): Cli
   return {
     submit: checked(client.submit),
     stage: checked(client.stage),
+    uploads: {
+      create: checked(client.uploads.create),
+      write: checked(client.uploads.write),
+      sign: checked(client.uploads.sign),
+      complete: checked(client.uploads.complete),
+      abort: checked(client.uploads.abort),
+      get: checked(client.uploads.get)
+    },
     replace: checked(client.replace),
     cancel: checked(client.cancel),
     retry: checked(client.retry),

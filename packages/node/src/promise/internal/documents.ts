@@ -1,6 +1,6 @@
 /** The calls on documents, as promises. */
 import type { Readable } from "node:stream"
-import type { Docflow, Document, Event, EventLog, Staged, StagedSubmission } from "docflow"
+import type { Docflow, Document, Event, EventLog, Lifetime, Staged, StagedSubmission, Uploads } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type Abortable, type Promised, promised, type Run, readableOf } from "./bridge.js"
@@ -8,13 +8,19 @@ import { type Given, withContent } from "./content.js"
 
 const PLAIN = ["cancel", "retry", "status", "attempts", "history", "list"] as const
 type Plain = { readonly [K in (typeof PLAIN)[number]]: Promised<Docflow.Client[K]> }
+const ON_UPLOADS = ["create", "sign", "complete", "abort", "get"] as const
+type Bytes = Pick<Given, "content" | "bytes">
 type Labels = Omit<StagedSubmission, "staged">
 
 export interface Documents extends Plain {
   /** Once this resolves, the document is durable; in a transaction, once that commits. */
   readonly submit: (submission: Given<Labels> | StagedSubmission) => Promise<Docflow.Submitted>
-  /** Stores the bytes alone, so that a later submit of them is quick. They can become one document, and no more. */
-  readonly stage: (upload: Given<Pick<Labels, "tenant">>) => Promise<Staged>
+  /** Stores the bytes alone, so that a later submit of them is quick. They become one document at most, or else expire. */
+  readonly stage: (upload: Given<Pick<Labels, "tenant"> & Lifetime>) => Promise<Staged>
+  readonly uploads: { readonly [K in (typeof ON_UPLOADS)[number]]: Promised<Uploads.Client[K]> } & {
+    /** Stores all the bytes, once. A write that fails leaves nothing, and can be repeated. */
+    readonly write: (id: string, upload: Bytes) => Promise<Uploads.Session>
+  }
   /** Starts the next input version, and stops any work on the one before. */
   readonly replace: (document: string, upload: Given<Pick<Event.Author, "actor">>) => Promise<Document.Document>
   /** `input`, or an artifact by its stage, as `<stage>/<name>` or by its key. A refusal comes before the stream does. */
@@ -31,6 +37,11 @@ export const makeDocuments = (run: Run, docflow: Docflow.Client<unknown>): Docum
   ...promised(run, docflow, PLAIN),
   submit: (given) => run(() => ("staged" in given ? docflow.submit(given) : withContent(given, docflow.submit))),
   stage: (given) => run(() => withContent(given, docflow.stage)),
+  uploads: {
+    ...promised(run, docflow.uploads, ON_UPLOADS),
+    write: (id, given) =>
+      run(() => withContent({ ...given, filename: id }, (upload) => docflow.uploads.write(id, upload)))
+  },
   replace: (document, given) => run(() => withContent(given, (upload) => docflow.replace(document, upload))),
   download: (document, artifact) =>
     run(() => Effect.map(docflow.file(document, artifact), ({ content }) => readableOf(content))),
