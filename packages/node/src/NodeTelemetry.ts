@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import * as LogLevel from "effect/LogLevel"
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { SettingError, settings } from "./internal/docflow/settings.js"
 import type { Target } from "./internal/telemetry/otlp.js"
@@ -81,5 +82,8 @@ export const logLevel: Reading<Level> = read(
   Schema.compose(Schema.Lowercase, Schema.Literal("debug", "info", "warn", "error", "none"))
 )
 
+/** At `debug`, Effect would also log the error of every fiber that fails, and a refused call's names its file or key. */
 export const layerLogLevel = (level: Level | undefined): Layer.Layer<never> =>
-  level ? Logger.minimumLogLevel(LEVELS[level]) : Layer.empty
+  level
+    ? Layer.merge(Logger.minimumLogLevel(LEVELS[level]), Layer.setUnhandledErrorLogLevel(Option.none()))
+    : Layer.empty

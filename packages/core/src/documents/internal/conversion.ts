@@ -6,6 +6,7 @@ import { Discard, type Outcome, Retry, Text, type Workflow } from "../../engine/
 import type * as Blobs from "../Blobs.js"
 import * as Converter from "../Converter.js"
 import { artifactOf, blobTrouble, checkInput } from "./artifacts.js"
+import { countExit } from "./converterExits.js"
 import type { Described, Input, Previewed, Validated } from "./stored.js"
 
 const MAX_FIELD_LENGTH = 1000
@@ -37,7 +38,10 @@ const convert = <A>(
     const clock = yield* Effect.clock
     const startedAt = clock.unsafeCurrentTimeMillis()
     const record = (exit: Converter.ExitClass): Effect.Effect<void> =>
-      note({ converterExit: exit, converterMs: clock.unsafeCurrentTimeMillis() - startedAt })
+      Effect.zipRight(
+        note({ converterExit: exit, converterMs: clock.unsafeCurrentTimeMillis() - startedAt }),
+        countExit(exit)
+      )
     return yield* call({ path, bytes: input.bytes }).pipe(
       Effect.onInterrupt(() => record("killed")),
       Effect.tap(() => record("ok")),

@@ -6,6 +6,7 @@ import * as FiberRef from "effect/FiberRef"
 import * as FiberRefs from "effect/FiberRefs"
 import * as HashMap from "effect/HashMap"
 import * as LogLevel from "effect/LogLevel"
+import * as Option from "effect/Option"
 import * as Record from "effect/Record"
 import * as Runtime from "effect/Runtime"
 import type * as Tracer from "effect/Tracer"
@@ -86,9 +87,9 @@ const openSpan = ({ queue, run }: Claim, ids: Fields): Effect.Effect<Tracer.Span
   })
 }
 
-export const makeObserver = Effect.fnUntraced(function* <R>(
-  runtime: Runtime.Runtime<R>
-): Effect.fn.Return<Observer<R>> {
+export const makeObserver = Effect.fnUntraced(function* <R>(given: Runtime.Runtime<R>): Effect.fn.Return<Observer<R>> {
+  // Effect would log each failed attempt as an unhandled error, with its whole text.
+  const runtime = Runtime.setFiberRef(given, FiberRef.unhandledErrorLogLevel, Option.none())
   const meters = makeMeters()
   const clock = yield* Effect.clock
   const tracing = yield* Effect.withFiberRuntime<boolean>((fiber) => Effect.succeed(isTracing(fiber)))
