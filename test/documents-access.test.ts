@@ -78,6 +78,9 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
           uploads: client.uploads.create({ filename: "lease.pdf" }),
           list: client.list(),
           idle: client.idle(),
+          locate: client.locate("doc_1", "input"),
+          lastEvent: client.lastEvent,
+          outbox: Stream.runDrain(client.outbox()),
           events: Stream.runDrain(client.events)
         }
         expect(Object.keys(calls).sort()).toEqual(Object.keys(client).sort())

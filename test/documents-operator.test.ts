@@ -37,7 +37,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       const docflow = yield* given.open({ converter: given.converter({ preview }) })
       const id = yield* docflow.add("old")
       const waiter = yield* Effect.fork(docflow.wait(id))
-      yield* docflow.work({ queues: { ...docflow.queues, conversion: 1 } })
+      yield* docflow.work({ queues: { ...docflow.concurrency, conversion: 1 } })
       yield* begun.await
       yield* docflow.replace(id, upload("new"))
       expect(yield* Fiber.join(waiter)).toMatchObject({ state: "completed", inputVersion: 2 })

@@ -5,8 +5,10 @@ import { demo } from "./demo.js"
 import { jobs } from "./jobs.js"
 import { queues } from "./queues.js"
 import { attempts, events, list, status } from "./reading.js"
+import { serve } from "./serve.js"
 import { cancel, retry } from "./steering.js"
 import { processFiles, replace, submit } from "./submitting.js"
+import { tokens } from "./tokens.js"
 import { forgetWebhook, migrate } from "./upkeep.js"
 import { work } from "./work.js"
 
@@ -16,6 +18,7 @@ export const commands: ReadonlyArray<AnyCommand> = [
   submit,
   replace,
   work,
+  serve,
   status,
   attempts,
   list,
@@ -26,6 +29,7 @@ export const commands: ReadonlyArray<AnyCommand> = [
   ...jobs,
   ...cron,
   actions,
+  ...tokens,
   migrate,
   forgetWebhook,
   demo

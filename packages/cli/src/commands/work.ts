@@ -1,11 +1,13 @@
 /** Runs a worker. */
 import * as Command from "@effect/cli/Command"
+import type * as Options from "@effect/cli/Options"
 import { Cron, Docflow, Jobs, Maintenance, Queues, type Store, Worker } from "docflow"
 import type { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Application from "../Application.js"
 import { EXIT, exitWith, UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
+import { hostFlag, listen, portFlag } from "../listening.js"
 import { closures, documentWorkflow, ownWorker } from "../obstacles.js"
 import { settle } from "../settling.js"
 import * as Output from "../terminal/Output.js"
@@ -42,13 +44,13 @@ const announceSettings = Effect.fnUntraced(function* (
   }
 })
 
-const serve = Effect.fnUntraced(function* (
+export const runWorker = Effect.fnUntraced(function* (
   queues: Served | undefined,
   untilIdle: boolean
 ): Effect.fn.Return<void, Failure, NodeDocflow.Services | Output.Output> {
   const docflow = yield* Docflow.Docflow
   const { cron = [], workflows = [] } = yield* Application.Current
-  const all = yield* Worker.queuesOf(workflows, docflow.queues)
+  const all = yield* Worker.queuesOf(workflows, docflow.concurrency)
   yield* announce(all, queues ?? all)
   yield* outlast(announceSettings(queues ?? all))
   // A signal is how a worker is meant to end, unless it was to reach idleness.
@@ -65,15 +67,24 @@ const serve = Effect.fnUntraced(function* (
   yield* beside(working, outlast(settle(idle, { workflows: names }, worker)))
 })
 
+export const queuesFlag: Options.Options<Served | undefined> = optional(
+  parsed("queues", "queues with their concurrency, each once, as in conversion=2,notification=10", parseQueues),
+  "conversion=2,notification=10",
+  "Serve only these queues, so many jobs at a time"
+)
+
 export const work: AnyCommand = Command.make(
   "work",
   {
-    queues: optional(
-      parsed("queues", "queues with their concurrency, each once, as in conversion=2,notification=10", parseQueues),
-      "conversion=2,notification=10",
-      "Serve only these queues, so many jobs at a time"
-    ),
-    untilIdle: switchFlag("until-idle", "Exit once no document or job is queued or running")
+    queues: queuesFlag,
+    untilIdle: switchFlag("until-idle", "Exit once no document or job is queued or running"),
+    metricsPort: portFlag("metrics-port", "Serve /metrics, /healthz and /readyz on this port"),
+    host: hostFlag
   },
-  ({ queues, untilIdle }) => Installation.openToWork(serve(queues, untilIdle))
+  ({ host, metricsPort, queues, untilIdle }) =>
+    Effect.gen(function* () {
+      if (metricsPort !== undefined)
+        yield* Output.note(`Listening on ${yield* listen("makeProbes", metricsPort, host)}`)
+      yield* runWorker(queues, untilIdle)
+    }).pipe(Effect.scoped, Installation.openToWork)
 ).pipe(Command.withDescription("Run a worker"))

@@ -22,6 +22,13 @@ const Body = Schema.Struct({
 export const Event = Schema.Struct({ key: Schema.String, ...Body.fields })
 export type Event = typeof Event.Type
 
+/** What is said of a document that has come to this end, though it may have been retried since. */
+export const bodyOf = (now: Document, { reason, state }: Pick<Document, "state" | "reason">): typeof Body.Type => {
+  const { notification: _notification, stages: _stages, ...document } = now
+  const data = { ...document, state, reason, message: now.state === state ? now.message : undefined }
+  return { type: `document.${state}`, timestamp: document.updatedAt, data }
+}
+
 export const make: Effect.Effect<Service, never, Store.Store> = Effect.gen(function* () {
   const store = yield* Store.Store
   const newId = yield* Ids.generator

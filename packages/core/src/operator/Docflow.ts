@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Stream from "effect/Stream"
-import { type BlobError, type BlobInfo, Blobs } from "../documents/Blobs.js"
+import { type BlobError, type BlobInfo, Blobs, type Range } from "../documents/Blobs.js"
 import { Converter } from "../documents/Converter.js"
 import type { Document } from "../documents/Document.js"
 import type { BlobsMismatch, KeyConflict } from "../documents/Errors.js"
@@ -25,14 +25,24 @@ import {
   type Plan,
   Reader,
   Store,
+  Telemetry,
   Worker,
   type Workflow
 } from "../engine/index.js"
+import type { Principal } from "./Access.js"
 import * as Audit from "./Audit.js"
 import type * as History from "./History.js"
 import { forTenant, makeClient } from "./internal/client.js"
+import { actingAs } from "./internal/guard.js"
+import type { PERMISSIONS } from "./internal/permissions.js"
+import type { Guarded, Intaking } from "./internal/rules.js"
+import * as Jobs from "./Jobs.js"
 import * as Maintenance from "./Maintenance.js"
+import type * as Outbox from "./Outbox.js"
+import * as Queues from "./Queues.js"
+import * as Schedules from "./Schedules.js"
 import type * as Search from "./Search.js"
+import * as Tokens from "./Tokens.js"
 import type * as Uploads from "./Uploads.js"
 
 export { QUEUES } from "../documents/internal/workflow.js"
@@ -64,12 +74,22 @@ export interface File extends BlobInfo {
   readonly content: Stream.Stream<Uint8Array, BlobError>
 }
 
+/** Like `File`, for a server that may answer with a part of it, or with none. */
+export interface Located extends BlobInfo {
+  /** The document's own for its input, and the end of its key for an artifact. */
+  readonly filename: string
+  /** Its bytes are the submitter's, and not docflow's. */
+  readonly isInput: boolean
+  /** Checks the digest first, except for a part of a file of over 8 MiB. */
+  readonly open: (range?: Range) => Effect.Effect<Stream.Stream<Uint8Array, BlobError>, BlobError>
+}
+
 type ReadError = NotFound | Store.StoreError
 type DownloadError = ReadError | NotAllowed | BlobError
 type AtStage = { readonly stage?: string | undefined }
 
 /** The calls on documents. Any of them can also fail with `X`. */
-export interface Client<X = never> {
+export interface Client<X = never> extends Outbox.Client<X> {
   /** Once this returns, the document is durable; inside a caller's SQL transaction, once that commits. */
   readonly submit: <E = never, R = never>(
     submission: Submission<E, R> | StagedSubmission
@@ -101,7 +121,7 @@ export interface Client<X = never> {
   /** Every attempt, change of state and operator's action, of every input version, oldest first. */
   readonly history: (document: string) => Effect.Effect<ReadonlyArray<History.Entry>, X | ReadError>
   readonly list: (filter?: Search.Filter) => Effect.Effect<Search.Page, InvalidInput | Store.StoreError>
-  /** The local event log: the notifications of an installation that has no webhook. */
+  /** The notifications that were logged for want of a webhook. `outbox` has every event. */
   readonly events: Stream.Stream<EventLog.Event, X | Store.StoreError>
   /**
    * The bytes of `input`, or of an artifact: by its stage if that has only one, as `<stage>/<name>`, or by its key.
@@ -110,6 +130,8 @@ export interface Client<X = never> {
   readonly download: (document: string, artifact: string) => Stream.Stream<Uint8Array, X | DownloadError>
   /** Like `download`, for a server that must know of a refusal, and the size, before it answers. */
   readonly file: (document: string, artifact: string) => Effect.Effect<File, X | DownloadError>
+  /** Like `file`, but reads nothing yet. */
+  readonly locate: (document: string, artifact: string) => Effect.Effect<Located, X | DownloadError>
 
   /** Waits until the document is neither queued nor running. */
   readonly wait: (document: string) => Effect.Effect<Document, X | ReadError>
@@ -125,13 +147,28 @@ export interface Service extends Client {
     options?: Maintenance.WorkOptions & { readonly workflows?: ReadonlyArray<W> | undefined }
   ) => Effect.Effect<never, InvalidInput | Store.StoreError, Worker.Needs<W>>
   /** The queues that a worker serves, and how many jobs of each it runs at a time, unless it is told otherwise. */
-  readonly queues: Readonly<Record<string, number>>
+  readonly concurrency: Readonly<Record<string, number>>
+  readonly jobs: Jobs.Service
+  readonly queues: Queues.Service
+  readonly schedules: Schedules.Service
+  readonly tokens: Tokens.Service
+  /** This process's metrics and the database's gauges, in Prometheus's text format. */
+  readonly metrics: Effect.Effect<string>
+  /** Checks each call against the principal's roles, keeps it within their tenant, and records their name as the actor. */
+  readonly as: (principal: Principal) => Operator
   /** The built-in jobs and schedules, which `work` serves. */
   readonly maintenance: Maintenance.Maintenance
   /** The audit log of actions that belong to no single run. */
   readonly actions: (filter?: Audit.Filter) => Effect.Effect<Audit.Page, InvalidInput | Store.StoreError>
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
   readonly forgetWebhook: Effect.Effect<void, Store.StoreError>
+}
+
+/** What `Service.as` gives. Any call can also fail with `Forbidden`. */
+export interface Operator extends Omit<Guarded<Service, typeof PERMISSIONS>, keyof Intaking>, Intaking {
+  readonly principal: Principal
+  /** The same within one tenant. For another tenant's principal, every call is forbidden. */
+  readonly forTenant: (tenant: string) => Operator
 }
 
 export class Docflow extends Context.Tag("docflow/Docflow")<Docflow, Service>() {}
@@ -175,7 +212,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
     ? Effect.void
     : Effect.flatMap(remembered, (webhook) => (webhook ? Effect.logWarning(WEBHOOK_MISSING) : Effect.void))
   const maintenance = Maintenance.make(intake)
-  return {
+  const service: Service = {
     ...makeClient(intake, undefined),
     forTenant: (tenant) => forTenant(intake, tenant),
     work: (settings = {}) => {
@@ -188,7 +225,13 @@ export const make = Effect.fnUntraced(function* <R = never>(
         )
       )
     },
-    queues: {
+    jobs: yield* Jobs.make,
+    queues: yield* Queues.make({ queues: [Maintenance.QUEUE] }),
+    schedules: yield* Schedules.make,
+    tokens: yield* Tokens.make,
+    as: (principal) => actingAs(service, principal),
+    metrics: Effect.provideService(Telemetry.prometheus, Reader.Reader, reader),
+    concurrency: {
       ...workflow.concurrency,
       [Maintenance.QUEUE]: workflow.concurrency[Maintenance.QUEUE] ?? Maintenance.CONCURRENCY
     },
@@ -196,6 +239,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
     actions: (filter) => Audit.list(reader, filter),
     forgetWebhook: forgetWebhook(engine, reader, name)
   }
+  return service
 })
 
 /** Refuses to start if the blob store and the database do not belong together. An option out of range is a defect. */

@@ -13,6 +13,7 @@ import {
 } from "../../engine/index.js"
 import type * as Blobs from "../Blobs.js"
 import * as Document from "../Document.js"
+import * as EventLog from "../EventLog.js"
 import type * as Notifier from "../Notifier.js"
 import { type Delivered, REPLACED } from "./stored.js"
 import type { StopEvent } from "./webhook.js"
@@ -38,11 +39,7 @@ const prepare = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Notifier.Notification, Outcome> {
   const [view] = yield* Effect.mapError(reader.runs({ ids: [end.run] }), storeTrouble)
   if (view === undefined) return yield* Effect.dieMessage(`The store has no run ${end.run}`)
-  const now = Document.fromRun(view, blobs.pathOf)
-  // The stages are still moving, and the run may have been retried since it stopped.
-  const { notification: _notification, stages: _stages, ...document } = now
-  const data = { ...document, ...end, message: now.state === end.state ? now.message : undefined }
-  const body = { type: `document.${end.state}`, timestamp: document.updatedAt, data }
+  const body = EventLog.bodyOf(Document.fromRun(view, blobs.pathOf), end)
   return { key: `msg_${identity}`, body: JSON.stringify(body) }
 })
 

@@ -6,6 +6,7 @@ import * as Intake from "../../documents/internal/intake.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
 import { Engine, InvalidInput, Reader, type Store, Telemetry } from "../../engine/index.js"
 import type { Client, Submitted } from "../Docflow.js"
+import * as Outbox from "../Outbox.js"
 import { makeActions } from "./actions.js"
 import { makeDownloads } from "./downloads.js"
 import { isName, makeQueries } from "./queries.js"
@@ -28,6 +29,7 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
   return {
     ...reads,
     ...makeActions(engine, reader, queries),
+    ...Outbox.makeClient(dependencies, tenant),
     ...makeDownloads(blobs, queries),
     submit: (submission) =>
       Telemetry.span("Docflow.submit")(
@@ -79,6 +81,9 @@ export const forTenant = (dependencies: Intake.Dependencies, given: string): Cli
     history: checked(client.history),
     list: checked(client.list),
     file: checked(client.file),
+    locate: checked(client.locate),
+    lastEvent: Effect.zipRight(named, client.lastEvent),
+    outbox: (options) => Stream.flatMap(named, () => client.outbox(options)),
     wait: checked(client.wait),
     idle: checked(client.idle),
     download: (document, artifact) => Stream.flatMap(named, () => client.download(document, artifact)),

@@ -4,12 +4,16 @@ import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type * as Blobs from "../../documents/Blobs.js"
+import * as Document from "../../documents/Document.js"
 import { artifactsOf, checkWhole, choose } from "../../documents/internal/files.js"
 import { INPUT, Input, type StoredArtifact } from "../../documents/internal/stored.js"
 import { closedGate } from "../../documents/internal/workflow.js"
 import { NotAllowed, NotFound } from "../../engine/index.js"
-import type { Client } from "../Docflow.js"
+import type { Client, Located } from "../Docflow.js"
 import type { Current, Queries } from "./queries.js"
+
+/** A reader of many parts would otherwise have the whole file hashed for each. */
+const MAX_CHECKED_FOR_A_PART = 8 * 2 ** 20
 
 const find = (
   { results, run, subject }: Current,
@@ -29,11 +33,30 @@ const find = (
   return Either.left(new NotAllowed({ message }))
 }
 
-export const makeDownloads = (blobs: Blobs.Service, { current }: Queries): Pick<Client, "file" | "download"> => {
-  const file: Client["file"] = Effect.fnUntraced(function* (document, wanted) {
-    const found = yield* find(yield* current(document), wanted)
-    yield* checkWhole(blobs, found)
-    return { digest: found.digest, bytes: found.bytes, content: blobs.read(found.key) }
+export const makeDownloads = (
+  blobs: Blobs.Service,
+  { current }: Queries
+): Pick<Client, "locate" | "file" | "download"> => {
+  const locate: Client["locate"] = Effect.fnUntraced(function* (document, wanted) {
+    const view = yield* current(document)
+    const found = yield* find(view, wanted)
+    const { bytes, digest, key } = found
+    const isInput = wanted === INPUT
+    const filename = isInput ? Document.fromRun(view, blobs.pathOf).filename : key.slice(key.lastIndexOf("/") + 1)
+    const open: Located["open"] = (range) => {
+      const isPart = range !== undefined && range.end - range.start + 1 < bytes
+      const checked = isPart && bytes > MAX_CHECKED_FOR_A_PART ? Effect.void : checkWhole(blobs, found)
+      return Effect.map(checked, () => blobs.read(key, range))
+    }
+    return { digest, bytes, filename, isInput, open }
   })
-  return { file, download: (document, wanted) => Stream.flatMap(file(document, wanted), ({ content }) => content) }
+  const file: Client["file"] = Effect.fnUntraced(function* (document, wanted) {
+    const { bytes, digest, open } = yield* locate(document, wanted)
+    return { digest, bytes, content: yield* open() }
+  })
+  return {
+    locate,
+    file,
+    download: (document, wanted) => Stream.flatMap(file(document, wanted), ({ content }) => content)
+  }
 }

@@ -1,0 +1,61 @@
+/** Starts the HTTP server for a command. Its modules load only then. */
+import type * as Options from "@effect/cli/Options"
+import type { Docflow } from "docflow"
+import * as Config from "effect/Config"
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import type * as Scope from "effect/Scope"
+import { type Failure, optional, parsed, textFlag } from "./commands/definition.js"
+import { CommandError } from "./errors.js"
+import * as Output from "./terminal/Output.js"
+
+const ADMIN_TOKEN = "DOCFLOW_ADMIN_TOKEN"
+const MIN_EXPOSED_LENGTH = 16
+const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/
+
+export const portFlag = (name: string, description: string): Options.Options<number | undefined> =>
+  optional(
+    parsed(name, "a port from 0 to 65535", (text) =>
+      /^\d+$/.test(text) && Number(text) < 65_536 ? Number(text) : undefined
+    ),
+    "N",
+    description
+  )
+
+export const hostFlag: Options.Options<string | undefined> = textFlag(
+  "host",
+  "ADDRESS",
+  "Listen here, such as 0.0.0.0, and not only on this machine's loopback"
+)
+
+/** It is no flag, since any user of the machine can read a command line. */
+const adminTokenFor = Effect.fnUntraced(function* (
+  host: string | undefined
+): Effect.fn.Return<Redacted.Redacted<string> | undefined, CommandError> {
+  const token = (yield* Effect.orDie(Config.withDefault(Config.string(ADMIN_TOKEN), ""))).trim()
+  if (token === "") return undefined
+  if (!/^[!-~]+$/.test(token)) {
+    return yield* new CommandError({ message: `${ADMIN_TOKEN} must be ASCII with no spaces, to fit in a header.` })
+  }
+  if (host !== undefined && !LOOPBACK.test(host) && token.length < MIN_EXPOSED_LENGTH) {
+    const message = `${ADMIN_TOKEN} could be guessed from the network. Give it ${MIN_EXPOSED_LENGTH} characters or more.`
+    return yield* new CommandError({ message })
+  }
+  return Redacted.make(token)
+})
+
+/** Gives the URL. */
+export const listen = Effect.fnUntraced(function* (
+  routes: "make" | "makeProbes",
+  port: number,
+  given: string | undefined
+): Effect.fn.Return<string, Failure, Docflow.Docflow | Output.Output | Scope.Scope> {
+  // Node would take an empty host for every address.
+  const host = given || undefined
+  const adminToken = yield* adminTokenFor(host)
+  const { Server } = yield* Effect.promise(() => import("docflow/server"))
+  const url = yield* Server.listen(Server[routes]({ adminToken }), { host, port })
+  const first = routes === "make" && adminToken === undefined ? yield* Server.firstToken : undefined
+  if (first) yield* Output.note(`Made the token "admin", which is shown only now: ${Redacted.value(first)}`)
+  return url
+})

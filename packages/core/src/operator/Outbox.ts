@@ -1,0 +1,56 @@
+/** Every end of a document, committed with it and read from a cursor. Each has the form of a notification's body. */
+import * as Chunk from "effect/Chunk"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import * as Document from "../documents/Document.js"
+import * as EventLog from "../documents/EventLog.js"
+import type { Dependencies } from "../documents/internal/intake.js"
+import { REPLACED } from "../documents/internal/stored.js"
+import { iso } from "../documents/internal/time.js"
+import type { Engine, InvalidInput, Reader, Store } from "../engine/index.js"
+
+export const Event = Schema.Struct({
+  /** The cursor from which to read on. Positions rise, with gaps. */
+  position: Schema.Number,
+  /** For `document.completed`, the idempotency key of its notification. */
+  key: Schema.optional(Schema.String),
+  ...EventLog.Event.omit("key").fields
+})
+export type Event = typeof Event.Type
+
+export type Options = Pick<Engine.EventOptions, "after" | "follow">
+
+export interface Client<X = never> {
+  /**
+   * Each completion, rejection, failure and cancellation, whatever is notified. A reader that resumes after the last
+   * position it has handled misses none.
+   */
+  readonly outbox: (options?: Options) => Stream.Stream<Event, InvalidInput | Store.StoreError>
+  /** The position to read after, for only what is yet to come. */
+  readonly lastEvent: Effect.Effect<number, X | Store.StoreError>
+}
+
+export const makeClient = ({ blobs, engine, reader, workflow }: Dependencies, tenant: string | undefined): Client => {
+  const describe = Effect.fnUntraced(function* (
+    ends: Chunk.Chunk<Reader.OutboxEvent>
+  ): Effect.fn.Return<Chunk.Chunk<Event>, Store.StoreError> {
+    if (Chunk.isEmpty(ends)) return Chunk.empty()
+    const views = yield* reader.runs({ ids: Array.from(ends, ({ run }) => run) })
+    const byRun = new Map(views.map((view) => [view.run.id, view]))
+    return Chunk.flatMap(ends, ({ at, entry, position, run }) => {
+      const view = byRun.get(run)
+      // A document may have been erased since. A replaced input is no end: the document goes on.
+      if (!view?.subject || (entry.event === "cancelled" && entry.reason === REPLACED)) return Chunk.empty()
+      const document = Document.fromRun(view, blobs.pathOf)
+      const body = EventLog.bodyOf(document, { state: entry.event, reason: entry.reason })
+      const key = entry.event === "completed" ? document.notification?.key : undefined
+      return Chunk.of({ position, key, ...body, timestamp: iso(at) })
+    })
+  })
+  return {
+    outbox: ({ after, follow } = {}) =>
+      Stream.mapChunksEffect(engine.events({ after, follow, tenant, workflows: [workflow.plan.workflow] }), describe),
+    lastEvent: engine.lastEvent
+  }
+}

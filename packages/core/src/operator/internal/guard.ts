@@ -1,0 +1,71 @@
+/** The service as one principal may use it. */
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { Forbidden, has, type Principal } from "../Access.js"
+import type { Operator, Service } from "../Docflow.js"
+import { PERMISSIONS } from "./permissions.js"
+import { CLOSED, type Rule } from "./rules.js"
+
+interface Table {
+  readonly [name: string]: typeof CLOSED | Rule | Table
+}
+
+type Members = Readonly<Record<string, unknown>>
+
+interface Guard {
+  readonly principal: Principal
+  /** Why every call is refused, if it is. */
+  readonly barred: string | undefined
+  /** Fails once the principal's token is revoked. */
+  readonly revoked: Effect.Effect<never, unknown> | undefined
+}
+
+const isRule = (entry: Rule | Table): entry is Rule => typeof entry.role === "string"
+
+const objection = ({ barred, principal }: Guard, { role }: Rule, inReach: boolean): string | undefined => {
+  if (!has(principal, role)) return `This needs the role ${role}, and the token has ${principal.roles.join(" and ")}.`
+  return barred ?? (inReach ? undefined : "This concerns the whole installation, so it is not for a tenant's token.")
+}
+
+const untilRevoked = ({ revoked }: Guard, result: unknown): unknown =>
+  revoked === undefined || Effect.isEffect(result)
+    ? result
+    : Stream.interruptWhen(result as Stream.Stream<unknown, unknown>, revoked)
+
+/** `whole` is the service's own member, and `own` the same within the principal's tenant, if it has one there. */
+const guardMember = (guard: Guard, rule: Rule, whole: unknown, own: unknown): unknown => {
+  const message = objection(guard, rule, own !== undefined)
+  if (message !== undefined) {
+    // An Effect serves where a Stream is expected too.
+    const refusal = Effect.failSync(() => new Forbidden({ message }))
+    return typeof whole === "function" ? () => refusal : refusal
+  }
+  if (typeof own !== "function") return untilRevoked(guard, own)
+  return (...args: Array<object | undefined>) => {
+    const at = Number(rule.author)
+    if (rule.author !== undefined) args[at] = { ...args[at], actor: guard.principal.name }
+    return untilRevoked(guard, own(...args))
+  }
+}
+
+const guardAll = (guard: Guard, table: Table, whole: Members, own: Members | undefined): Members =>
+  Object.fromEntries(
+    Object.entries(table).flatMap(([name, entry]) => {
+      if (entry === CLOSED) return []
+      const guarded = isRule(entry)
+        ? guardMember(guard, entry, whole[name], own?.[name])
+        : guardAll(guard, entry, whole[name] as Members, own?.[name] as Members | undefined)
+      return [[name, guarded]]
+    })
+  )
+
+export const actingAs = (service: Service, principal: Principal, barred?: string): Operator => {
+  const { tenant, token } = principal
+  const own = tenant === undefined ? service : { ...service.forTenant(tenant), jobs: service.jobs.forTenant(tenant) }
+  const guard = { principal, barred, revoked: token === undefined ? undefined : service.tokens.watch(token) }
+  const forTenant = (wanted: string): Operator =>
+    tenant === undefined
+      ? actingAs(service, { ...principal, tenant: wanted ?? "" })
+      : actingAs(service, principal, wanted === tenant ? barred : "The token belongs to another tenant.")
+  return { ...guardAll(guard, PERMISSIONS, { ...service }, { ...own }), principal, forTenant } as Operator
+}

@@ -1,0 +1,67 @@
+/** The shape of a table of permissions, and of a service that is seen through one. */
+import type * as Effect from "effect/Effect"
+import type * as Stream from "effect/Stream"
+import type { StagedSubmission, Submission, Upload } from "../../documents/Upload.js"
+import type { InvalidInput, Store } from "../../engine/index.js"
+import type { Forbidden, Role, Unauthorized } from "../Access.js"
+import type { Client } from "../Docflow.js"
+
+/** No principal has this member. */
+export const CLOSED = "closed"
+
+export interface Rule {
+  readonly role: Role
+  /** The index of the argument that names an actor. */
+  readonly author?: string
+}
+
+type AuthorAt<Args extends ReadonlyArray<unknown>> = {
+  [At in keyof Args]-?: "actor" extends keyof NonNullable<Args[At]> ? At : never
+}[number]
+
+/** Every Effect is also a Stream. */
+type RuleFor<Member> = Member extends (...args: infer Args) => unknown
+  ? [AuthorAt<Args>] extends [never]
+    ? { readonly role: Role; readonly author?: never }
+    : { readonly role: Role; readonly author: AuthorAt<Args> }
+  : Member extends Stream.Stream<unknown, unknown, unknown>
+    ? { readonly role: Role }
+    : Rules<Member>
+
+export type Rules<Service> = { readonly [Name in keyof Service]-?: typeof CLOSED | RuleFor<Service[Name]> }
+
+/** `InvalidInput` is for a tenant that is not valid. */
+export type Refusal = Forbidden | InvalidInput
+
+type Refusable<Member> = Member extends (...args: infer Args) => infer Result
+  ? (...args: Args) => Refusable<Result>
+  : Member extends Effect.Effect<infer A, infer E, infer R>
+    ? Effect.Effect<A, E | Refusal, R>
+    : Member extends Stream.Stream<infer A, infer E, infer R>
+      ? Stream.Stream<A, E | Refusal | Unauthorized | Store.StoreError, R>
+      : never
+
+export type Guarded<Service, Table> = {
+  readonly [Name in keyof Service & keyof Table as Table[Name] extends typeof CLOSED
+    ? never
+    : Name]: Table[Name] extends Rule ? Refusable<Service[Name]> : Guarded<Service[Name], Table[Name]>
+}
+
+type Taking<Call, E, R> = Call extends (...args: never) => Effect.Effect<infer A, infer Own>
+  ? Effect.Effect<A, E | Own | Refusal, R>
+  : never
+
+declare const client: Client
+
+/** `Guarded` would lose the type parameters of the calls that take content. */
+export interface Intaking {
+  readonly submit: <E = never, R = never>(
+    submission: Submission<E, R> | StagedSubmission
+  ) => Taking<typeof client.submit<never, never>, E, R>
+  readonly stage: <E = never, R = never>(
+    upload: Upload<E, R> & Pick<Submission, "tenant">
+  ) => Taking<typeof client.stage<never, never>, E, R>
+  readonly replace: <E = never, R = never>(
+    ...args: Parameters<typeof client.replace<E, R>>
+  ) => Taking<typeof client.replace<never, never>, E, R>
+}

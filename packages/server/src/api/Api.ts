@@ -1,0 +1,17 @@
+/** Every route, from which the router and the OpenAPI description are both made. */
+import * as HttpApi from "@effect/platform/HttpApi"
+import { about, probes } from "./about.js"
+import { documents } from "./documents.js"
+import { cron, jobs, queues } from "./engine.js"
+import { events } from "./events.js"
+import { Problem } from "./Problem.js"
+
+export class Api extends HttpApi.make("docflow")
+  .add(documents)
+  .add(events)
+  .add(jobs)
+  .add(queues)
+  .add(cron)
+  .add(about)
+  .add(probes)
+  .addError(Problem) {}

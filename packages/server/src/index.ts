@@ -1,0 +1,3 @@
+export { Api } from "./api/Api.js"
+export { Problem } from "./api/Problem.js"
+export * as Server from "./Server.js"

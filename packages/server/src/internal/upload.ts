@@ -1,0 +1,82 @@
+/** The file in a request: its whole body, or the one file of a form. Neither is held in memory or in a temporary file. */
+import type { Readable } from "node:stream"
+import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
+import { Busboy } from "@fastify/busboy"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { type Problem, problem } from "../api/Problem.js"
+import { type Content, chunksOf, contentOf, lengthOf, unreadable } from "./body.js"
+
+/** For all of a form but its file. */
+const MAX_FORM_BYTES = 2 ** 20
+
+export interface Received {
+  readonly content: Content
+  readonly bytes?: number | undefined
+  /** Those of the form's fields that were asked for. `filename` is by default the file's own name. */
+  readonly fields: Readonly<Record<string, string>>
+}
+
+const invalid = (detail: string): Problem => problem("invalid_input", detail)
+
+const readForm = Effect.fnUntraced(function* (
+  request: HttpServerRequest,
+  names: ReadonlyArray<string>
+): Effect.fn.Return<Received, Problem, Scope.Scope> {
+  const headers = { "content-type": request.headers["content-type"] ?? "" }
+  const parser = yield* Effect.try({ try: () => new Busboy({ headers }), catch: unreadable })
+  const [found, ended] = yield* Effect.all([Deferred.make<Received, Problem>(), Deferred.make<void, Problem>()])
+  const fields: Record<string, string> = {}
+  let file: Readable | undefined
+  let overhead = 0
+  const refuse = (cause: Problem): void => {
+    Deferred.unsafeDone(found, Exit.fail(cause))
+    Deferred.unsafeDone(ended, Exit.fail(cause))
+  }
+
+  parser.on("field", (name, value) => {
+    if (!names.includes(name)) return
+    if (file) refuse(invalid(`The form's field "${name}" must come before its file.`))
+    fields[name] = value
+  })
+  parser.on("file", (_name, stream, filename) => {
+    stream.on("error", (error) => refuse(unreadable(error)))
+    if (file) return refuse(invalid("The form has more than one file. Send each in a request of its own."))
+    file = stream
+    // The file ends only with the form, so that nothing is kept of a form that turns out to be bad.
+    const content = chunksOf(stream).pipe(
+      Stream.tap(({ length }) => Effect.sync(() => (overhead -= length))),
+      Stream.concat(Stream.execute(Deferred.await(ended))),
+      Stream.interruptWhen(Effect.zipRight(Deferred.await(ended), Effect.never))
+    )
+    Deferred.unsafeDone(found, Exit.succeed({ content, fields: { filename, ...fields } }))
+  })
+  parser.on("error", (error) => refuse(unreadable(error)))
+  parser.on("finish", () => (file ? Deferred.unsafeDone(ended, Exit.void) : refuse(invalid("The form has no file."))))
+
+  const write = (chunk: Uint8Array): Effect.Effect<void, Problem> =>
+    Effect.async((resume) => {
+      if (overhead - (file?.readableLength ?? 0) > MAX_FORM_BYTES) {
+        const detail = `The form, apart from its file, is over the limit of ${MAX_FORM_BYTES} bytes.`
+        return resume(Effect.fail(problem("too_large", detail)))
+      }
+      overhead += chunk.length
+      parser.write(chunk, () => resume(Effect.void))
+    })
+  yield* Stream.runForEach(contentOf(request), write).pipe(
+    Effect.match({ onSuccess: () => parser.end(), onFailure: refuse }),
+    Effect.forkScoped
+  )
+  return yield* Deferred.await(found)
+})
+
+export const receive = (
+  request: HttpServerRequest,
+  fields: ReadonlyArray<string>
+): Effect.Effect<Received, Problem, Scope.Scope> =>
+  /^\s*multipart\/form-data/i.test(request.headers["content-type"] ?? "")
+    ? readForm(request, fields)
+    : Effect.succeed({ content: contentOf(request), bytes: lengthOf(request), fields: {} })
