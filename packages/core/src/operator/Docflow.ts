@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Stream from "effect/Stream"
+import * as Tracer from "effect/Tracer"
 import { type BlobError, type BlobInfo, Blobs, type Range } from "../documents/Blobs.js"
 import { Converter } from "../documents/Converter.js"
 import type { Document } from "../documents/Document.js"
@@ -200,7 +201,8 @@ export const make = Effect.fnUntraced(function* <R = never>(
   const wanted = notifier.external
     ? Effect.map(remembered, (list) => list ?? events ?? [])
     : Effect.succeed(events ?? [])
-  const context = yield* Effect.context<R>()
+  // The span in which the service is made must not take the place of an attempt's.
+  const context = Context.omit(Tracer.ParentSpan)(yield* Effect.context<R>()) as Context.Context<R>
   const workflow = makeWorkflow({ blobs, converter, notifier, reader, wanted }, { name, retry, stages, context })
 
   yield* pair(engine, reader, blobs)
