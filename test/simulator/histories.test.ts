@@ -39,6 +39,23 @@ describe("the simulator", () => {
     }
   })
 
+  it("lets a worker whose lease was closed during an outage give the others time to renew theirs", () => {
+    const processes = [1, 2, 3].map((n) => ({ name: `worker${n}`, role: "worker", webhook: false }) as const)
+    const plain = { installed: true, hints: true, stopEvents: false, timeSlice: 2048, maxAttempts: 3, concurrency: 4 }
+    for (const seed of seeds(1, 40)) {
+      const { violation } = simulate({
+        seed,
+        setup: { ...plain, processes, latencyMs: 40 },
+        steps: [
+          { when: { atMs: 199 }, do: "submit", by: "worker3", subject: "a", content: "a", keyed: true },
+          { when: { side: "after", call: "store.settle", nth: 1 }, do: "store outage", ms: 4200 },
+          { when: { side: "after", call: "store.renewLease", nth: 1 }, do: "store outage", ms: 8000 }
+        ]
+      })
+      expect(violation).toBeUndefined()
+    }
+  })
+
   it("replays a seed exactly, whatever ran before it", () => {
     const record = (seed: number) => {
       const { counts, database, points, trace } = simulate(generate(seed), { trace: true })

@@ -138,3 +138,18 @@ test("events are the ends of workflows, and not of jobs, hooks or quiet runs", f
   expect(yield* eventsOf(engine, { tenant: "other" })).toEqual([])
   expect((yield* Effect.flip(eventsOf(engine, { after: -1 })))._tag).toBe("InvalidInput")
 })
+
+test("a worker says what it serves, and what it has done up to its shutdown", function* (given) {
+  const { reader, start, stopAll, work } = given
+  const job = numbered((n) => (n === 0 ? broken : Effect.void))
+  yield* Effect.forEach([0, 1, 2], (n) => start(job, n))
+  yield* TestClock.adjust(100)
+  yield* work([job])
+  yield* settle
+  expect(yield* reader.workers).toMatchObject([{ queues: [{ queue: "default", kinds: ["count/run"], limit: 10 }] }])
+  yield* stopAll
+  expect(yield* reader.workers).toEqual([])
+  expect(yield* reader.activity({ sinceMs: 3_600_000, stepMs: 60_000 })).toMatchObject([
+    { queue: "default", attempts: 3, succeeded: 2, failed: 1, delayMs: 300 }
+  ])
+})

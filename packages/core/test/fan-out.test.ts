@@ -143,3 +143,17 @@ describe("a fan-out", () => {
     expect(yield* reader.queues).toEqual([])
   })
 })
+
+test("items that yield let a later run's first item go ahead", function* ({ start, work }) {
+  const order = []
+  const flow = Workflow.make("flow", { input: Schema.String, concurrency: { default: 1 } }).fanOut("each", {
+    yields: true,
+    item: Schema.Number,
+    items: ({ input }) => Effect.succeed(input === "long" ? [1, 2, 3] : [1]),
+    run: ({ input, item }) => Effect.sync(() => void order.push(`${input} ${item}`))
+  })
+  yield* Effect.forEach(["long", "short"], (input) => start(flow, input))
+  yield* work([flow])
+  yield* TestClock.adjust("1 second")
+  expect(order).toEqual(["long 1", "short 1", "long 2", "long 3"])
+})

@@ -6,7 +6,7 @@ import { QUEUE } from "./QueueSettings.js"
 /** When a job may first be claimed, by the store's clock. A time that has passed means now. */
 export type Due = { readonly delayMs: number } | { readonly atMs: number }
 
-/** It takes its priority and tenant from its run. */
+/** It takes its tenant from its run. */
 export interface NewJob {
   readonly stage: string
   readonly kind: string
@@ -14,6 +14,8 @@ export interface NewJob {
   /** Attempts that the stage has already had, so that their numbers only rise. */
   readonly attempt: number
   readonly item?: Job["item"]
+  /** By default its run's. */
+  readonly priority?: number | undefined
   readonly due?: Due | undefined
 }
 

@@ -8,7 +8,9 @@ export const Stage = Schema.Struct({
   after: Schema.Array(Schema.String),
   retry: RetryPolicy,
   /** Only in runs that ask for it. */
-  optional: Schema.optional(Schema.Boolean)
+  optional: Schema.optional(Schema.Boolean),
+  /** Its items after the first rank one priority below their run. */
+  yields: Schema.optional(Schema.Boolean)
 })
 export type Stage = typeof Stage.Type
 

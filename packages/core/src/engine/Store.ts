@@ -88,14 +88,14 @@ export const Offer = Schema.Struct({
 })
 export type Offer = typeof Offer.Type
 
-/** The attempts of one queue that ended in the period which begins `at`. */
+/** How many attempts of one queue began, succeeded and failed in the period from `at`. */
 export const Activity = Schema.Struct({
   at: Schema.Number,
   queue: Schema.String,
   attempts: Schema.Number,
   succeeded: Schema.Number,
   failed: Schema.Number,
-  /** How long they waited for a worker, in all. */
+  /** How long those that began had waited for a worker, in all. */
   delayMs: Schema.Number
 })
 export type Activity = typeof Activity.Type

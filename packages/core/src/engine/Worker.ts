@@ -5,7 +5,7 @@ import type { Schedule } from "./Cron.js"
 import { Engine } from "./Engine.js"
 import type { InvalidInput } from "./Errors.js"
 import * as Scheduler from "./internal/cron/scheduler.js"
-import { session } from "./internal/worker/session.js"
+import { sessions } from "./internal/worker/session.js"
 import { settingsOf } from "./internal/worker/settings.js"
 import type { Reader } from "./Reader.js"
 import type { Store, StoreError } from "./Store.js"
@@ -49,12 +49,7 @@ export const run = Effect.fnUntraced(function* <W extends Runnable<unknown>>(
 ): Effect.fn.Return<never, InvalidInput | StoreError, Needs<W> | Engine | Store | Reader> {
   const settings = yield* settingsOf(workflows as ReadonlyArray<Runnable<Needs<W>>>, options)
   yield* Effect.forEach(workflows, (yield* Engine).register)
-  const working = session(settings).pipe(
-    Effect.catchTag("LeaseClosed", () =>
-      Effect.logWarning("The worker was silent for too long, and its jobs went to others. It is starting afresh.")
-    ),
-    Effect.forever
-  )
+  const working = sessions(settings)
   const { cron = [] } = options
   if (cron.length === 0) return yield* working
   const scheduling = yield* Scheduler.install(cron)

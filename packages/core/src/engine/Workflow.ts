@@ -64,6 +64,8 @@ export interface StageOptions<Input, Results, After, Output, Encoded, R> extends
 export interface FanOutOptions<Input, Results, After, Item, EncodedItem, Output, Encoded, R1, R2>
   extends CommonOptions<After, Output, Encoded> {
   readonly item: Schema.Schema<Item, EncodedItem>
+  /** Items after the first rank one priority below their run, so that a long list keeps no other run waiting. */
+  readonly yields?: boolean | undefined
   /** Lists the items, up to 100,000. Each becomes a job with its own attempts. */
   readonly items: (attempt: Attempt<Input, Results>) => Effect.Effect<ReadonlyArray<NoInfer<Item>>, Outcome, R1>
   readonly run: (attempt: ItemAttempt<Input, Item>) => Effect.Effect<NoInfer<Output>, Outcome, R2>
@@ -197,9 +199,9 @@ const handlerOf = <R, Output, Encoded>(
   { input, plan: { workflow } }: Frame<R>,
   earlier: ReadonlyArray<Handler<R>>,
   name: string,
-  options: CommonOptions<string, Output, Encoded> & Optionality<boolean>
+  options: CommonOptions<string, Output, Encoded> & Optionality<boolean> & Pick<Plan.Stage, "yields">
 ): Omit<Handler<R>, "run" | "fanOut"> => {
-  const { after = [], optional, output, queue = "default", retry, unless } = options
+  const { after = [], optional, output, queue = "default", retry, unless, yields } = options
   const find = (wanted: string): Handler<R> | undefined => earlier.find(({ stage }) => stage.name === wanted)
   if (find(name)) throw new Error(`Workflow ${workflow} already has a stage ${name}`)
   const parents = after.map((parent) => {
@@ -214,7 +216,8 @@ const handlerOf = <R, Output, Encoded>(
       queue: checkName("queue", queue),
       after,
       retry: RetryPolicy.make(retry),
-      optional: optional || undefined
+      optional: optional || undefined,
+      yields
     },
     unless,
     input,

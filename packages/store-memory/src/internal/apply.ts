@@ -56,7 +56,16 @@ const writeJobs = (db: Database, change: Change.RunChange, now: number): void =>
     const id = db.next.job++
     const fresh = { failures: 0, losses: 0, snoozedMs: 0, alone: false, parked: false, stopped: false }
     const dueAt = due === undefined ? now : "atMs" in due ? Math.max(due.atMs, now) : now + due.delayMs
-    db.jobs.set(id, { ...job, ...fresh, id, run, tenant, priority: options?.priority ?? 0, createdAt: now, dueAt })
+    db.jobs.set(id, {
+      ...job,
+      ...fresh,
+      id,
+      run,
+      tenant,
+      priority: job.priority ?? options?.priority ?? 0,
+      createdAt: now,
+      dueAt
+    })
   }
 }
 

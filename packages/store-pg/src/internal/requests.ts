@@ -60,7 +60,7 @@ export const rowsOf = (changes: ReadonlyArray<Change.Change>): Row => {
     }
     if (change.stop) add("stops", { n, run })
     for (const stage of change.hurry) add("hurries", { n, run, stage })
-    for (const { attempt, due, item, kind, queue, stage } of change.jobs) {
+    for (const { attempt, due, item, kind, priority, queue, stage } of change.jobs) {
       const value = item && opaque(item.value)
       add("jobs", {
         n,
@@ -70,7 +70,7 @@ export const rowsOf = (changes: ReadonlyArray<Change.Change>): Row => {
         queue,
         attempt,
         tenant,
-        priority: options?.priority,
+        priority: priority ?? options?.priority,
         item: item?.number,
         value,
         ...due

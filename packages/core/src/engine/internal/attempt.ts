@@ -77,7 +77,10 @@ const afterJob = (
   if (ending._tag === "Success") draft.results.push({ stage: name, attempt, output: ending.output })
   if (ending._tag !== "FanOut") return stage
   const template = jobOf(draft, name, 0)
-  ending.items.forEach((value, index) => draft.jobs.push({ ...template, item: { number: index + 1, value } }))
+  const lower = Plan.stageOf(draft.plan, name).yields ? (draft.before.options?.priority ?? 0) - 1 : undefined
+  ending.items.forEach((value, index) => {
+    draft.jobs.push({ ...template, item: { number: index + 1, value }, priority: index > 0 ? lower : undefined })
+  })
   return joined(draft, { ...stage, state: "pending" }, { total: ending.items.length, done: 0, failed: 0 })
 }
 

@@ -19,6 +19,7 @@ import { code } from "../draft.js"
 import { judge } from "../judge.js"
 import { LogOutcomes } from "../telemetry/references.js"
 import { failureNamed, isTracing, parentOf } from "../telemetry/tracing.js"
+import { type Counter, makeCounter } from "./activity.js"
 import { makeMeters } from "./meters.js"
 
 export interface Observed<A, E> {
@@ -31,6 +32,7 @@ export interface Observer<R> {
   readonly fork: <A, E>(plan: Plan.Plan, claim: Claim, attempt: Effect.Effect<A, E, R>) => Observed<A, E>
   /** Counts and logs what the change put on the ledger. Called once, when it is known to have committed. */
   readonly committed: (plan: Plan.Plan, change: RunChange) => void
+  readonly activity: Counter["take"]
 }
 
 type Fields = Record<string, string | number>
@@ -91,6 +93,7 @@ export const makeObserver = Effect.fnUntraced(function* <R>(given: Runtime.Runti
   // Effect would log each failed attempt as an unhandled error, with its whole text.
   const runtime = Runtime.setFiberRef(given, FiberRef.unhandledErrorLogLevel, Option.none())
   const meters = makeMeters()
+  const counter = makeCounter()
   const clock = yield* Effect.clock
   const tracing = yield* Effect.withFiberRuntime<boolean>((fiber) => Effect.succeed(isTracing(fiber)))
   const least = (yield* LogOutcomes) ? yield* FiberRef.get(FiberRef.currentMinimumLogLevel) : LogLevel.None
@@ -106,9 +109,13 @@ export const makeObserver = Effect.fnUntraced(function* <R>(given: Runtime.Runti
   }
 
   return {
+    activity: counter.take,
     fork: (plan, claim, attempt) => {
       const { job, run } = claim
       meters.claimed(plan, job)
+      const period = counter.period(claim.queue, job.at)
+      period.attempts++
+      period.delayMs += Math.max(job.at - job.dueAt, 0)
       const ids = idsOf(run, job.stage, job.id, job.attempt, job.item?.number)
       if (!tracing) return { fiber: forkWith(ids, attempt), ended: undefined }
       let span: Tracer.Span | undefined
@@ -123,6 +130,9 @@ export const makeObserver = Effect.fnUntraced(function* <R>(given: Runtime.Runti
       ledger.forEach((entry, index) => {
         if (entry.event !== "attempt") return meters.runEnded(plan, entry.event)
         meters.attemptEnded(plan, entry)
+        const period = counter.period(Plan.stageOf(plan, entry.stage).queue, entry.startedAt + (entry.durationMs ?? 0))
+        if (entry.outcome === "succeeded") period.succeeded++
+        else if (FAULTS.includes(entry.outcome)) period.failed++
         // The entry for a run's end follows that of the attempt which caused it.
         const line = lineOf(entry, ledger[index + 1]?.event)
         if (line[0].ordinal >= least.ordinal) Runtime.runFork(runtime, logOf(run, entry, line))

@@ -12,7 +12,7 @@ import { LEASE_LAPSED, makeAttempts } from "./attempts.js"
 import { type Dependencies, type Dispatcher, makeDispatcher, RUN_STOPPED, SHUTDOWN } from "./dispatcher.js"
 import { openLease } from "./lease.js"
 import { makeObserver } from "./observer.js"
-import { makeOutage } from "./outage.js"
+import { makeOutage, type Outage } from "./outage.js"
 import { prune } from "./prune.js"
 import type { Settings } from "./settings.js"
 
@@ -41,10 +41,10 @@ const heartbeat = Effect.fnUntraced(function* <R>(
   dispatcher: Dispatcher,
   beatNow: Signal
 ): Effect.fn.Return<never, LeaseClosed> {
-  const { attempts, lease, outage, settings } = dependencies
+  const { attempts, lease, observer, outage, settings } = dependencies
   while (true) {
     const held = lease.holds()
-    const { rescuable, stopped } = yield* lease.renew(attempts.progress())
+    const { rescuable, stopped } = yield* lease.renew(attempts.progress(), observer.activity())
     if (!held) dispatcher.wake()
     attempts.interrupt(RUN_STOPPED, stopped)
     // After an outage every lease has run out, so the others first get one period in which to renew theirs.
@@ -54,13 +54,14 @@ const heartbeat = Effect.fnUntraced(function* <R>(
 })
 
 const shutDown = Effect.fnUntraced(function* <R>(
-  { attempts, lease, settings, store }: Dependencies<R>,
+  { attempts, lease, observer, settings, store }: Dependencies<R>,
   dispatcher: Dispatcher
 ): Effect.fn.Return<void> {
   const finishing = yield* Effect.fork(dispatcher.finish)
   yield* Effect.timeoutOption(Fiber.await(finishing), settings.graceMs)
   attempts.interrupt(SHUTDOWN)
   yield* Fiber.await(finishing).pipe(
+    Effect.flatMap(() => Effect.ignore(store.renewLease(lease.worker, {}, observer.activity()))),
     Effect.zipRight(store.closeLease(lease.worker)),
     Effect.timeout(HAND_BACK_MS),
     Effect.catchAll(() =>
@@ -74,7 +75,11 @@ const apart = (effect: Effect.Effect<unknown>): Effect.Effect<unknown> =>
   Effect.flatMap(Effect.forkDaemon(Effect.interruptible(effect)), Fiber.await)
 
 /** Works until the lease is closed, or shuts down gracefully when interrupted. */
-export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClosed, R | Engine | Store | Reader> =>
+const session = <R>(
+  settings: Settings<R>,
+  now: () => number,
+  outage: Outage
+): Effect.Effect<never, LeaseClosed, R | Engine | Store | Reader> =>
   Effect.gen(function* () {
     const observer = yield* makeObserver(yield* Effect.runtime<R>())
     return yield* Effect.scoped(
@@ -82,12 +87,9 @@ export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClo
         yield* Layer.build(yield* WorkerLayer)
         const store = yield* Store
         const engine = yield* Engine
-        const clock = yield* Effect.clock
-        // Nanoseconds are the monotonic reading, so setting the machine's clock moves no deadline.
-        const now = (): number => Number(clock.unsafeCurrentTimeNanos() / 1000n) / 1000
-        const outage = makeOutage(now, settings.leaseMs / BEATS_PER_LEASE)
         const newWorkerId = (): string => `${Text.clean(settings.name, 80)}#${engine.newId().slice(-12)}`
-        const lease = yield* openLease({ store, outage, newWorkerId, durationMs: settings.leaseMs, now })
+        const { bars, leaseMs: durationMs, queues } = settings
+        const lease = yield* openLease({ store, outage, newWorkerId, durationMs, offer: { queues, bars }, now })
         const attempts = makeAttempts(observer, engine, lease, now)
         const dependencies: Dependencies<R> = { settings, store, engine, outage, lease, attempts, observer }
         const dispatcher = yield* makeDispatcher(dependencies)
@@ -115,5 +117,18 @@ export const session = <R>(settings: Settings<R>): Effect.Effect<never, LeaseClo
         )
         return yield* Effect.never
       })
+    )
+  })
+
+/** One session after another. What is known of an outage outlasts a lease, or the next session would rescue too soon. */
+export const sessions = <R>(settings: Settings<R>): Effect.Effect<never, never, R | Engine | Store | Reader> =>
+  Effect.clockWith((clock) => {
+    // Nanoseconds are the monotonic reading, so setting the machine's clock moves no deadline.
+    const now = (): number => Number(clock.unsafeCurrentTimeNanos() / 1000n) / 1000
+    return session(settings, now, makeOutage(now, settings.leaseMs / BEATS_PER_LEASE)).pipe(
+      Effect.catchTag("LeaseClosed", () =>
+        Effect.logWarning("The worker was silent for too long, and its jobs went to others. It is starting afresh.")
+      ),
+      Effect.forever
     )
   })
