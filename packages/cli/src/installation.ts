@@ -1,6 +1,6 @@
 /** Opens the installation that the settings name. */
 import { existsSync } from "node:fs"
-import { Engine, type Reader } from "docflow"
+import { type Diagnosis, Engine, Reader } from "docflow"
 import { NodeDocflow } from "docflow/node"
 import * as Cause from "effect/Cause"
 import * as ConfigProvider from "effect/ConfigProvider"
@@ -25,6 +25,10 @@ type Opened<A, E, R, E2 = never> = Effect.Effect<
 >
 
 export type EngineServices = Engine.Engine | Reader.Reader
+
+/** For the operator's calls that need only the database. */
+export const scope = (tenant?: string): Effect.Effect<Diagnosis.Scope, never, EngineServices> =>
+  Effect.all({ engine: Engine.Engine, reader: Reader.Reader, tenant: Effect.succeed(tenant) })
 
 type EngineOpened<A, E, R> = Effect.Effect<A, E | NodeDocflow.DatabaseError, Exclude<R, EngineServices>>
 

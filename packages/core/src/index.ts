@@ -10,6 +10,8 @@ export { type Lifetime, Staged, type StagedSubmission, type Submission, type Upl
 export * from "./engine/index.js"
 export * as Access from "./operator/Access.js"
 export * as Audit from "./operator/Audit.js"
+export * as DeadLetters from "./operator/DeadLetters.js"
+export * as Diagnosis from "./operator/Diagnosis.js"
 export * as Docflow from "./operator/Docflow.js"
 export * as History from "./operator/History.js"
 export * as Jobs from "./operator/Jobs.js"

@@ -1,7 +1,9 @@
 import { actions } from "./audit.js"
 import { cron } from "./cron.js"
+import { deadLetters } from "./deadLetters.js"
 import type { AnyCommand } from "./definition.js"
 import { demo } from "./demo.js"
+import { diagnosis } from "./diagnosis.js"
 import { jobs } from "./jobs.js"
 import { queues } from "./queues.js"
 import { attempts, events, list, status } from "./reading.js"
@@ -25,6 +27,8 @@ export const commands: ReadonlyArray<AnyCommand> = [
   cancel,
   retry,
   events,
+  ...diagnosis,
+  ...deadLetters,
   ...queues,
   ...jobs,
   ...cron,

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import type { CommandError } from "../errors.js"
 import type * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
-import { A_COUNT, positive } from "../terminal/values.js"
+import { A_COUNT, A_MOMENT, moment, positive } from "../terminal/values.js"
 import { optional, parsed } from "./definition.js"
 
 /** A listing is empty where there is no installation. */
@@ -24,6 +24,9 @@ export const limitFlag: Options.Options<number | undefined> = optional(
   "N",
   `At most this many; by default ${Search.DEFAULT_LIMIT} on a terminal, and otherwise all`
 )
+
+export const momentFlag = (name: string, description: string): Options.Options<Date | undefined> =>
+  optional(parsed(name, A_MOMENT, moment), "TIME", description)
 
 type Page<A> = readonly [items: ReadonlyArray<A>, next: string | undefined]
 

@@ -15,6 +15,18 @@ export const timeText = (ms: number): string => {
   return `${ms / size}${unit}`
 }
 
+export const A_MOMENT = "a time ago such as 20m or 7d, a date such as 2026-03-01, or a time such as 2026-03-01T14:30Z"
+
+/** Like the times that commands print, one with no offset is in UTC. */
+export const moment = (text: string): Date | undefined => {
+  const ago = milliseconds(text)
+  if (ago !== undefined) return new Date(Date.now() - ago)
+  const [, day, time = "T00:00", offset = "Z"] = /^(\d{4}-\d\d-\d\d)(?:(T[\d:.]+)(Z|[+-]\d\d:\d\d)?)?$/.exec(text) ?? []
+  const date = new Date(`${day}${time}${offset}`)
+  // A day past its month's end would roll over.
+  return day && !Number.isNaN(date.getTime()) && new Date(day).toISOString().startsWith(day) ? date : undefined
+}
+
 export const A_COUNT = "a whole number above 0"
 
 export const positive = (text: string): number | undefined => (/^0*[1-9]\d*$/.test(text) ? Number(text) : undefined)

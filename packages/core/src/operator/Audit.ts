@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { iso } from "../documents/internal/time.js"
-import { type Engine, type Event, type InvalidInput, Model, type Reader, type Store, Text } from "../engine/index.js"
+import { Engine, type Event, type InvalidInput, Model, type Reader, type Store, Text } from "../engine/index.js"
 import { checkPage, type Paging } from "./internal/paging.js"
 
 /** The kind of an action's record. Its id sorts by time. */
@@ -32,9 +32,12 @@ export interface Deed extends Event.Author {
   readonly details?: Readonly<Record<string, string | number | boolean | undefined>> | undefined
 }
 
-export interface Filter extends Paging {}
+export interface Filter extends Paging {
+  readonly tenant?: string | undefined
+}
 
 export const Page = Schema.Struct({
+  /** Newest first. */
   actions: Schema.Array(Action),
   /** Absent on the last page. */
   next: Schema.optional(Schema.String)
@@ -90,7 +93,14 @@ export const list = Effect.fnUntraced(function* (
   filter: Filter = {}
 ): Effect.fn.Return<Page, InvalidInput | Store.StoreError> {
   const limit = yield* checkPage(filter)
-  const records = yield* reader.records({ kind: ACTION, after: filter.cursor, limit: limit + 1 })
+  yield* Engine.checkText("tenant", filter.tenant, 128)
+  const records = yield* reader.records({
+    kind: ACTION,
+    newestFirst: true,
+    before: filter.cursor,
+    tenant: filter.tenant,
+    limit: limit + 1
+  })
   const actions = records.slice(0, limit).map(({ body, id, tenant }) => ({ id, ...decodeBody(body), tenant }))
   return { actions, next: records.length > limit ? actions.at(-1)?.id : undefined }
 })

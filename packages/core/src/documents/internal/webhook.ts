@@ -37,6 +37,9 @@ export const rememberWebhook = (
 
 export const NOTIFICATION_QUEUE = "notification"
 
+export const wasRateLimited = ({ stages }: Model.Run): boolean =>
+  stages.some(({ reason }) => reason === "receiver_rate_limited")
+
 /** Ends the hold that a 429 put on every notification. A receiver that still wants it will say so again. */
 export const stopBackingOff = (engine: Engine.Service): Effect.Effect<void, Store.StoreError> =>
   engine.transact(() => Effect.succeed({ change: { lift: NOTIFICATION_QUEUE, runs: [] }, value: undefined }))

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { stopBackingOff } from "../../documents/internal/webhook.js"
+import { stopBackingOff, wasRateLimited } from "../../documents/internal/webhook.js"
 import {
   type Engine,
   type Event,
@@ -13,6 +13,7 @@ import {
   type Store
 } from "../../engine/index.js"
 import type { Client } from "../Docflow.js"
+import { dropOutdatedEvents } from "./letters/events.js"
 import type { Queries } from "./queries.js"
 
 const REMEDIES: Readonly<Record<string, string>> = {
@@ -52,6 +53,7 @@ export const makeActions = (
       const after = yield* status(subject.id)
       // A replace got in first, so the run to cancel is now another.
       if (after.run !== run.id) continue
+      if (run.state === "failed") yield* dropOutdatedEvents({ engine, reader }, [run])
       if (refusal === undefined) return after
       return yield* new NotAllowed({ message: `Cannot cancel ${subject.id}: ${refusal.message}.` })
     }
@@ -63,7 +65,8 @@ export const makeActions = (
       .retry(run.id, options)
       .pipe(Effect.as(undefined), Effect.catchTag("NotAllowed", Effect.succeed))
     if (refusal === undefined) {
-      if (run.stages.some(({ reason }) => reason === "receiver_rate_limited")) yield* stopBackingOff(engine)
+      if (wasRateLimited(run)) yield* stopBackingOff(engine)
+      if (run.state === "failed") yield* dropOutdatedEvents({ engine, reader }, [run])
     } else if (options.stage !== undefined || !(yield* announceAgain(engine, reader, run, options))) {
       return yield* new NotAllowed({
         message: `Cannot retry ${subject.id}: ${refusal.message}.${REMEDIES[run.state] ?? ""}`

@@ -29,7 +29,7 @@ export interface Queries extends Pick<Client, "status" | "history" | "attempts" 
 /** False for text that no id or key can be, and that a store might refuse to look for. */
 export const isName = (name: string): boolean => typeof name === "string" && Text.isClean(name, 512)
 
-const makeCurrent = (reader: Reader.Service, tenant: string | undefined): Queries["current"] => {
+export const makeCurrent = (reader: Reader.Service, tenant: string | undefined): Queries["current"] => {
   const byId = (id: string): Effect.Effect<Reader.RunView | undefined, Store.StoreError> =>
     Effect.map(reader.runs({ subject: { kind: DOCUMENT, ids: [id], current: true }, tenant }), ([view]) => view)
   const byKey = (key: string): Effect.Effect<Reader.RunView | undefined, Store.StoreError> =>

@@ -1,0 +1,131 @@
+/** Shows, redrives, removes and exports dead letters. */
+import { mkdir, writeFile } from "node:fs/promises"
+import { join } from "node:path"
+import * as Args from "@effect/cli/Args"
+import * as Command from "@effect/cli/Command"
+import * as Options from "@effect/cli/Options"
+import { DeadLetters } from "docflow"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { CommandError, EXIT, exitWith, UsageError } from "../errors.js"
+import * as Installation from "../installation.js"
+import * as Output from "../terminal/Output.js"
+import { pairs } from "../terminal/text.js"
+import * as Views from "../terminal/troubleViews.js"
+import { type AnyCommand, authorFlag, optional, parsed, switchFlag, tenantFlag, textFlag } from "./definition.js"
+import { emptyListing, limitFlag, momentFlag, printPages } from "./listing.js"
+
+const CLASSES = DeadLetters.ErrorClass.literals
+
+const criteria = {
+  class: optional(
+    parsed("class", CLASSES.join(" or "), (text) => CLASSES.find((each) => each === text)),
+    "C",
+    "exhausted, for those out of attempts, or discarded"
+  ),
+  reason: textFlag("reason", "R", "Why it failed, such as converter_unavailable"),
+  stage: textFlag("stage", "S", "The stage that failed"),
+  workflow: textFlag("workflow", "W", "document, or the name of a job or workflow"),
+  tenant: textFlag("tenant", "T", "Only this tenant's"),
+  since: momentFlag("since", "Failed at or after this time, or this long ago"),
+  until: momentFlag("until", "Failed before this time, or this long ago"),
+  // Absent must not mean false, which would pass over a removed entry that is named.
+  removed: Options.map(switchFlag("removed", "Those that have been removed"), (given) => given || undefined)
+}
+
+const id = Args.text({ name: "id or doc" })
+const ids = Args.map(Args.repeated(id), (given) => (given.length > 0 ? given : undefined))
+const dryRun = switchFlag("dry-run", "Only count them")
+
+const service = (tenant?: string): Effect.Effect<DeadLetters.Client, never, Installation.EngineServices> =>
+  Effect.map(Installation.scope(tenant), DeadLetters.make)
+
+const listing = (name: string, description: string): AnyCommand =>
+  Command.make(name, { ...criteria, limit: limitFlag }, (filter) =>
+    Effect.flatMap(service(), ({ list }) =>
+      printPages(
+        filter.limit,
+        (page) => Effect.map(list({ ...filter, ...page }), ({ entries, next }) => [entries, next] as const),
+        Views.letterSummary
+      )
+    ).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
+  ).pipe(Command.withDescription(description))
+
+const show: AnyCommand = Command.make(
+  "dlq show",
+  { id, tenant: tenantFlag },
+  Effect.fnUntraced(function* ({ id, tenant }) {
+    const entry = yield* (yield* service(tenant)).show(id)
+    yield* Output.result(entry, ...Views.letter(entry))
+  }, Installation.openExistingEngine)
+).pipe(Command.withDescription("Show one, with every attempt's error"))
+
+const stats: AnyCommand = Command.make(
+  "dlq stats",
+  criteria,
+  Effect.fnUntraced(function* (filter) {
+    const stats = yield* (yield* service()).stats(filter)
+    yield* Output.result(stats, ...Views.letterStats(stats))
+  }, Installation.openExistingEngine)
+).pipe(Command.withDescription("Count them, by error and by stage"))
+
+const acting = (verb: "retry" | "remove", past: string, description: string): AnyCommand =>
+  Command.make(
+    `dlq ${verb}`,
+    { ids, ...criteria, all: switchFlag("all", "Every dead letter"), dryRun, by: authorFlag },
+    Effect.fnUntraced(function* ({ by, ...order }) {
+      const report = yield* Effect.catchTag(
+        (yield* service())[verb]({ ...order, ...by }),
+        "InvalidInput",
+        ({ message }) => new UsageError({ message, hint: `"docflow dlq ${verb} --help" lists the filters and --all.` })
+      )
+      const { done, failed, failures, matched } = report
+      for (const { message } of failures) yield* Output.note(message)
+      if (failed > failures.length) yield* Output.note(`And ${failed - failures.length} more.`)
+      const counts = report.dryRun ? { matched, dry_run: true } : { matched, [past]: done, failed }
+      yield* Output.result(report, pairs(counts))
+      if (failed > 0) yield* exitWith(EXIT.failed)
+    }, Installation.openExistingEngine)
+  ).pipe(Command.withDescription(description))
+
+const save = (folder: string, entry: DeadLetters.Entry): Effect.Effect<void, CommandError> =>
+  Effect.tryPromise({
+    try: async () => {
+      await mkdir(folder, { recursive: true })
+      await writeFile(join(folder, `${encodeURIComponent(entry.id)}.json`), `${JSON.stringify(entry, null, 2)}\n`)
+    },
+    catch: (error) => new CommandError({ message: `Cannot write to ${folder}. ${error}` })
+  })
+
+const exporting: AnyCommand = Command.make(
+  "dlq export",
+  {
+    ids,
+    out: Options.text("out").pipe(
+      Options.withPseudoName("DIR"),
+      Options.withDescription("The folder for them; by default dead-letters"),
+      Options.withDefault("dead-letters")
+    ),
+    ...criteria,
+    all: switchFlag("all", "Every dead letter, which is the default"),
+    dryRun
+  },
+  Effect.fnUntraced(function* ({ all: _all, dryRun, out, ...selection }) {
+    const matched = yield* (yield* service()).export(selection).pipe(
+      Stream.tap((entry) => (dryRun ? Effect.void : save(out, entry))),
+      Stream.runCount
+    )
+    const counts = dryRun ? { matched, dry_run: true } : { exported: matched, out }
+    yield* Output.result({ dryRun, matched, exported: dryRun ? 0 : matched, out }, pairs(counts))
+  }, Installation.openExistingEngine)
+).pipe(Command.withDescription("Write each to a JSON file, and leave it in place"))
+
+export const deadLetters: ReadonlyArray<AnyCommand> = [
+  listing("dlq", "List dead letters: failed documents and jobs"),
+  listing("dlq list", "List them, newest run first"),
+  show,
+  stats,
+  acting("retry", "retried", "Queue their failed stages again"),
+  acting("remove", "removed", "Take them off the list; they stay failed, and can be retried"),
+  exporting
+]

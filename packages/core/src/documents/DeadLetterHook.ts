@@ -1,0 +1,16 @@
+/** Tells an application that a document has become a dead letter. */
+import type * as Effect from "effect/Effect"
+import type { Outcome } from "../engine/index.js"
+
+export interface Added {
+  /** Of the entry. By the time that the hook runs, someone may have retried it. */
+  readonly id: string
+  readonly document: string
+  readonly inputVersion: number
+  readonly stage: string
+  readonly reason: string
+  readonly message: string | undefined
+}
+
+/** A job of its own, committed with the failure and tried again until it succeeds or is a dead letter itself. */
+export type Hook<R> = (added: Added) => Effect.Effect<unknown, Outcome, R>

@@ -1,0 +1,16 @@
+/** Where dead letters that were over the cap are in the blob store, so that erasure can find them by prefix. */
+import * as Effect from "effect/Effect"
+import * as Encoding from "effect/Encoding"
+
+export const EXPORTED_LETTERS = "dead-letters/"
+
+export const lettersOfDocument = (document: string): string => `${EXPORTED_LETTERS}${document}/`
+
+/** By tenant, since a job's run is pruned in time. A tenant's name may be any text, so the key has its digest. */
+export const lettersOfJobs = (tenant: string | undefined): Effect.Effect<string> =>
+  tenant === undefined
+    ? Effect.succeed(`${EXPORTED_LETTERS}jobs/`)
+    : Effect.map(
+        Effect.promise(() => crypto.subtle.digest("SHA-256", new TextEncoder().encode(tenant))),
+        (digest) => `${EXPORTED_LETTERS}jobs-${Encoding.encodeHex(new Uint8Array(digest))}/`
+      )

@@ -1,0 +1,139 @@
+/** Retries or removes many dead letters, a page at a time. */
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import * as Struct from "effect/Struct"
+import { stopBackingOff, wasRateLimited } from "../../../documents/internal/webhook.js"
+import { type Engine, InvalidInput, type Model, NotAllowed, type Store } from "../../../engine/index.js"
+import * as Audit from "../../Audit.js"
+import type { Order } from "../../DeadLetters.js"
+import { documentOf, type Scope } from "../scope.js"
+import { dropOutdatedEvents, eventOf, OUTDATED, outdatedEvents } from "./events.js"
+import { Criteria, pagesOf, resolve } from "./select.js"
+
+const MAX_LISTED = 100
+/** Enough at once that they share commits. */
+const CONCURRENCY = 250
+
+export const Report = Schema.Struct({
+  dryRun: Schema.Boolean,
+  matched: Schema.Number,
+  done: Schema.Number,
+  /** Those that could not be done, and ids that name no dead letter. */
+  failed: Schema.Number,
+  /** The first 100 of them. */
+  failures: Schema.Array(Schema.Struct({ id: Schema.String, message: Schema.String }))
+})
+export type Report = typeof Report.Type
+
+type Verb = "retry" | "remove"
+type Failure = InvalidInput | Store.StoreError
+
+interface Progress {
+  matched: number
+  done: number
+  failed: number
+  readonly failures: Array<Report["failures"][number]>
+}
+
+const fail = (progress: Progress, id: string, message: string): void => {
+  if (progress.failed++ < MAX_LISTED) progress.failures.push({ id, message })
+}
+
+const criteriaOf = (order: Order): Audit.Deed["details"] => ({
+  ...Struct.pick(order, "class", "reason", "stage", "workflow"),
+  since: order.since?.toISOString(),
+  until: order.until?.toISOString(),
+  removed: order.removed || undefined
+})
+
+const selectsSome = (order: Order): boolean =>
+  Boolean(order.all || order.ids || order.where) || Struct.keys(Criteria.fields).some((name) => Boolean(order[name]))
+
+/** The runs that the order's ids name, if it has any. */
+const namedBy = Effect.fnUntraced(function* (
+  scope: Scope,
+  order: Order,
+  progress: Progress
+): Effect.fn.Return<Array<string> | undefined, Failure> {
+  if (order.ids === undefined) return undefined
+  const found = yield* Effect.forEach(
+    order.ids,
+    (id) =>
+      Effect.catchTag(resolve(scope, id, order), "NotFound", ({ message }) => {
+        fail(progress, id, message)
+        return Effect.succeed([])
+      }),
+    { concurrency: CONCURRENCY }
+  )
+  return found.flat().map(({ run }) => run.id)
+})
+
+const carryOut = Effect.fnUntraced(function* (
+  scope: Scope,
+  verb: Verb,
+  { actor, message }: Order,
+  runs: ReadonlyArray<Model.Run>,
+  progress: Progress
+): Effect.fn.Return<void, Store.StoreError> {
+  const { engine, reader } = scope
+  const events = verb === "retry" ? runs.filter(eventOf) : []
+  const outdated = new Set((yield* outdatedEvents(reader, events)).map(({ id }) => id))
+  const one = ({ dismissed, id }: Model.Run): Effect.Effect<void, Engine.SteerError> => {
+    if (verb === "remove") return dismissed ? Effect.void : engine.command(id, { _tag: "Dismiss", actor, message })
+    return outdated.has(id) ? new NotAllowed({ message: OUTDATED }) : engine.retry(id, { actor, message })
+  }
+  yield* Effect.forEach(
+    runs,
+    (run) =>
+      Effect.map(Effect.either(one(run)), (result) => {
+        if (Either.isRight(result)) progress.done++
+        else {
+          const cause = result.left.message.replace(/\.?$/, ".")
+          fail(progress, run.id, `Cannot ${verb} ${documentOf(run) ?? run.id}: ${cause}`)
+        }
+      }),
+    { concurrency: CONCURRENCY, discard: true }
+  )
+  if (verb === "remove") return
+  if (runs.some(wasRateLimited)) yield* stopBackingOff(engine)
+  yield* dropOutdatedEvents(scope, runs)
+})
+
+export const act = Effect.fnUntraced(function* (
+  scope: Scope,
+  verb: Verb,
+  order: Order
+): Effect.fn.Return<Report, Failure> {
+  if (!selectsSome(order)) {
+    return yield* new InvalidInput({ message: `Say which dead letters to ${verb}: give ids, a filter, or all.` })
+  }
+  const { actor, dryRun = false, message } = order
+  const progress: Progress = { matched: 0, done: 0, failed: 0, failures: [] }
+  const ids = yield* namedBy(scope, order, progress)
+  const pass = (wanted: (run: Model.Run) => boolean): Effect.Effect<void, Failure> =>
+    Stream.runForEach(pagesOf(scope, order, { ids }), (views) => {
+      const runs = views.map(({ run }) => run).filter(wanted)
+      progress.matched += runs.length
+      return dryRun ? Effect.void : carryOut(scope, verb, order, runs, progress)
+    })
+  if (verb === "retry" && !dryRun) {
+    // Events go last, since a document's retry outdates the event of its failure.
+    let anyEvent = false
+    yield* pass((run) => {
+      const isEvent = eventOf(run) !== undefined
+      anyEvent ||= isEvent
+      return !isEvent
+    })
+    if (anyEvent) yield* pass((run) => eventOf(run) !== undefined && !(ids && run.dismissed))
+  } else yield* pass(() => true)
+
+  const { done, failed, matched } = progress
+  if (done > 0) {
+    const details = { ...criteriaOf(order), matched, done, failed }
+    const tenant = scope.tenant ?? order.tenant
+    yield* Audit.record(scope.engine, { action: `dlq ${verb}`, tenant, details, actor, message })
+  }
+  return { dryRun, ...progress }
+})
