@@ -11,6 +11,7 @@ import { about, probes } from "./handlers/about.js"
 import { documents } from "./handlers/documents.js"
 import { cron, jobs, queues } from "./handlers/engine.js"
 import { events } from "./handlers/events.js"
+import { uploads } from "./handlers/uploads.js"
 import { ADMIN, type App, assemble } from "./internal/app.js"
 import * as Listening from "./internal/listen.js"
 
@@ -35,7 +36,7 @@ export type Make = Effect.Effect<App, never, Docflow.Docflow | Scope.Scope>
 
 /** Every route. Its event streams end when the scope closes. */
 export const make = ({ adminToken }: Options = {}): Make =>
-  assemble(Layer.mergeAll(documents, events, jobs, queues, cron, about, probes), adminToken)
+  assemble(Layer.mergeAll(documents, uploads, events, jobs, queues, cron, about, probes), adminToken)
 
 /** Only `/metrics`, `/healthz` and `/readyz`. */
 export const makeProbes = ({ adminToken }: Options = {}): Make => assemble(probes, adminToken)

@@ -2,7 +2,6 @@
 import * as Command from "@effect/cli/Command"
 import { Docflow, Document, Engine, type Plan, type Store } from "docflow"
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
 import { UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
 import { documentWorkflow, obstaclesOf } from "../obstacles.js"
@@ -86,12 +85,3 @@ export const list: AnyCommand = Command.make(
       )
     ).pipe(Installation.read, Effect.catchTag("NoInstallation", emptyListing))
 ).pipe(Command.withDescription("Search documents, newest first"))
-
-export const events: AnyCommand = Command.make("events", {}, () =>
-  Effect.gen(function* () {
-    const [docflow, output] = yield* Effect.all([Docflow.Docflow, Output.Output])
-    yield* Stream.runForEachWhile(docflow.events, (event) =>
-      Effect.map(output.result(event, Views.event(event)), output.hasReader)
-    )
-  }).pipe(Installation.read, Effect.catchTag("NoInstallation", emptyListing))
-).pipe(Command.withDescription("Show the notifications that were logged for want of a webhook"))

@@ -1,5 +1,5 @@
 /** Documents, attempts and events as lines for a person. */
-import type { Document, EventLog, History, Jobs } from "docflow"
+import type { Document, History, Jobs } from "docflow"
 import * as Arr from "effect/Array"
 import * as Str from "effect/String"
 import { type Fields, pairs } from "./text.js"
@@ -86,9 +86,4 @@ export const historyEntry = (entry: Jobs.Entry & { readonly inputVersion?: numbe
   const { attempt, durationMs, item, notes, outcome, retryInMs, worker } = entry
   const facts = { inputVersion, stage, item, attempt, outcome, reason, durationMs, retryInMs, worker, ...notes }
   return pairs({ at, ...snakeCased(facts), message })
-}
-
-export const event = ({ data, key, timestamp, type }: EventLog.Event): string => {
-  const { document, filename, inputVersion, reason, ref, tenant } = data
-  return pairs({ at: timestamp, type, document, input_version: inputVersion, reason, filename, tenant, ref, key })
 }

@@ -166,11 +166,12 @@ export interface Service extends Client {
 }
 
 /** What `Service.as` gives. Any call can also fail with `Forbidden`. */
-export interface Operator extends Omit<Guarded<Service, typeof PERMISSIONS>, keyof Intaking>, Intaking {
-  readonly principal: Principal
-  /** The same within one tenant. For another tenant's principal, every call is forbidden. */
-  readonly forTenant: (tenant: string) => Operator
-}
+export type Operator = Intaking &
+  Guarded<Service, typeof PERMISSIONS> & {
+    readonly principal: Principal
+    /** The same within one tenant. For another tenant's principal, every call is forbidden. */
+    readonly forTenant: (tenant: string) => Operator
+  }
 
 export class Docflow extends Context.Tag("docflow/Docflow")<Docflow, Service>() {}
 

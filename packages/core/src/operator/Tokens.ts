@@ -1,6 +1,5 @@
 /** Bearer tokens. The store keeps only a hash of each. */
 import * as Effect from "effect/Effect"
-import * as Encoding from "effect/Encoding"
 import * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
@@ -16,8 +15,9 @@ import {
   type Store,
   Text
 } from "../engine/index.js"
-import { type Principal, Role, Unauthorized } from "./Access.js"
+import { Forbidden, type Principal, Role, Unauthorized } from "./Access.js"
 import * as Audit from "./Audit.js"
+import { hexOf, randomHex, sign, utf8 } from "./internal/signatures.js"
 
 /** The kind of a token's record, whose key is its name. */
 export const TOKEN = "token"
@@ -53,16 +53,16 @@ export interface Service {
   readonly authenticate: (
     secret: Redacted.Redacted<string>
   ) => Effect.Effect<Principal, Unauthorized | Store.StoreError>
+  /** A signature that stands in for a token, for the upload session with this id. Every process accepts it. */
+  readonly sign: (upload: string) => Effect.Effect<string, Store.StoreError>
+  readonly verify: (upload: string, signature: string) => Effect.Effect<void, Forbidden | Store.StoreError>
   /** Fails once the token with this id has been revoked. */
   readonly watch: (id: string) => Effect.Effect<never, Unauthorized | Store.StoreError>
 }
 
 /** A token has 256 random bits, so a slow hash would add nothing. */
 const hashOf = (secret: Redacted.Redacted<string>): Effect.Effect<string> =>
-  Effect.map(
-    Effect.promise(() => crypto.subtle.digest("SHA-256", new TextEncoder().encode(Redacted.value(secret)))),
-    (digest) => Encoding.encodeHex(new Uint8Array(digest))
-  )
+  hexOf(() => crypto.subtle.digest("SHA-256", utf8(Redacted.value(secret))))
 
 const equalInConstantTime = (a: string, b: string): boolean => {
   let difference = a.length ^ b.length
@@ -97,7 +97,7 @@ const makeCreate = (engine: Engine.Service, reader: Reader.Service, find: Find):
       return yield* new InvalidInput({ message: `A token has one or more of the roles ${Role.literals.join(", ")}.` })
     }
     const id = engine.newId()
-    const secret = Redacted.make(`dft_${id}_${Encoding.encodeHex(crypto.getRandomValues(new Uint8Array(32)))}`)
+    const secret = Redacted.make(`dft_${id}_${randomHex()}`)
     // The tenant is in the body, since a key is unique only within its record's tenant.
     const body = { roles, tenant, createdAt: iso(yield* reader.now), hash: yield* hashOf(secret) }
     const record = { kind: TOKEN, id, revision: 1, key: name, body }
@@ -140,6 +140,13 @@ export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> 
       const { name, roles, tenant } = tokenOf(stored)
       return { name, roles, tenant, token: id }
     }),
+    sign: (upload) => sign(engine, reader, upload),
+    verify: (upload, signature) =>
+      Effect.flatMap(sign(engine, reader, upload), (right) =>
+        equalInConstantTime(right, signature)
+          ? Effect.void
+          : new Forbidden({ message: "The URL's signature is wrong." })
+      ),
     watch: (id) =>
       Effect.suspend(() => find({ id })).pipe(
         Effect.repeat({ schedule: Schedule.spaced(REVOCATION_POLL), until: (stored) => stored === undefined }),

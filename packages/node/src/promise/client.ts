@@ -1,10 +1,20 @@
 /** Opens an installation, and puts the promise client together. */
-import { Docflow, Engine, Jobs, type Maintenance, Queues, Schedules, type Workflow } from "docflow"
+import {
+  Docflow,
+  Engine,
+  type Jobs,
+  type Maintenance,
+  type Queues,
+  type Schedules,
+  type Tokens,
+  type Workflow
+} from "docflow"
 import { type PgStore, PgTransaction } from "docflow/store-pg"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
+import * as Redacted from "effect/Redacted"
 import type * as Runtime from "effect/Runtime"
 import * as Scope from "effect/Scope"
 import * as NodeDocflow from "../NodeDocflow.js"
@@ -55,6 +65,10 @@ export interface Client extends TenantClient {
   readonly queues: Listing<Queues.Service>
   readonly schedules: Listing<Schedules.Service>
   readonly actions: Promised<Docflow.Service["actions"]>
+  /** The HTTP API's tokens. */
+  readonly tokens: Listing<Pick<Tokens.Service, "list" | "revoke">> & {
+    readonly create: (request: Tokens.Request) => Promise<Tokens.Token & { readonly secret: string }>
+  }
   /** Starts a worker in this process. */
   readonly work: (options?: WorkOptions) => Worker
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
@@ -63,7 +77,7 @@ export interface Client extends TenantClient {
   readonly close: () => Promise<void>
 }
 
-type Services = Docflow.Docflow | Engine.Engine | Jobs.Jobs | Queues.Queues | Schedules.Schedules
+type Services = Docflow.Docflow | Engine.Engine
 
 const CLOSED = "The client has been closed."
 
@@ -105,9 +119,7 @@ const makeClient = (
 ): Client => {
   const docflow = Context.get(services, Docflow.Docflow)
   const engine = Context.get(services, Engine.Engine)
-  const jobs = Context.get(services, Jobs.Jobs)
-  const queues = Context.get(services, Queues.Queues)
-  const schedules = Context.get(services, Schedules.Schedules)
+  const { jobs, queues, schedules } = docflow
   const { close: endCalls, run } = makeRunner(runtime, CLOSED)
   const workers = new Set<Worker>()
   let closing: Promise<void> | undefined
@@ -145,6 +157,14 @@ const makeClient = (
       list: () => run(() => schedules.list)
     },
     actions: (filter) => run(() => docflow.actions(filter)),
+    tokens: {
+      ...promised(run, docflow.tokens, ["revoke"]),
+      list: () => run(() => docflow.tokens.list),
+      create: async (request) => {
+        const { secret, ...token } = await run(() => docflow.tokens.create(request))
+        return { ...token, secret: Redacted.value(secret) }
+      }
+    },
     work,
     forgetWebhook: () => run(() => docflow.forgetWebhook),
     close: () => (closing ??= close())
@@ -155,11 +175,10 @@ const makeClient = (
 export const open = async (options: Options = {}): Promise<Client> => {
   const scope = Effect.runSync(Scope.make())
   const release = Scope.close(scope, Exit.void)
-  const operators = Layer.mergeAll(Jobs.layer, Queues.layer(), Schedules.layer)
   const opening = Effect.gen(function* () {
     const level = options.logLevel ?? (options.env ? yield* NodeTelemetry.logLevel : undefined)
     const runtime = yield* Layer.toRuntime(Layer.merge(NodeTelemetry.layerOtlp, NodeTelemetry.layerLogLevel(level)))
-    const services = yield* Layer.build(Layer.provideMerge(operators, NodeDocflow.layer(yield* settingsOf(options))))
+    const services = yield* Layer.build(NodeDocflow.layer(yield* settingsOf(options)))
     return makeClient(services, runtime, release)
   })
   return unwrap(await Effect.runPromiseExit(Effect.onError(Scope.extend(opening, scope), () => release)))

@@ -5,9 +5,11 @@ import { documents } from "./documents.js"
 import { cron, jobs, queues } from "./engine.js"
 import { events } from "./events.js"
 import { Problem } from "./Problem.js"
+import { uploads } from "./uploads.js"
 
 export class Api extends HttpApi.make("docflow")
   .add(documents)
+  .add(uploads)
   .add(events)
   .add(jobs)
   .add(queues)

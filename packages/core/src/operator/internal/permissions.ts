@@ -1,14 +1,14 @@
 /** The role that each call needs. The types refuse a table that lacks a call, or that misses its actor. */
 import type { Service } from "../Docflow.js"
-import { CLOSED, type Rules } from "./rules.js"
+import { CLOSED, type Rule, type Rules } from "./rules.js"
 
 const SUBMIT = { role: "submit" } as const
 const READ = { role: "read" } as const
 const OPERATE = { role: "operate" } as const
 
 /** The argument at this index takes the principal's name as its `actor`. */
-const signing = <const At extends number>(at: At): typeof OPERATE & { readonly author: `${At}` } => ({
-  ...OPERATE,
+const signing = <const At extends number>(at: At, rule: Rule = OPERATE): Rule & { readonly author: `${At}` } => ({
+  ...rule,
   author: `${at}`
 })
 
@@ -16,7 +16,7 @@ const signing = <const At extends number>(at: At): typeof OPERATE & { readonly a
 export const PERMISSIONS = {
   submit: SUBMIT,
   stage: SUBMIT,
-  uploads: CLOSED,
+  uploads: { create: SUBMIT, write: SUBMIT, sign: SUBMIT, complete: SUBMIT, get: SUBMIT, abort: signing(1, SUBMIT) },
   replace: signing(1),
   cancel: signing(1),
   retry: signing(1),

@@ -1,7 +1,6 @@
 /** The shape of a table of permissions, and of a service that is seen through one. */
 import type * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
-import type { StagedSubmission, Submission, Upload } from "../../documents/Upload.js"
 import type { InvalidInput, Store } from "../../engine/index.js"
 import type { Forbidden, Role, Unauthorized } from "../Access.js"
 import type { Client } from "../Docflow.js"
@@ -53,14 +52,19 @@ type Taking<Call, E, R> = Call extends (...args: never) => Effect.Effect<infer A
 
 declare const client: Client
 
-/** `Guarded` would lose the type parameters of the calls that take content. */
+/** `Guarded` would lose the type parameters of the calls that take content, so these overloads go before its own. */
 export interface Intaking {
   readonly submit: <E = never, R = never>(
-    submission: Submission<E, R> | StagedSubmission
+    ...args: Parameters<typeof client.submit<E, R>>
   ) => Taking<typeof client.submit<never, never>, E, R>
   readonly stage: <E = never, R = never>(
-    upload: Upload<E, R> & Pick<Submission, "tenant">
+    ...args: Parameters<typeof client.stage<E, R>>
   ) => Taking<typeof client.stage<never, never>, E, R>
+  readonly uploads: {
+    readonly write: <E = never, R = never>(
+      ...args: Parameters<typeof client.uploads.write<E, R>>
+    ) => Taking<typeof client.uploads.write<never, never>, E, R>
+  }
   readonly replace: <E = never, R = never>(
     ...args: Parameters<typeof client.replace<E, R>>
   ) => Taking<typeof client.replace<never, never>, E, R>

@@ -1,6 +1,6 @@
 /** The calls on documents, as promises. */
 import type { Readable } from "node:stream"
-import type { Docflow, Document, Event, EventLog, Lifetime, Staged, StagedSubmission, Uploads } from "docflow"
+import type { Docflow, Document, Event, EventLog, Lifetime, Outbox, Staged, StagedSubmission, Uploads } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type Abortable, type Promised, promised, type Run, readableOf } from "./bridge.js"
@@ -27,11 +27,22 @@ export interface Documents extends Plain {
   readonly download: (document: string, artifact: string) => Promise<Readable>
   /** The local event log so far: the notifications of an installation that has no webhook. */
   readonly events: () => AsyncIterable<EventLog.Event>
+  /** Every end of a document, after a position. With `follow`, it ends only by `signal`, `break` or `close`. */
+  readonly outbox: (options?: Outbox.Options & Abortable) => AsyncIterable<Outbox.Event>
+  /** The position to read after, for only what is yet to come. */
+  readonly lastEvent: () => Promise<number>
   /** Waits until the document is neither queued nor running. */
   readonly wait: (document: string, options?: Abortable) => Promise<Document.Document>
   /** Waits until none of the documents with these ids, or none at all, is queued, running or has an event to send. */
   readonly idle: (documents?: ReadonlyArray<string>, options?: Abortable) => Promise<void>
 }
+
+/** Fails as a call would, once the signal is aborted or the client is closed. */
+const ended = (run: Run, { signal }: Abortable = {}): Effect.Effect<never, unknown> =>
+  Effect.tryPromise({
+    try: (own) => run(() => Effect.never, { signal: signal ? AbortSignal.any([own, signal]) : own }),
+    catch: (error) => error
+  })
 
 export const makeDocuments = (run: Run, docflow: Docflow.Client<unknown>): Documents => ({
   ...promised(run, docflow, PLAIN),
@@ -46,6 +57,8 @@ export const makeDocuments = (run: Run, docflow: Docflow.Client<unknown>): Docum
   download: (document, artifact) =>
     run(() => Effect.map(docflow.file(document, artifact), ({ content }) => readableOf(content))),
   events: () => Stream.toAsyncIterable(docflow.events),
+  outbox: (options) => Stream.toAsyncIterable(Stream.interruptWhen(docflow.outbox(options), ended(run, options))),
+  lastEvent: () => run(() => docflow.lastEvent),
   wait: (document, options) => run(() => docflow.wait(document), options),
   idle: (documents, options) => run(() => docflow.idle(documents), options)
 })
