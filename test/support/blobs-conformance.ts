@@ -7,10 +7,10 @@ import { Cause, Deferred, Effect, Exit, Fiber, Option, type Scope, Stream, TestC
 export interface Subject {
   readonly blobs: Blobs.Service
   /** Overwrites a blob behind the store's back. */
-  readonly damage: (key: string, content: Uint8Array) => void
+  readonly damage: (key: string, content: Uint8Array) => Effect.Effect<unknown>
   readonly readLocalFile: (path: string) => Uint8Array | undefined
   /** The content of everything that the store holds, set aside and temporary included, as sorted text. */
-  readonly holdings: () => ReadonlyArray<string>
+  readonly holdings: Effect.Effect<ReadonlyArray<string>>
 }
 
 export const bytes = (text: string) => new TextEncoder().encode(text)
@@ -49,7 +49,7 @@ const putting = (test: Test) => {
     expect((yield* Effect.flip(blobs.inspect(key))).reason).toBe("blob_missing")
     yield* blobs.put(key, streamOf("whole"))
     expect(yield* blobs.inspect(key)).toEqual(infoOf("whole"))
-    damage(key, bytes("torn"))
+    yield* damage(key, bytes("torn"))
     expect(yield* blobs.inspect(key)).toEqual(infoOf("torn"))
   })
 
@@ -82,12 +82,12 @@ const putting = (test: Test) => {
 
   test("gives racing writers one winner", function* ({ blobs, holdings }) {
     const winner = yield* expectOneWinner(blobs, (text) => blobs.put(key, streamOf(text)))
-    expect(holdings()).toEqual([winner])
+    expect(yield* holdings).toEqual([winner])
   })
 
   test("returns the content's error and keeps nothing", function* ({ blobs, holdings }) {
     expect(yield* Effect.flip(blobs.put(key, Stream.concat(streamOf("half"), Stream.fail("cut"))))).toBe("cut")
-    expect(holdings()).toEqual([])
+    expect(yield* holdings).toEqual([])
   })
 
   test("shows nothing of a put in progress, and keeps nothing of an interrupted one", function* ({ blobs, holdings }) {
@@ -97,7 +97,7 @@ const putting = (test: Test) => {
     yield* halfway
     expect((yield* Effect.flip(textAt(blobs, key))).reason).toBe("blob_missing")
     yield* Fiber.interrupt(writer)
-    expect(holdings()).toEqual([])
+    expect(yield* holdings).toEqual([])
   })
 }
 
@@ -112,12 +112,12 @@ const artifacts = (test: Test) => {
 
   test("gives racing writers one winner", function* ({ blobs, holdings }) {
     const winner = yield* expectOneWinner(blobs, (text) => blobs.putArtifact(key, bytes(text), source))
-    expect(holdings()).toEqual([winner])
+    expect(yield* holdings).toEqual([winner])
   })
 
   const invalid: Record<string, (subject: Subject) => Effect.Effect<unknown, unknown>> = {
     "a damaged artifact": ({ blobs, damage }) =>
-      Effect.map(blobs.putArtifact(key, bytes("bid"), source), () => damage(key, bytes("bad"))),
+      Effect.flatMap(blobs.putArtifact(key, bytes("bid"), source), () => damage(key, bytes("bad"))),
     "an artifact of another input": ({ blobs }) => blobs.putArtifact(key, bytes("bad"), otherSource),
     "a blob with no lineage": ({ blobs }) => blobs.put(key, streamOf("bad"))
   }
@@ -128,23 +128,23 @@ const artifacts = (test: Test) => {
       expect(yield* blobs.findArtifact(key, source)).toEqual(Option.none())
       const winner = yield* expectOneWinner(blobs, (text) => blobs.putArtifact(key, bytes(text), source))
       expect(yield* blobs.findArtifact(key, source)).toEqual(Option.some(infoOf(winner)))
-      expect(holdings()).toEqual(["bad", winner])
+      expect(yield* holdings).toEqual(["bad", winner])
     })
   }
 
   test("mends the same damage time after time", function* ({ blobs, damage, holdings }) {
     for (let round = 0; round < 3; round++) {
       expect(yield* blobs.putArtifact(key, bytes("png"), source)).toEqual({ ...infoOf("png"), created: true })
-      if (round < 2) damage(key, bytes("pn"))
+      if (round < 2) yield* damage(key, bytes("pn"))
     }
-    expect(holdings()).toEqual(["pn", "pn", "png"])
+    expect(yield* holdings).toEqual(["pn", "pn", "png"])
   })
 
   test("removes an artifact with its lineage and what was set aside", function* ({ blobs, holdings }) {
     yield* blobs.put(key, streamOf("bad"))
     yield* blobs.putArtifact(key, bytes("png"), source)
     yield* blobs.remove(key)
-    expect(holdings()).toEqual([])
+    expect(yield* holdings).toEqual([])
     expect((yield* blobs.put(key, streamOf("png"))).created).toBe(true)
     expect(yield* blobs.findArtifact(key, source)).toEqual(Option.none())
   })
@@ -168,7 +168,7 @@ const keys = (test: Test) => {
     const churn = (name: string) =>
       Effect.repeatN(Effect.zipRight(blobs.put(`a/b/c/${name}`, streamOf(name)), blobs.remove(`a/b/c/${name}`)), 15)
     yield* Effect.forEach(["x", "y", "z"], churn, { concurrency: "unbounded" })
-    expect(holdings()).toEqual([])
+    expect(yield* holdings).toEqual([])
   })
 
   test("treats an invalid key as a defect", function* ({ blobs, holdings }) {
@@ -188,7 +188,7 @@ const keys = (test: Test) => {
         expect(Exit.isFailure(exit) && Cause.isDie(exit.cause) && Cause.pretty(exit.cause)).toMatch("Invalid blob key")
       }
     }
-    expect(holdings()).toEqual([])
+    expect(yield* holdings).toEqual([])
   })
 }
 
@@ -214,7 +214,7 @@ const prefixes = (test: Test) => {
     yield* Effect.forEach(["p/doc_4/v1/a", "p/doc_4/b", "p/doc_41/a", "top"], (at) => replace(blobs, at))
     yield* Effect.forEach(["p/doc_4", "p/doc_4/", "top", "none"], blobs.removeAll)
     expect(Exit.isFailure(yield* Effect.exit(blobs.removeAll("")))).toBe(true)
-    expect(holdings()).toEqual(["bad p/doc_41/a", "bad top", "p/doc_41/a", "top"])
+    expect(yield* holdings).toEqual(["bad p/doc_41/a", "bad top", "p/doc_41/a", "top"])
     yield* blobs.put("p/doc_4/b", streamOf("p/doc_4/b"))
     expect(yield* blobs.findArtifact("p/doc_4/b", source)).toEqual(Option.none())
   })
@@ -226,9 +226,9 @@ const prefixes = (test: Test) => {
     expect(yield* blobs.sweep({ before: before - 120_000 })).toEqual({ files: 0, bytes: 0 })
     expect(yield* blobs.sweep({ before, dryRun: true })).toEqual({ files: 1, bytes: 7 })
     expect(yield* blobs.sweep({ before })).toEqual({ files: 1, bytes: 7 })
-    expect(holdings()).toEqual(["a/b"])
-    damage("a/b", bytes("torn"))
+    expect(yield* holdings).toEqual(["a/b"])
+    yield* damage("a/b", bytes("torn"))
     expect((yield* blobs.putArtifact("a/b", bytes("new"), source)).created).toBe(true)
-    expect(holdings()).toEqual(["new", "torn"])
+    expect(yield* holdings).toEqual(["new", "torn"])
   })
 }

@@ -34,7 +34,7 @@ function unprivilegedUser() {
   return { uid: id("-u"), gid: id("-g") }
 }
 
-async function freePort() {
+export async function freePort() {
   const server = createServer().listen(0, "127.0.0.1")
   await once(server, "listening")
   const { port } = server.address()
@@ -43,7 +43,7 @@ async function freePort() {
 }
 
 /** Runs `cleanUp` however this process ends, short of SIGKILL. Returns a function that withdraws it. */
-function atExit(cleanUp) {
+export function atExit(cleanUp) {
   const signals = ["SIGINT", "SIGTERM", "SIGHUP"]
   const exit = () => process.exit(1)
   process.on("exit", cleanUp)

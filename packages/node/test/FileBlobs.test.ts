@@ -13,9 +13,9 @@ blobsConformance(
   "FileBlobs",
   Effect.map(freshStore, ({ root, blobs }) => ({
     blobs,
-    damage: (key, content) => writeFileSync(join(root, key), content),
+    damage: (key, content) => Effect.sync(() => writeFileSync(join(root, key), content)),
     readLocalFile: (path) => readFileSync(path),
-    holdings: () => holdingsOf(root)
+    holdings: Effect.sync(() => holdingsOf(root))
   }))
 )
 

@@ -7,9 +7,9 @@ blobsConformance(
   "MemoryBlobs",
   Effect.map(MemoryBlobs.make, (blobs) => ({
     blobs,
-    damage: blobs.damage,
+    damage: (key, content) => Effect.sync(() => blobs.damage(key, content)),
     readLocalFile: blobs.readLocalFile,
-    holdings: () =>
+    holdings: Effect.sync(() =>
       blobs
         .keys()
         .flatMap((key) => [
@@ -17,6 +17,7 @@ blobsConformance(
           ...blobs.setAside(key).map((content) => new TextDecoder().decode(content))
         ])
         .sort()
+    )
   }))
 )
 
