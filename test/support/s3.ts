@@ -1,4 +1,7 @@
 import { randomUUID } from "node:crypto"
+import { once } from "node:events"
+import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http"
+import type { AddressInfo } from "node:net"
 import { S3 } from "@aws-sdk/client-s3"
 import { Effect } from "effect"
 import { BUCKET, optionsOf } from "./seaweed.mjs"
@@ -34,3 +37,19 @@ export const scratchPrefix = () => {
     )
   }
 }
+
+/** Stands between the store and the test server. `meddle` may answer a request itself, and then returns true. */
+export const relay = (meddle: (incoming: IncomingMessage, reply: ServerResponse) => unknown) =>
+  Effect.gen(function* () {
+    const server = createServer((incoming, reply) => {
+      if (meddle(incoming, reply) === true) return
+      const { headers, method, url } = incoming
+      const onward = request(`${process.env.AWS_ENDPOINT_URL_S3}${url}`, { method, headers }, (answer) =>
+        answer.pipe(reply.writeHead(answer.statusCode ?? 500, answer.headers))
+      )
+      incoming.pipe(onward.on("error", () => reply.destroy()))
+    })
+    yield* Effect.promise(() => once(server.listen(0, "127.0.0.1"), "listening"))
+    yield* Effect.addFinalizer(() => Effect.sync(() => server.close().closeAllConnections()))
+    return { endpoint: `http://127.0.0.1:${(server.address() as AddressInfo).port}` }
+  })

@@ -1,4 +1,4 @@
-/** docflow ready-made for Node: Postgres or the embedded database, file blobs, the real converter, and a notifier. */
+/** docflow ready-made for Node: Postgres or the embedded database, blobs in a folder or S3, the real converter, and a notifier. */
 import { hostname } from "node:os"
 import { Docflow, Engine, EventLog, type Notifier, Reader, Store } from "docflow"
 import { PgStore } from "docflow/store-pg"
@@ -9,6 +9,7 @@ import * as FileBlobs from "./FileBlobs.js"
 import { type DatabaseError, folders, withDatabase } from "./internal/docflow/places.js"
 import { config, type Options as Settings } from "./internal/docflow/settings.js"
 import * as NodeConverter from "./NodeConverter.js"
+import * as S3Blobs from "./S3Blobs.js"
 import * as WebhookNotifier from "./WebhookNotifier.js"
 
 export { type DatabaseError, type Folders, folders } from "./internal/docflow/places.js"
@@ -35,12 +36,16 @@ export const layerStore = (options: Options): Layer.Layer<Store.Store | Reader.R
 /** The ports alone, for an application that replaces one of them under `layerService`. */
 export const layerPorts = (options: Options): Layer.Layer<Docflow.Ports, OpenError> =>
   Layer.unwrapEffect(
-    Effect.map(folders(options), ({ blobs }) => {
+    Effect.map(folders(options), ({ blobs, inBucket }) => {
       // In this order, a bad webhook setting is refused before anything is created.
       const notifying: Layer.Layer<Notifier.Notifier | Store.Store | Reader.Reader, OpenError> = options.webhook
         ? Layer.provideMerge(layerStore(options), WebhookNotifier.layer(options.webhook))
         : Layer.provideMerge(EventLog.layer, layerStore(options))
-      return Layer.mergeAll(notifying, FileBlobs.layer(blobs), NodeConverter.layer(options.converter))
+      return Layer.mergeAll(
+        notifying,
+        inBucket ? S3Blobs.layer({ url: blobs }) : FileBlobs.layer(blobs),
+        NodeConverter.layer(options.converter)
+      )
     })
   )
 

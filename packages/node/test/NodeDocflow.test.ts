@@ -39,7 +39,8 @@ describe("the settings", () => {
   it.live.each([
     [{}, "No database is set"],
     [{ ...SERVER, DOCFLOW_BLOBS: "" }, "DOCFLOW_BLOBS is required"],
-    [{ ...SERVER, DOCFLOW_BLOBS: "s3://me:hunter2@bucket" }, "s3:// are not supported yet"],
+    [{ ...SERVER, DOCFLOW_BLOBS: "s3://me:hunter2@bucket" }, "must look like s3://bucket/prefix"],
+    [{ ...SERVER, DOCFLOW_BLOBS: "gs://bucket" }, "must look like s3://bucket/prefix"],
     [{ ...SERVER, DOCFLOW_WEBHOOK_SECRET: "hunter2" }, "DOCFLOW_WEBHOOK_URL is not"],
     [{ ...SERVER, DOCFLOW_WEBHOOK_EVENTS: "failed,done" }, "DOCFLOW_WEBHOOK_EVENTS (--webhook-events) must be"],
     [{ ...SERVER, DOCFLOW_MAX_INPUT_BYTES: "1GB" }, "must be a whole number"],

@@ -1,12 +1,10 @@
-import { once } from "node:events"
 import { existsSync, readFileSync } from "node:fs"
-import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http"
-import type { AddressInfo } from "node:net"
+import type { IncomingMessage, ServerResponse } from "node:http"
 import { describe, expect, it } from "@effect/vitest"
 import { S3Blobs } from "docflow/node"
 import { Effect, Fiber, Redacted, Stream, TestClock } from "effect"
 import { blobsConformance, bytes, infoOf, key, streamOf, textAt } from "../../../test/support/blobs-conformance.js"
-import { hasS3, scratchPrefix } from "../../../test/support/s3.js"
+import { hasS3, relay, scratchPrefix } from "../../../test/support/s3.js"
 
 const MiB = 2 ** 20
 
@@ -15,22 +13,6 @@ const open = (options: Partial<S3Blobs.Options> = {}) =>
     const prefix = scratchPrefix()
     const blobs = yield* S3Blobs.make({ url: prefix.url, ...options })
     return { ...prefix, blobs, readLocalFile: (path: string) => readFileSync(path) }
-  })
-
-/** Stands between the store and the test server. `meddle` may answer a request itself, and then returns true. */
-const relay = (meddle: (incoming: IncomingMessage, reply: ServerResponse) => unknown) =>
-  Effect.gen(function* () {
-    const server = createServer((incoming, reply) => {
-      if (meddle(incoming, reply) === true) return
-      const { headers, method, url } = incoming
-      const onward = request(`${process.env.AWS_ENDPOINT_URL_S3}${url}`, { method, headers }, (answer) =>
-        answer.pipe(reply.writeHead(answer.statusCode ?? 500, answer.headers))
-      )
-      incoming.pipe(onward.on("error", () => reply.destroy()))
-    })
-    yield* Effect.promise(() => once(server.listen(0, "127.0.0.1"), "listening"))
-    yield* Effect.addFinalizer(() => Effect.sync(() => server.close().closeAllConnections()))
-    return { endpoint: `http://127.0.0.1:${(server.address() as AddressInfo).port}` }
   })
 
 const answer = (incoming: IncomingMessage, reply: ServerResponse, status: number, body: string) => {
@@ -104,7 +86,7 @@ describe.skipIf(!hasS3)("on an S3 server", () => {
     Effect.gen(function* () {
       const { at, blobs, client, keys } = yield* open()
       const names = Array.from({ length: 1001 }, (_, n) => `many/${n}`)
-      yield* Effect.forEach(names, (name) => Effect.promise(() => client.putObject({ ...at(name), Body: "" })), {
+      yield* Effect.forEach(names, (name) => Effect.promise(() => client.putObject({ ...at(name), Body: bytes("") })), {
         concurrency: 8
       })
       expect(yield* Stream.runCount(blobs.list("many"))).toBe(1001)

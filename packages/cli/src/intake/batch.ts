@@ -1,4 +1,5 @@
 /** What `submit` and `process` share: from paths to accepted documents. */
+import { tmpdir } from "node:os"
 import { Docflow, type Document, Engine, type InvalidInput, Text } from "docflow"
 import type { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
@@ -57,9 +58,10 @@ export const noteIfCancelled = (
     ? Output.note(`docflow: ${document} was cancelled. To start it again, run: ${Views.replacing(document, file)}`)
     : Effect.void
 
-/** Fails, before anything is created, if none of the paths exists. */
+/** Fails, before anything is created, if none of the paths exists. `works` says that a worker runs here too. */
 export const makeBatch = Effect.fnUntraced(function* (
-  request: Request
+  request: Request,
+  { works = false } = {}
 ): Effect.fn.Return<Batch, InvalidInput | CommandError | UsageError | NodeDocflow.SettingError, Output.Output> {
   const { key, out, paths, ref, tenant } = request
   yield* Effect.zipRight(Engine.checkStartOptions(request), Engine.checkText("ref", ref, 1024))
@@ -70,14 +72,16 @@ export const makeBatch = Effect.fnUntraced(function* (
     for (const { message } of missing.slice(0, -1)) yield* Output.note(`docflow: ${message}`)
     return yield* new CommandError({ message: missing.at(-1)?.message ?? "No path was given." })
   }
-  const { blobs, embedded } = folders
+  const { blobs, embedded, inBucket } = folders
   const others = [embedded?.home, embedded?.database, out].filter((folder) => folder !== undefined)
-  const roots = yield* withoutOwn(given, [blobs, ...others], embedded?.home)
+  const own = inBucket ? others : [blobs, ...others]
+  const roots = yield* withoutOwn(given, own, embedded?.home)
   for (const { path } of given.filter((root) => !roots.includes(root))) {
     if (out !== undefined) yield* refuseAsOutput(path, out)
     yield* Output.note(`docflow: Passing over ${path}: docflow writes there, so it is not an input.`)
   }
-  const reserve = makeReserve(blobs, others)
+  // A worker downloads each input from a bucket to the temporary folder.
+  const reserve = makeReserve(inBucket ? (works ? tmpdir() : undefined) : blobs, others)
   const readers = yield* Effect.makeSemaphore(READERS)
 
   const submit = Effect.fnUntraced(function* (file: string) {
@@ -105,7 +109,7 @@ export const makeBatch = Effect.fnUntraced(function* (
     roots,
     folders,
     isLost: (digest, { input }) => key === undefined && input.digest !== digest,
-    files: Stream.concat(Stream.fromIterable(missing), walk(roots, [blobs, ...others])),
+    files: Stream.concat(Stream.fromIterable(missing), walk(roots, own)),
     accept: (found) =>
       typeof found !== "string"
         ? Effect.succeed(found)

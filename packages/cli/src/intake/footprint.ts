@@ -25,8 +25,14 @@ const measure = (...pending: Array<string>): string => {
   return size(bytes)
 }
 
-export const footprint = ({ blobs, embedded }: NodeDocflow.Folders): string => {
+export const footprint = ({ blobs, embedded, inBucket }: NodeDocflow.Folders): string => {
   const loss = "which forgets every document (--out keeps copies of the previews)"
+  if (inBucket) {
+    const database = embedded
+      ? `delete ${embedded.database} (${measure(embedded.database)})`
+      : "drop the database's schema"
+    return `The blobs are in ${blobs}. To reclaim the space, empty that and ${database}, ${loss}.`
+  }
   if (embedded === undefined) {
     return `${blobs} holds ${measure(blobs)}. To reclaim it, delete it and drop the database's schema, ${loss}.`
   }

@@ -105,7 +105,7 @@ const work = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Fail
 
 export const processFiles = Effect.fnUntraced(
   function* (request: Request): Effect.fn.Return<void, Failure, Output.Output> {
-    const batch = yield* makeBatch(request)
+    const batch = yield* makeBatch(request, { works: true })
     const mirror = request.out === undefined ? undefined : yield* openMirror(request.out, batch.roots)
     const tally: Tally.Tally = new Map()
     const working = Installation.openToWork(work({ batch, mirror, tally }))

@@ -22,9 +22,9 @@ const freeIn = (folder: string): Effect.Effect<number> =>
     )
   )
 
-/** Inputs are copied to `blobs`; the `others` take only small writes. */
-export const makeReserve = (blobs: string, others: ReadonlyArray<string>, free = freeIn): Reserve => {
-  const folders = [blobs, ...others]
+/** Inputs are copied to `blobs`, if to any disk; the `others` take only small writes. */
+export const makeReserve = (blobs: string | undefined, others: ReadonlyArray<string>, free = freeIn): Reserve => {
+  const folders = blobs === undefined ? others : [blobs, ...others]
   const held = { documents: 0, bytes: 0 }
   const needed = (folder: string, bytes: number): number =>
     FLOOR_BYTES + (held.documents + 1) * ARTIFACT_BYTES + (folder === blobs ? held.bytes + bytes : 0)

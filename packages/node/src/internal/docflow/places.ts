@@ -4,12 +4,15 @@ import { join, resolve } from "node:path"
 import { Store } from "docflow"
 import { Embedded, type PgStore } from "docflow/store-pg"
 import * as Effect from "effect/Effect"
+import { parseLocation, URL_RULE } from "../s3/location.js"
 import { type Options, reveal, type Setting, SettingError, settings } from "./settings.js"
 
 export interface Folders {
   /** Absent with a database server. */
   readonly embedded: { readonly home: string; readonly database: string } | undefined
+  /** A folder, or with `inBucket` an `s3://` URL. */
   readonly blobs: string
+  readonly inBucket: boolean
 }
 
 export type DatabaseError = SettingError | Embedded.EmbeddedError | PgStore.OpenError
@@ -28,14 +31,15 @@ export const folders = Effect.fnUntraced(function* (options: Options): Effect.fn
   const embedded = options.databaseUrl ? undefined : yield* embeddedIn(options.home)
   const blobs = options.blobs || (embedded && join(embedded.home, "blobs"))
   if (!blobs) {
-    const message = "DOCFLOW_BLOBS is required with a database URL. Set it to a folder that every worker can reach."
+    const message =
+      "DOCFLOW_BLOBS is required with a database URL. Set it to a folder that every worker can reach, or to s3://bucket/prefix."
     return yield* refuse(settings.blobs, message)
   }
   const scheme = /^[a-z][a-z0-9+.-]+:\/\//i.exec(blobs)?.[0]
-  if (scheme) {
-    return yield* refuse(settings.blobs, `Blobs at ${scheme} are not supported yet. Set DOCFLOW_BLOBS to a folder.`)
-  }
-  return { embedded, blobs: resolve(blobs) }
+  if (!scheme) return { embedded, blobs: resolve(blobs), inBucket: false }
+  const location = parseLocation(blobs)
+  if (location) return { embedded, blobs: location.url, inBucket: true }
+  return yield* refuse(settings.blobs, `DOCFLOW_BLOBS, unless it is a folder, ${URL_RULE}`)
 })
 
 const makeHome = (home: string): Effect.Effect<void, SettingError> =>

@@ -18,7 +18,7 @@ export interface Options extends Docflow.Options {
   readonly databaseUrl?: Redacted.Redacted<string> | string | undefined
   /** Default `docflow`. */
   readonly databaseSchema?: string | undefined
-  /** A folder. Required with `databaseUrl`. */
+  /** A folder, or `s3://bucket/prefix`. Required with `databaseUrl`. */
   readonly blobs?: string | undefined
   /** Without one, notifications go to the event log. */
   readonly webhook?: WebhookNotifier.Options | undefined
@@ -57,7 +57,11 @@ export const settings = {
   home: setting("DOCFLOW_HOME", "DIR", "Folder for the embedded database and local blobs"),
   databaseUrl: setting("DOCFLOW_DATABASE_URL", "URL", "A Postgres server, in place of the embedded database"),
   databaseSchema: setting("DOCFLOW_DATABASE_SCHEMA", "NAME", "The schema that holds docflow's tables"),
-  blobs: setting("DOCFLOW_BLOBS", "DIR", "Folder for inputs and artifacts; required with a database URL"),
+  blobs: setting(
+    "DOCFLOW_BLOBS",
+    "DIR",
+    "Folder or s3://bucket/prefix for inputs and artifacts; required with a database URL"
+  ),
   webhookUrl: setting("DOCFLOW_WEBHOOK_URL", "URL", "Where notifications go, in place of the event log"),
   webhookSecret: setting("DOCFLOW_WEBHOOK_SECRET", "KEY", "Signs notifications as Standard Webhooks"),
   webhookEvents: setting(

@@ -128,7 +128,8 @@ export const makeCopies = Effect.fnUntraced(function* (bucket: Bucket): Effect.f
   yield* Effect.addFinalizer(() => drop(() => [...copies]))
   // The sweep takes what a killed process on this machine left.
   const upkeep = Effect.zipRight(tidy, Effect.promise(sweepScratch))
-  yield* Effect.forkScoped(Effect.interruptible(Effect.repeat(upkeep, Schedule.spaced(TIDY_EVERY_MS))))
+  yield* upkeep
+  yield* Effect.forkScoped(Effect.interruptible(Effect.schedule(upkeep, Schedule.spaced(TIDY_EVERY_MS))))
   return {
     forget,
     localFile: (key) =>

@@ -55,7 +55,8 @@ const open = Effect.fnUntraced(function* (
   const reply = yield* requestUnless(bucket, isAbsent, () =>
     bucket.client.send(command, { abortSignal }).catch((error) => (isPastTheEnd(error) ? null : Promise.reject(error)))
   )
-  if (reply === undefined) return undefined
+  // SeaweedFS answers for a folder as for an empty object, but with no tag.
+  if (reply === undefined || reply?.ETag === '""') return undefined
   if (reply === null) return { etag: "", metadata: {}, content: Stream.empty }
   const body = reply.Body as IncomingMessage
   // The client's own timeout ends with the headers.

@@ -8,7 +8,8 @@ import {
   type ListObjectsV2CommandOutput,
   ListPartsCommand,
   type ListPartsCommandOutput,
-  type MultipartUpload
+  type MultipartUpload,
+  type Part
 } from "@aws-sdk/client-s3"
 import { Blobs } from "docflow"
 import * as Chunk from "effect/Chunk"
@@ -22,8 +23,8 @@ const ASIDE = ".aside/"
 const REMOVALS_AT_ONCE = 16
 const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000
 
-/** What the names of a key's set-aside copies begin with. The dot keeps them apart from those of keys below it. */
-export const asideOf = (key: string): string => `${ASIDE}${key}/.`
+/** What the names of a key's set-aside copies begin with. No key holds a tilde. */
+export const asideOf = (key: string): string => `${ASIDE}${key}~`
 
 const paged = <Page extends { readonly IsTruncated?: boolean | undefined }, A>(
   pageAfter: (last: Page | undefined) => Effect.Effect<Page | undefined, Blobs.BlobError>,
@@ -66,8 +67,12 @@ const uploads = (bucket: Bucket, start: string): Stream.Stream<MultipartUpload, 
     (page) => page.Uploads
   )
 
-const sizeOf = (bucket: Bucket, { Key, UploadId }: MultipartUpload): Effect.Effect<number, Blobs.BlobError> =>
-  paged<ListPartsCommandOutput, number>(
+/** Not every server says when an upload began. Without that or a part, `modifiedAt` is 0. */
+const progressOf = (
+  bucket: Bucket,
+  { Initiated, Key, UploadId }: MultipartUpload
+): Effect.Effect<Omit<Blobs.Listed, "key">, Blobs.BlobError> =>
+  paged<ListPartsCommandOutput, Part>(
     (last) => {
       const command = new ListPartsCommand({
         Bucket: bucket.bucket,
@@ -77,8 +82,13 @@ const sizeOf = (bucket: Bucket, { Key, UploadId }: MultipartUpload): Effect.Effe
       })
       return requestUnless(bucket, isAbsent, (options) => bucket.client.send(command, options))
     },
-    (page) => page.Parts?.map(({ Size = 0 }) => Size)
-  ).pipe(Stream.runSum)
+    (page) => page.Parts
+  ).pipe(
+    Stream.runFold({ bytes: 0, modifiedAt: Number(Initiated ?? 0) }, (sum, { LastModified, Size = 0 }) => ({
+      bytes: sum.bytes + Size,
+      modifiedAt: Math.max(sum.modifiedAt, Number(LastModified ?? 0))
+    }))
+  )
 
 export const abortUpload = (bucket: Bucket, { Key, UploadId }: MultipartUpload): Effect.Effect<void, Blobs.BlobError> =>
   requestUnless(bucket, isAbsent, (options) =>
@@ -102,7 +112,7 @@ export const removeAll = (bucket: Bucket, start: string): Effect.Effect<void, Bl
     Effect.zipRight(removeObjects(bucket, ASIDE + start))
   )
 
-/** No machine can tell whether another's upload still runs, so one counts as abandoned after a day. */
+/** No machine can tell whether another's upload still runs, so one counts as abandoned after a day without a part. */
 export const sweep = Effect.fnUntraced(function* (
   bucket: Bucket,
   { before, dryRun }: Blobs.SweepOptions
@@ -113,10 +123,9 @@ export const sweep = Effect.fnUntraced(function* (
     Stream.mapEffect(({ bytes, key }) => Effect.as(dryRun ? Effect.void : removeObject(bucket, key), bytes))
   )
   const abandoned = uploads(bucket, "").pipe(
-    Stream.filter(({ Initiated }) => now - Number(Initiated) > ABANDONED_AFTER_MS),
-    Stream.mapEffect((upload) =>
-      Effect.zipLeft(sizeOf(bucket, upload), dryRun ? Effect.void : abortUpload(bucket, upload))
-    )
+    Stream.mapEffect((upload) => Effect.map(progressOf(bucket, upload), (progress) => ({ ...progress, upload }))),
+    Stream.filter(({ modifiedAt }) => modifiedAt > 0 && now - modifiedAt > ABANDONED_AFTER_MS),
+    Stream.mapEffect(({ bytes, upload }) => Effect.as(dryRun ? Effect.void : abortUpload(bucket, upload), bytes))
   )
   return Blobs.sweptOf([...(yield* Stream.runCollect(Stream.concat(copies, abandoned)))])
 })
