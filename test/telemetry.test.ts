@@ -1,9 +1,9 @@
 import { inspect } from "node:util"
 import { afterEach, describe, expect, it } from "@effect/vitest"
-import { Reader, Telemetry } from "docflow"
+import { Reader, Stages, Telemetry } from "docflow"
 import { FileBlobs, FixtureConverter, NodeConverter } from "docflow/node"
 import { open as openClient } from "docflow/promise"
-import { Effect } from "effect"
+import { Effect, Option } from "effect"
 import { vi } from "vitest"
 import { corruptPdf, validPdf } from "../fixtures/index.mjs"
 import { memoryDatabase, scratchFolder } from "./support/backends.js"
@@ -53,7 +53,7 @@ it.scopedLive("a document's content, title, name and key are in no log, metric, 
       "converter_crashed"
     ])
     expect([ended[0].metadata.title, conflict.message]).toEqual([MARKER, expect.stringContaining(MARKER)])
-    expect(logs.filter(({ logLevel }) => logLevel !== "DEBUG")).toMatchObject(
+    expect(logs.filter(({ annotations, logLevel }) => annotations.outcome && logLevel !== "DEBUG")).toMatchObject(
       ended.slice(1).map(({ document, reason }) => ({ annotations: { document, reason } }))
     )
     expect(spans.filter(({ name }) => name === "Docflow.submit")).toHaveLength(5)
@@ -65,6 +65,20 @@ it.scopedLive("a document's content, title, name and key are in no log, metric, 
     const told = spans.map(({ attributes, name, status }) => ({ attributes, name, status }))
     const whole = { depth: null, maxArrayLength: null, maxStringLength: null }
     expect(inspect({ logs, metrics, told, runs, ledger }, whole)).not.toContain(MARKER)
+  })
+)
+
+it.scoped("a custom stage's spans go under its attempt, though the service was made in another span", () =>
+  Effect.gen(function* () {
+    const { overhear, spans } = yield* makeListener
+    const { open } = yield* Effect.flatMap(memoryDatabase, makeInstallation)
+    const stages = Stages.make().stage("scan", { run: () => Effect.withSpan(Effect.void, "inner") })
+    const docflow = yield* overhear(Effect.withSpan(open({ stages }), "startup"))
+    yield* overhear(docflow.work())
+    yield* docflow.wait(yield* docflow.add())
+    expect(Option.getOrThrow(spans.find(({ name }) => name === "inner").parent)).toMatchObject({
+      name: "document scan"
+    })
   })
 )
 
@@ -111,7 +125,7 @@ describe("export by OpenTelemetry's variables", () => {
     expect(collector.requests[0].headers.authorization).toBe("Basic YQ==")
 
     const logs = stderr.split("\n").flatMap((line) => (line.startsWith("{") ? [JSON.parse(line)] : []))
-    expect(logs.filter(({ level }) => level === "info")).toMatchObject([
+    expect(logs.filter(({ level, outcome }) => outcome && level !== "debug")).toMatchObject([
       { document: idOf(second), stage: "validate", attempt: 1, reason: "corrupt", time: expect.any(String) }
     ])
     expect(stderr + collector.requests.map(({ body }) => body)).not.toContain(MARKER)
