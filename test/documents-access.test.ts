@@ -16,6 +16,7 @@ const callsOn = (client, name) => ({
   download: textOf(client.download(name, "input")),
   retry: client.retry(name),
   cancel: client.cancel(name),
+  delete: client.delete(name),
   replace: client.replace(name, upload("other"))
 })
 

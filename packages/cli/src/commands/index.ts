@@ -1,4 +1,5 @@
 import { actions } from "./audit.js"
+import { cleaning } from "./cleaning.js"
 import { cron } from "./cron.js"
 import { deadLetters } from "./deadLetters.js"
 import type { AnyCommand } from "./definition.js"
@@ -35,6 +36,7 @@ export const commands: ReadonlyArray<AnyCommand> = [
   ...cron,
   actions,
   ...tokens,
+  ...cleaning,
   migrate,
   forgetWebhook,
   demo

@@ -4,6 +4,7 @@ import { Model, type Reader, Rules } from "../engine/index.js"
 import { BlobInfo } from "./Blobs.js"
 import { Metadata } from "./Converter.js"
 import { artifactsOf, isCustom } from "./internal/files.js"
+import { Retention, retentionOf } from "./internal/retention.js"
 import { Delivered, Described, DocumentBody, Input, StoredArtifact } from "./internal/stored.js"
 import { iso } from "./internal/time.js"
 import { Notification } from "./Notifier.js"
@@ -29,7 +30,9 @@ export const Artifact = Schema.Struct({
   /** Given by a custom stage. */
   name: Schema.optional(Schema.String),
   ...StoredArtifact.fields,
-  /** Absolute, where blobs are local files. */
+  /** A cancelled document's artifacts are removed, and a replaced version's if a policy says so. */
+  retention: Schema.optionalWith(Retention, { default: () => "kept" }),
+  /** Absolute, where blobs are local files and it is kept. */
   path: Schema.optional(Schema.String)
 })
 export type Artifact = typeof Artifact.Type
@@ -106,6 +109,7 @@ export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | 
   const { bytes, digest, document, version } = decodeInput(run.input)
   const stages = Object.fromEntries(run.stages.map((stage) => [stage.name, stageOf(stage, jobs)]))
   const names = Object.keys(stages)
+  const retention = retentionOf(view)
   return {
     document,
     key: subject?.key,
@@ -122,7 +126,11 @@ export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | 
     stages,
     metadata: isDescribed(results.metadata) ? results.metadata.metadata : undefined,
     outputs: outputsOf(names, results),
-    artifacts: artifactsOf(names, results).map((artifact) => ({ ...artifact, path: pathOf(artifact.key) })),
+    artifacts: artifactsOf(names, results).map((artifact) => ({
+      ...artifact,
+      retention,
+      path: retention === "kept" ? pathOf(artifact.key) : undefined
+    })),
     notification: notificationOf(results, stages.notify?.attempts ?? 0),
     submittedAt: iso(view.createdAt),
     updatedAt: iso(view.updatedAt)

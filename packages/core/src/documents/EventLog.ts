@@ -6,9 +6,9 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { Ids, Reader, Store } from "../engine/index.js"
 import { Document } from "./Document.js"
+import { EVENT } from "./internal/stored.js"
 import { Notifier, NotifierError, type Service } from "./Notifier.js"
 
-const EVENT = "event"
 const PAGE = 500
 
 const Body = Schema.Struct({

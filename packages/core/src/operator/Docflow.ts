@@ -32,11 +32,15 @@ import {
 } from "../engine/index.js"
 import type { Principal } from "./Access.js"
 import * as Audit from "./Audit.js"
+import type * as Cleanup from "./Cleanup.js"
+import type * as Erasure from "./Erasure.js"
 import type * as History from "./History.js"
+import { makeCleanup } from "./internal/cleanup.js"
 import { forTenant, makeClient } from "./internal/client.js"
 import { actingAs } from "./internal/guard.js"
 import type { PERMISSIONS } from "./internal/permissions.js"
 import type { Guarded, Intaking } from "./internal/rules.js"
+import { makeDeleteTenant } from "./internal/tenantErasure.js"
 import * as Jobs from "./Jobs.js"
 import * as Maintenance from "./Maintenance.js"
 import type * as Outbox from "./Outbox.js"
@@ -90,7 +94,7 @@ type DownloadError = ReadError | NotAllowed | BlobError
 type AtStage = { readonly stage?: string | undefined }
 
 /** The calls on documents. Any of them can also fail with `X`. */
-export interface Client<X = never> extends Outbox.Client<X> {
+export interface Client<X = never> extends Outbox.Client<X>, Erasure.Client<X> {
   /** Once this returns, the document is durable; inside a caller's SQL transaction, once that commits. */
   readonly submit: <E = never, R = never>(
     submission: Submission<E, R> | StagedSubmission
@@ -140,7 +144,7 @@ export interface Client<X = never> extends Outbox.Client<X> {
   readonly idle: (documents?: ReadonlyArray<string>) => Effect.Effect<void, X | Store.StoreError>
 }
 
-export interface Service extends Client {
+export interface Service extends Client, Cleanup.Service, Erasure.Service {
   /** Submits for this tenant only, and finds no other's documents, keys or events. With no valid tenant, every call fails. */
   readonly forTenant: (tenant: string) => Client<InvalidInput>
   /** Runs a worker until it is interrupted. It also serves any `workflows` and jobs of the application's own. */
@@ -204,7 +208,10 @@ export const make = Effect.fnUntraced(function* <R = never>(
     : Effect.succeed(events ?? [])
   // The span in which the service is made must not take the place of an attempt's.
   const context = Context.omit(Tracer.ParentSpan)(yield* Effect.context<R>()) as Context.Context<R>
-  const workflow = makeWorkflow({ blobs, converter, notifier, reader, wanted }, { name, retry, stages, context })
+  const workflow = makeWorkflow(
+    { blobs, converter, engine, notifier, reader, wanted },
+    { name, retry, stages, context }
+  )
 
   yield* pair(engine, reader, blobs)
   if (notifier.external) yield* rememberWebhook(engine, reader, name, events)
@@ -217,6 +224,8 @@ export const make = Effect.fnUntraced(function* <R = never>(
   const maintenance = Maintenance.make(intake)
   const service: Service = {
     ...makeClient(intake, undefined),
+    ...makeCleanup(intake),
+    deleteTenant: makeDeleteTenant(intake),
     forTenant: (tenant) => forTenant(intake, tenant),
     work: (settings = {}) => {
       const { cron, jobs } = Maintenance.shareOf(maintenance, settings)

@@ -3,6 +3,9 @@ import { type Chore, MAINTENANCE_CONCURRENCY, MAINTENANCE_QUEUE } from "../docum
 import type * as Intake from "../documents/internal/intake.js"
 import { tombstone } from "../documents/internal/tombstone.js"
 import { Cron, type Worker, type Workflow } from "../engine/index.js"
+import { erase } from "./internal/erasure.js"
+import { applyRetention } from "./internal/expiry.js"
+import { eraseTenant } from "./internal/tenantErasure.js"
 import { expireUploads, purgeUploads } from "./internal/uploadSweeps.js"
 
 export const QUEUE: string = MAINTENANCE_QUEUE
@@ -16,9 +19,14 @@ export interface Maintenance {
 export const make = (dependencies: Intake.Dependencies): Maintenance => {
   const scheduled: ReadonlyArray<readonly [expression: string, job: Chore<null>]> = [
     ["7 * * * *", expireUploads(dependencies)],
-    ["17 * * * *", purgeUploads(dependencies)]
+    ["17 * * * *", purgeUploads(dependencies)],
+    ["27 3 * * *", applyRetention(dependencies)]
   ]
-  const onDemand: ReadonlyArray<Workflow.Runnable<never>> = [tombstone(dependencies.blobs)]
+  const onDemand: ReadonlyArray<Workflow.Runnable<never>> = [
+    tombstone(dependencies.blobs),
+    erase(dependencies),
+    eraseTenant(dependencies)
+  ]
   return {
     jobs: [...scheduled.map(([, job]) => job), ...onDemand],
     cron: scheduled.map(([expression, job]) => Cron.make(job, { expression, args: null }))

@@ -5,6 +5,7 @@ import {
   type Jobs,
   type Maintenance,
   type Queues,
+  type Retention,
   type Schedules,
   type Tokens,
   type Workflow
@@ -64,6 +65,12 @@ export interface Client extends TenantClient {
   readonly forTenant: (tenant: string) => TenantClient
   readonly queues: Listing<Queues.Service>
   readonly schedules: Listing<Schedules.Service>
+  readonly deleteTenant: Promised<Docflow.Service["deleteTenant"]>
+  readonly cleanup: Promised<Docflow.Service["cleanup"]>
+  readonly retention: {
+    readonly get: () => Promise<Retention.Policy>
+    readonly set: Promised<Retention.Service["set"]>
+  }
   readonly actions: Promised<Docflow.Service["actions"]>
   /** The HTTP API's tokens. */
   readonly tokens: Listing<Pick<Tokens.Service, "list" | "revoke">> & {
@@ -156,6 +163,8 @@ const makeClient = (
       ...promised(run, schedules, ["pause", "resume", "remove", "run"]),
       list: () => run(() => schedules.list)
     },
+    ...promised(run, docflow, ["deleteTenant", "cleanup"]),
+    retention: { ...promised(run, docflow.retention, ["set"]), get: () => run(() => docflow.retention.get) },
     actions: (filter) => run(() => docflow.actions(filter)),
     tokens: {
       ...promised(run, docflow.tokens, ["revoke"]),

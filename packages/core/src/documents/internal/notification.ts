@@ -31,7 +31,9 @@ export interface Ports {
 
 const storeTrouble = ({ message }: Store.StoreError): Retry => new Retry({ reason: "store_unavailable", message })
 
-/** `identity` is a run's id, which no other installation has. */
+/** A run's id is one that no other installation has. */
+export const eventKey = (run: string): string => `msg_${run}`
+
 const prepare = Effect.fnUntraced(function* (
   { blobs, reader }: Ports,
   identity: string,
@@ -40,7 +42,7 @@ const prepare = Effect.fnUntraced(function* (
   const [view] = yield* Effect.mapError(reader.runs({ ids: [end.run] }), storeTrouble)
   if (view === undefined) return yield* Effect.dieMessage(`The store has no run ${end.run}`)
   const body = EventLog.bodyOf(Document.fromRun(view, blobs.pathOf), end)
-  return { key: `msg_${identity}`, body: JSON.stringify(body) }
+  return { key: eventKey(identity), body: JSON.stringify(body) }
 })
 
 export const finalize = (ports: Ports, run: string): Effect.Effect<Notifier.Notification, Outcome> =>

@@ -4,6 +4,8 @@ import { BlobInfo } from "../Blobs.js"
 import { Metadata } from "../Converter.js"
 
 export const DOCUMENT = "document"
+/** The kind of an entry in the local event log. */
+export const EVENT = "event"
 /** Names the input where an artifact could be named. */
 export const INPUT = "input"
 /** The reason with which a run is cancelled when a newer input version takes its place. */
@@ -19,7 +21,14 @@ export const DocumentBody = Schema.Struct({
   /** Of the current bytes, after a replace. */
   latestDigest: Schema.optional(Schema.String),
   /** Names the call that made it from an upload session, which can thus tell itself from its rivals. */
-  completion: Schema.optional(Schema.String)
+  completion: Schema.optional(Schema.String),
+  /** The last cancelled version whose artifacts have been removed. */
+  discardedUpTo: Schema.optional(Schema.Number),
+  /** The last replaced version that retention has given up, and the last whose files it has then removed. */
+  retiredUpTo: Schema.optional(Schema.Number),
+  purgedUpTo: Schema.optional(Schema.Number),
+  /** Set while clean-up removes an unused artifact. */
+  sweptUntil: Schema.optional(Schema.Number)
 })
 export type DocumentBody = typeof DocumentBody.Type
 

@@ -33,7 +33,7 @@ export const tombstone = (blobs: Blobs.Service): Chore<null> =>
 export const isTombstone = ({ workflow }: Model.Run): boolean => workflow === jobName(NAME)
 
 /** How long after the last moment at which a writer could begin the key is swept again. */
-const RESWEEP_MS = 86_400_000
+export const RESWEEP_MS = 86_400_000
 
 export interface Burial {
   /** For how long writers may still begin. */

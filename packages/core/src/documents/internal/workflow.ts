@@ -5,8 +5,10 @@ import * as Schema from "effect/Schema"
 import { Model, type RetryPolicy, Workflow } from "../../engine/index.js"
 import { Notification } from "../Notifier.js"
 import type * as Stages from "../Stages.js"
+import { outcomeOf } from "./chore.js"
 import * as Conversion from "./conversion.js"
 import * as Custom from "./custom.js"
+import * as Discarding from "./discard.js"
 import * as Notifying from "./notification.js"
 import { Delivered, Described, Input, Previewed, Validated } from "./stored.js"
 import { NOTIFICATION_QUEUE, webhookRef } from "./webhook.js"
@@ -22,7 +24,7 @@ export interface Options<R> {
   readonly context: Context.Context<R>
 }
 
-type Ports = Conversion.Ports & Notifying.Ports
+type Ports = Conversion.Ports & Discarding.Ports & Notifying.Ports
 /** Custom stages' names are known only at run time. */
 type Growing = Workflow.Workflow<Input, Model.Results, never>
 
@@ -110,6 +112,11 @@ export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWork
       after: ["describe"],
       run: (attempt) =>
         attempt.results.describe ? Notifying.deliver(ports, attempt, attempt.results.describe) : Effect.void
+    })
+    .stage("discard", {
+      queue: NOTIFICATION_QUEUE,
+      retry: NOTIFYING,
+      run: ({ input }) => Effect.mapError(Discarding.discard(ports, input), outcomeOf)
     })
 
   const custom = stages?.stages ?? []

@@ -9,6 +9,7 @@ import type { Client, Submitted } from "../Docflow.js"
 import * as Outbox from "../Outbox.js"
 import { makeActions } from "./actions.js"
 import { makeDownloads } from "./downloads.js"
+import { makeDelete } from "./erasure.js"
 import { isName, makeQueries } from "./queries.js"
 import { makeUploads, stage, submitStaged } from "./uploads.js"
 
@@ -40,6 +41,7 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
         ).pipe(Effect.flatMap(present))
       ),
     stage: (upload) => Telemetry.span("Docflow.stage")(stage(dependencies, scoped(upload))),
+    delete: makeDelete(dependencies, queries),
     uploads: makeUploads(dependencies, tenant, present),
     replace: (document, upload) =>
       Telemetry.span("Docflow.replace")(
@@ -76,6 +78,7 @@ export const forTenant = (dependencies: Intake.Dependencies, given: string): Cli
     replace: checked(client.replace),
     cancel: checked(client.cancel),
     retry: checked(client.retry),
+    delete: checked(client.delete),
     status: checked(client.status),
     attempts: checked(client.attempts),
     history: checked(client.history),

@@ -6,6 +6,7 @@ import * as Stream from "effect/Stream"
 import type * as Blobs from "../../documents/Blobs.js"
 import * as Document from "../../documents/Document.js"
 import { artifactsOf, checkWhole, choose } from "../../documents/internal/files.js"
+import { isDiscarded } from "../../documents/internal/retention.js"
 import { INPUT, Input, type StoredArtifact } from "../../documents/internal/stored.js"
 import { closedGate } from "../../documents/internal/workflow.js"
 import { NotAllowed, NotFound } from "../../engine/index.js"
@@ -20,6 +21,9 @@ const find = (
   wanted: string
 ): Either.Either<StoredArtifact, NotFound | NotAllowed> => {
   if (wanted !== INPUT) {
+    if (isDiscarded(run)) {
+      return Either.left(new NotFound({ message: `${subject.id} was cancelled, so its artifacts are not kept.` }))
+    }
     const artifacts = artifactsOf(
       run.stages.map(({ name }) => name),
       results

@@ -8,6 +8,7 @@ import { removeRecord } from "../../documents/internal/records.js"
 import * as Sessions from "../../documents/internal/sessions.js"
 import { removeInput, stagingKey } from "../../documents/internal/tombstone.js"
 import type { Reader, Store } from "../../engine/index.js"
+import { carryOut, countOf, type Findings } from "./findings.js"
 import { PAGE, pagesOf } from "./walks.js"
 
 /** For so long past its deadline, a completed session can still tell a caller who lost the answer. */
@@ -24,59 +25,70 @@ export const allSessions = (
     )
   )
 
-export const isOverdue = (session: Sessions.Session, now: number): boolean =>
+const isOverdue = (session: Sessions.Session, now: number): boolean =>
   Sessions.isOpen(session) && session.expiresAt <= now
 
-export const isSpent = (session: Sessions.Session, now: number): boolean =>
+const isSpent = (session: Sessions.Session, now: number): boolean =>
   session.state === "completed" ? session.expiresAt + REMEMBER_MS <= now : !Sessions.isOpen(session)
 
 /** For a session that has ended. The row goes last, so that bytes which could not be removed are not forgotten. */
-export const purge = (dependencies: Dependencies, { record, used }: Sessions.Session): Effect.Effect<void, Trouble> =>
+const purge = (dependencies: Dependencies, { record, used }: Sessions.Session): Effect.Effect<void, Trouble> =>
   Effect.all([
     used ? dependencies.blobs.remove(stagingKey(record.id)) : removeInput(dependencies.blobs, record.id),
     removeRecord(dependencies, record),
     Effect.annotateLogs(Effect.logInfo("docflow.upload.deleted"), { upload: record.id })
   ])
 
-/** One session's trouble does not stop the rest. `act` says whether it did anything. */
-const sweep = Effect.fnUntraced(function* (
+export const purgeIfEnded = (dependencies: Dependencies, id: string): Effect.Effect<void, Trouble> =>
+  Effect.flatMap(Sessions.read(dependencies.reader, { id }), ([session]) =>
+    session && !Sessions.isOpen(session) ? purge(dependencies, session) : Effect.void
+  )
+
+const sessionsThat = (
   { reader }: Dependencies,
-  isDue: (session: Sessions.Session, now: number) => boolean,
-  act: (session: Sessions.Session) => Effect.Effect<boolean, Trouble>
-): Effect.fn.Return<{ found: number; done: number; errors: number }, Store.StoreError> {
-  const now = yield* reader.now
-  const counts = { found: 0, done: 0, errors: 0 }
-  const due = Stream.filter(allSessions(reader), (session) => isDue(session, now))
-  yield* Stream.runForEach(due, (session) => {
-    counts.found++
-    return Effect.matchEffect(act(session), {
-      onSuccess: (done) => Effect.sync(() => void (done && counts.done++)),
-      onFailure: ({ message, reason }) => {
-        counts.errors++
-        const facts = { upload: session.record.id, reason, detail: message }
-        return Effect.annotateLogs(Effect.logWarning("docflow.upload.error"), facts)
-      }
-    })
+  isDue: (session: Sessions.Session, now: number) => boolean
+): Stream.Stream<Sessions.Session, Store.StoreError> =>
+  Stream.flatMap(reader.now, (now) => Stream.filter(allSessions(reader), (session) => isDue(session, now)))
+
+const bytesOf = ({ received, used }: Sessions.Session): number => (used ? 0 : (received?.bytes ?? 0))
+
+const overdueUploads = (dependencies: Dependencies): Findings =>
+  Stream.map(sessionsThat(dependencies, isOverdue), (session) => ({
+    kind: "overdue_upload",
+    target: session.record.id,
+    bytes: bytesOf(session),
+    remove: Effect.map(Sessions.close(dependencies, session.record.id, { state: "expired" }), (how) => how === "closed")
+  }))
+
+export const endedUploads = (dependencies: Dependencies): Findings =>
+  Stream.map(sessionsThat(dependencies, isSpent), (session) => ({
+    kind: "ended_upload",
+    target: session.record.id,
+    bytes: bytesOf(session),
+    remove: Effect.as(purge(dependencies, session), true)
+  }))
+
+/** Overdue sessions, taken through both passes at once. */
+export const staleUploads = (dependencies: Dependencies): Findings =>
+  Stream.map(overdueUploads(dependencies), (finding) => ({
+    ...finding,
+    remove: Effect.tap(finding.remove, () => purgeIfEnded(dependencies, finding.target))
+  }))
+
+const sweep = (name: string, findings: Findings, done: string): Chore<null> =>
+  chore(name, {
+    args: Schema.Null,
+    single: true,
+    run: () =>
+      Effect.map(carryOut(findings, true), (report) => ({
+        sessionsFound: countOf(report) + report.spared + report.errors,
+        [done]: countOf(report),
+        errors: report.errors
+      }))
   })
-  return counts
-})
 
 export const expireUploads = (dependencies: Dependencies): Chore<null> =>
-  chore("expire-uploads", {
-    args: Schema.Null,
-    single: true,
-    run: () =>
-      sweep(dependencies, isOverdue, ({ record }) =>
-        Effect.map(Sessions.close(dependencies, record.id, { state: "expired" }), (outcome) => outcome === "closed")
-      ).pipe(Effect.map(({ done, errors, found }) => ({ sessionsFound: found, sessionsAborted: done, errors })))
-  })
+  sweep("expire-uploads", overdueUploads(dependencies), "sessionsAborted")
 
 export const purgeUploads = (dependencies: Dependencies): Chore<null> =>
-  chore("purge-uploads", {
-    args: Schema.Null,
-    single: true,
-    run: () =>
-      sweep(dependencies, isSpent, (session) => Effect.as(purge(dependencies, session), true)).pipe(
-        Effect.map(({ done, errors, found }) => ({ sessionsFound: found, sessionsDeleted: done, errors }))
-      )
-  })
+  sweep("purge-uploads", endedUploads(dependencies), "sessionsDeleted")

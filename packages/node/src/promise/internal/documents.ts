@@ -6,7 +6,7 @@ import * as Stream from "effect/Stream"
 import { type Abortable, type Promised, promised, type Run, readableOf } from "./bridge.js"
 import { type Given, withContent } from "./content.js"
 
-const PLAIN = ["cancel", "retry", "status", "attempts", "history", "list"] as const
+const PLAIN = ["cancel", "retry", "delete", "status", "attempts", "history", "list"] as const
 type Plain = { readonly [K in (typeof PLAIN)[number]]: Promised<Docflow.Client[K]> }
 const ON_UPLOADS = ["create", "sign", "complete", "abort", "get"] as const
 type Bytes = Pick<Given, "content" | "bytes">

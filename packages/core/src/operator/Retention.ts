@@ -1,0 +1,77 @@
+/** The installation's retention policy. It is stored, so that every worker and command follows the same one. */
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import { type Engine, type Event, InvalidInput, type Reader, type Store } from "../engine/index.js"
+import * as Audit from "./Audit.js"
+
+const REF = { kind: "installation", id: "retention" }
+
+/** What is absent is kept for ever. */
+export const Policy = Schema.Struct({
+  /** How long a version's input and artifacts are kept after it was replaced. */
+  replacedMs: Schema.optional(Schema.Number),
+  /** How long a completed, rejected or cancelled document is kept after its last change. Then it is erased. */
+  documentsMs: Schema.optional(Schema.Number)
+})
+export type Policy = typeof Policy.Type
+
+export type Period = Duration.DurationInput | "forever"
+
+/** What is absent stays as it is. */
+export interface Changes {
+  readonly replaced?: Period | undefined
+  readonly documents?: Period | undefined
+}
+
+export interface Service {
+  readonly get: Effect.Effect<Policy, Store.StoreError>
+  /** It covers existing documents too, from the next daily pass on. */
+  readonly set: (changes: Changes, by?: Event.Author) => Effect.Effect<Policy, InvalidInput | Store.StoreError>
+}
+
+/** Effect reads NaN and negative lengths as zero, which here would delete everything. */
+export const millisOf = (name: string, period: Duration.DurationInput): Effect.Effect<number, InvalidInput> => {
+  const ms = Option.map(Duration.decodeUnknown(period), Duration.toMillis)
+  const isZero = period === 0 || Duration.isDuration(period) || /^0+ /.test(String(period))
+  if (Option.isSome(ms) && Number.isFinite(ms.value) && (ms.value > 0 || isZero)) return Effect.succeed(ms.value)
+  return new InvalidInput({ message: `${name} must be a duration, such as "30 days".` })
+}
+
+export const amend = (policy: Policy, changes: Changes): Effect.Effect<Policy, InvalidInput> => {
+  const next = (name: keyof Changes, before: number | undefined): Effect.Effect<number | undefined, InvalidInput> => {
+    const period = changes[name]
+    if (period === undefined) return Effect.succeed(before)
+    return period === "forever" ? Effect.succeed(undefined) : millisOf(name, period)
+  }
+  return Effect.all({
+    replacedMs: next("replaced", policy.replacedMs),
+    documentsMs: next("documents", policy.documentsMs)
+  })
+}
+
+const decode = Schema.decodeUnknownSync(Policy)
+
+export const make = (engine: Engine.Service, reader: Reader.Service): Service => {
+  const stored = Effect.suspend(() =>
+    Effect.map(reader.records(REF), ([record]) => ({
+      revision: record?.revision ?? 0,
+      policy: decode(record?.body ?? {})
+    }))
+  )
+  return {
+    get: Effect.map(stored, ({ policy }) => policy),
+    set: Effect.fnUntraced(function* (changes, by) {
+      const policy = yield* engine.transact(
+        Effect.fnUntraced(function* () {
+          const before = yield* stored
+          const body = yield* amend(before.policy, changes)
+          return { change: { record: { ...REF, revision: before.revision + 1, body }, runs: [] }, value: body }
+        })
+      )
+      yield* Audit.record(engine, { ...by, action: "retention set", details: policy })
+      return policy
+    })
+  }
+}

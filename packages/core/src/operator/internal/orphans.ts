@@ -1,0 +1,121 @@
+/** Finds the blobs that nothing points to, or ever will. A key that docflow would not have made is never one. */
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type * as Blobs from "../../documents/Blobs.js"
+import type { Trouble } from "../../documents/internal/chore.js"
+import { artifactsOf } from "../../documents/internal/files.js"
+import type { Dependencies } from "../../documents/internal/intake.js"
+import { amended, bodyOf, inputOf, isDiscarded, isPurged } from "../../documents/internal/retention.js"
+import { UPLOAD } from "../../documents/internal/sessions.js"
+import { DOCUMENT } from "../../documents/internal/stored.js"
+import { bury, inputKey, isTombstone, stagingKey } from "../../documents/internal/tombstone.js"
+import type { Engine, Reader, Store } from "../../engine/index.js"
+import type * as Cleanup from "../Cleanup.js"
+import { isOpen, runsOf } from "./erasure.js"
+import type { Finding, Findings } from "./findings.js"
+import { PAGE } from "./walks.js"
+
+export const DEFAULT_MIN_AGE_MS = 3_600_000
+/** How long the removal of one file may keep rebuilds of its document from starting, if its process dies. */
+const SWEEP_MS = 600_000
+
+/** `<stage>/<document>/v<version>/<transform>`, and then an extension or more of a path. */
+const ARTIFACT = /^[^/]+\/(doc_\d+)\/v(\d+)\/./
+
+type Views = ReadonlyArray<Reader.RunView>
+
+const idOf = (key: string): string => key.slice(key.lastIndexOf("/") + 1)
+const isInput = (key: string): boolean => key === inputKey(idOf(key)) || key === stagingKey(idOf(key))
+
+/** An upload session's bytes are left to the session. Others are needed by the run of that name, which is yet to commit if absent. */
+const orphanInputs = Effect.fnUntraced(function* (
+  dependencies: Dependencies,
+  listed: ReadonlyArray<Blobs.Listed>
+): Effect.fn.Return<Array<Finding>, Store.StoreError> {
+  const { blobs, reader } = dependencies
+  if (listed.length === 0) return []
+  const ids = listed.map(({ key }) => idOf(key))
+  const sessions = new Set((yield* reader.records({ kind: UPLOAD, ids })).map(({ id }) => id))
+  const views = new Map((yield* reader.runs({ ids })).map((view) => [view.run.id, view]))
+  return listed.flatMap(({ bytes, key }): Array<Finding> => {
+    const id = idOf(key)
+    const view = views.get(id)
+    if (sessions.has(id) || (view && key === inputKey(id) && !isTombstone(view.run) && !isPurged(view))) return []
+    const doomed = view ? Effect.succeed(true) : Effect.map(bury(dependencies, id), (how) => how === "buried")
+    const remove = Effect.tap(doomed, (isDoomed) => (isDoomed ? blobs.remove(key) : Effect.void))
+    return [{ kind: "orphan_input", target: key, bytes, remove }]
+  })
+})
+
+/** A manifest can list files that no result names, so all that one transform made stands or falls together. */
+const transformOf = (key: string): string => {
+  const [stage, , , transform = "", ...rest] = key.split("/")
+  return `${stage}/${rest.length > 0 ? transform : transform.replace(/\.[^.]*$/, "")}`
+}
+
+/** `all` are the runs of the key's document. Undefined if the key is in use, or an attempt may yet commit it. */
+const verdictOn = (key: string, all: Views): Cleanup.Kind | undefined => {
+  const version = Number(ARTIFACT.exec(key)?.[2])
+  const views = all.filter(({ run }) => inputOf(run)?.version === version)
+  if (views.some(({ run }) => isOpen(run))) return undefined
+  if (views.some(({ run }) => isDiscarded(run))) return "cancelled_artifact"
+  const named = views.flatMap((view) => (isPurged(view) ? [] : artifactsOf(Object.keys(view.results), view.results)))
+  return named.some((artifact) => transformOf(artifact.key) === transformOf(key)) ? undefined : "orphan_artifact"
+}
+
+/** A rebuild could reuse the file, so the document's record keeps any from starting while it is removed. */
+const removeArtifact = Effect.fnUntraced(function* (
+  { blobs, engine, reader }: Dependencies,
+  document: string,
+  key: string
+): Effect.fn.Return<boolean, Trouble> {
+  const sweptUntil = (yield* reader.now) + SWEEP_MS
+  const doomed = yield* engine.transact(() =>
+    Effect.map(reader.runs(runsOf(document)), (views): Engine.Proposal<boolean> => {
+      const [value, record] = [verdictOn(key, views) !== undefined, views[0]?.subject]
+      return value && record ? { change: { record: amended(record, { sweptUntil }), runs: [] }, value } : { value }
+    })
+  )
+  if (!doomed) return false
+  yield* blobs.remove(key)
+  return yield* engine.transact(() =>
+    Effect.map(
+      reader.records({ kind: DOCUMENT, id: document }),
+      ([record]): Engine.Proposal<boolean> =>
+        record && bodyOf(record).sweptUntil === sweptUntil
+          ? { change: { record: amended(record, { sweptUntil: undefined }), runs: [] }, value: true }
+          : { value: true }
+    )
+  )
+})
+
+/** The runs are read after the files were listed, so any attempt that made one is seen. */
+const orphanArtifacts = Effect.fnUntraced(function* (
+  dependencies: Dependencies,
+  listed: ReadonlyArray<Blobs.Listed>
+): Effect.fn.Return<Array<Finding>, Store.StoreError> {
+  if (listed.length === 0) return []
+  const documentOf = (key: string): string => ARTIFACT.exec(key)?.[1] ?? ""
+  const ids = [...new Set(listed.map(({ key }) => documentOf(key)))]
+  const views = yield* dependencies.reader.runs({ subject: { kind: DOCUMENT, ids } })
+  const byDocument = Arr.groupBy(views, ({ run }) => run.subject?.id ?? "")
+  return listed.flatMap(({ bytes, key }) => {
+    const kind = verdictOn(key, byDocument[documentOf(key)] ?? [])
+    return kind ? [{ kind, target: key, bytes, remove: removeArtifact(dependencies, documentOf(key), key) }] : []
+  })
+})
+
+/** Changes nothing until a finding's `remove` is run. An input that is younger than `minAgeMs` is left to its submit. */
+export const findOrphans = (dependencies: Dependencies, minAgeMs: number = DEFAULT_MIN_AGE_MS): Findings =>
+  Stream.flatMap(dependencies.reader.now, (now) =>
+    Stream.mapConcatEffect(Stream.grouped(dependencies.blobs.list(""), PAGE), (chunk) => {
+      const listed = [...chunk]
+      const inputs = listed.filter(({ key, modifiedAt }) => isInput(key) && modifiedAt <= now - minAgeMs)
+      const artifacts = listed.filter(({ key }) => ARTIFACT.test(key))
+      return Effect.map(
+        Effect.all([orphanInputs(dependencies, inputs), orphanArtifacts(dependencies, artifacts)]),
+        Arr.flatten
+      )
+    })
+  )

@@ -1,0 +1,80 @@
+/** Erases all that a tenant had at one moment. A job is started first, which finishes it if the caller does not. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import { type Chore, chore, type Trouble } from "../../documents/internal/chore.js"
+import { lettersOfJobs } from "../../documents/internal/exportedLetters.js"
+import { type Dependencies, refuseInTransaction } from "../../documents/internal/intake.js"
+import * as Sessions from "../../documents/internal/sessions.js"
+import { DOCUMENT } from "../../documents/internal/stored.js"
+import { Engine } from "../../engine/index.js"
+import * as Audit from "../Audit.js"
+import type * as Erasure from "../Erasure.js"
+import { eraseDocument, stillHeld } from "./erasure.js"
+import { allSessions, purgeIfEnded } from "./uploadSweeps.js"
+import { runPages } from "./walks.js"
+
+/** What the tenant adds after `at` is left alone, however late the job runs. */
+const Order = Schema.Struct({ tenant: Schema.String, at: Schema.Number })
+type Order = typeof Order.Type
+
+type Tally = Record<"documents" | "uploads" | "jobs" | "pending", number>
+
+const eraseUploads = (dependencies: Dependencies, { at, tenant }: Order, tally: Tally): Effect.Effect<void, Trouble> =>
+  Stream.runForEach(
+    Stream.filter(allSessions(dependencies.reader, tenant), ({ createdAt }) => createdAt <= at),
+    Effect.fnUntraced(function* ({ record: { id } }) {
+      if ((yield* Sessions.close(dependencies, id, { state: "aborted" })) === "busy") return void tally.pending++
+      yield* purgeIfEnded(dependencies, id)
+      tally.uploads++
+    })
+  )
+
+const eraseRuns = (dependencies: Dependencies, { at, tenant }: Order, tally: Tally): Effect.Effect<void, Trouble> =>
+  Stream.runForEach(
+    runPages(dependencies.reader, { tenant }),
+    Effect.fnUntraced(function* (page) {
+      const documents = new Set<string>()
+      for (const { createdAt, run } of page) {
+        if (createdAt > at) continue
+        if (run.subject?.kind === DOCUMENT) documents.add(run.subject.id)
+        else tally[(yield* dependencies.engine.remove(run.id)) ? "jobs" : "pending"]++
+      }
+      const erased = yield* Effect.forEach(documents, (id) => eraseDocument(dependencies, id), { concurrency: 8 })
+      tally.documents += erased.filter(Boolean).length
+      // A run that has outlived its document is waiting for that document's own job.
+      tally.pending += erased.filter((each) => each?.state !== "erased").length
+    })
+  )
+
+const eraseExports = ({ blobs }: Dependencies, { tenant }: Order): Effect.Effect<void, Trouble> =>
+  Effect.flatMap(lettersOfJobs(tenant), blobs.removeAll)
+
+/** Uploads go first, so that none becomes a document behind the pass. */
+const pass = (dependencies: Dependencies, order: Order): Effect.Effect<Tally, Trouble> =>
+  Effect.suspend(() => {
+    const tally = { documents: 0, uploads: 0, jobs: 0, pending: 0 }
+    const steps = [eraseUploads, eraseRuns, eraseExports].map((step) => step(dependencies, order, tally))
+    return Effect.as(Effect.all(steps), tally)
+  })
+
+export const eraseTenant = (dependencies: Dependencies): Chore<Order> =>
+  chore("erase-tenant", {
+    args: Order,
+    run: (order) => Effect.filterOrFail(pass(dependencies, order), ({ pending }) => pending === 0, stillHeld)
+  })
+
+export const makeDeleteTenant = (dependencies: Dependencies): Erasure.Service["deleteTenant"] =>
+  Effect.fnUntraced(function* (tenant, by) {
+    const { engine, reader } = dependencies
+    // A missing tenant must fail, and never mean "every tenant".
+    yield* Engine.checkText("tenant", tenant ?? "", 128)
+    yield* refuseInTransaction(dependencies, "Delete a tenant after it has ended.")
+    yield* Audit.record(engine, { ...by, action: "delete tenant", target: tenant, tenant })
+    const order = { tenant, at: yield* reader.now }
+    const { run: job } = yield* engine.start(eraseTenant(dependencies), order)
+    const { pending, ...counts } = yield* pass(dependencies, order)
+    if (pending > 0) return { tenant, state: "erasing", job, ...counts }
+    yield* engine.remove(job)
+    return { tenant, state: "erased", ...counts }
+  })
