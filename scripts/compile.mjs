@@ -30,8 +30,16 @@ const { metafile } = await build({
   format: "esm",
   platform: "node",
   target: "node20",
-  // These load native code or data files from their own folders, or are optional to install.
-  external: ["@aws-sdk/*", "sharp", "@embedpdf/pdfium", "@electric-sql/pglite", "fs-native-extensions", "pg-native"],
+  // These load native code or data files from their own folders, are optional to install, or are under the LGPL.
+  external: [
+    "@aws-sdk/*",
+    "sharp",
+    "heic-decode",
+    "@embedpdf/pdfium",
+    "@electric-sql/pglite",
+    "fs-native-extensions",
+    "pg-native"
+  ],
   // Bundled CommonJS modules call require() for Node's own modules.
   banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
   metafile: true,
@@ -53,7 +61,7 @@ for (const path of [
   cpSync(join("node_modules/@embedpdf", path), join("dist/fonts", basename(path)))
 }
 
-for (const name of ["DejaVuSansMono.ttf", "DejaVuSans.ttf"]) {
+for (const name of ["DejaVuSansMono.ttf", "DejaVuSansMono-Bold.ttf", "DejaVuSans.ttf"]) {
   cpSync(join("node_modules/dejavu-fonts-ttf/ttf", name), join("dist/fonts", name))
 }
 cpSync("node_modules/dejavu-fonts-ttf/LICENSE", "dist/fonts/LICENSE-DejaVu")

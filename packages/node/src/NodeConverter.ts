@@ -1,18 +1,28 @@
-/** The Converter for PDFs and images: PDFium and sharp, in a pool of child processes. */
+/** The Converter for PDFs, images, text and office files: PDFium, sharp and LibreOffice, in a pool of child processes. */
 import { Converter } from "docflow"
 import type * as Config from "effect/Config"
 import type * as ConfigError from "effect/ConfigError"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
+import { locate } from "./converter/office/locate.js"
 import * as Budgets from "./converter/options.js"
 import * as Pool from "./converter/pool.js"
 import { serviceOf } from "./converter/service.js"
 
+export { INSTALL_LIBREOFFICE } from "./converter/office/locate.js"
+
 export type Options = Budgets.Options
 
-/** The `DOCFLOW_CONVERTER_*` settings. */
+/** The `DOCFLOW_CONVERTER_*` and `DOCFLOW_LIBREOFFICE` settings. */
 export const config: Config.Config<Options> = Budgets.config
+
+/** The program that would make previews of office files here. */
+export const findLibreOffice: Effect.Effect<Option.Option<string>, ConfigError.ConfigError> = Effect.map(
+  config,
+  ({ libreOffice }) => Option.fromNullable(locate(libreOffice))
+)
 
 /** No process starts until the first call, and all end with the scope. An option out of range is a defect. */
 export const make = (options: Options = {}): Effect.Effect<Converter.Service, never, Scope.Scope> =>

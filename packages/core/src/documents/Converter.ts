@@ -31,12 +31,15 @@ export type Limit = typeof Limit.Type
 export const Outage = Schema.Literal("converter_unavailable", "converter_crashed")
 export type Outage = typeof Outage.Type
 
+/** The document is sound, but what would draw it is not installed. It completes with a warning and no preview. */
+export const PreviewUnavailable = Schema.Literal("preview_unavailable")
+
 /** How the converter's process came out of a request: `ok` if it answered, `killed` if docflow ended it. */
 export const ExitClass = Schema.Literal("ok", "error", "signal", "killed", "not_started")
 export type ExitClass = typeof ExitClass.Type
 
 export class ConverterError extends Schema.TaggedError<ConverterError>()("ConverterError", {
-  reason: Schema.Union(Rejection, Limit, Outage),
+  reason: Schema.Union(Rejection, Limit, Outage, PreviewUnavailable),
   /** The cause and, for a limit, its value and setting. Never any of the document's content. */
   message: Schema.String,
   exit: ExitClass

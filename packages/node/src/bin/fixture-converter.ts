@@ -43,7 +43,7 @@ const shelf = makeShelf(async (input) => {
   const digest = hash.digest()
   const stripe = (_: unknown, index: number): number => digest.readInt32BE(4 * Math.floor(index / (SIDE * 8)))
   return {
-    mediaType: (await sniff(input)) ?? "application/octet-stream",
+    mediaType: (await sniff(input).catch(() => undefined))?.mediaType ?? "application/octet-stream",
     metadata: async () => ({ pages: 1, width: SIDE, height: SIDE, title: digest.toString("hex", 0, 8) }),
     countPages: async () => 1,
     render: async () => ({ width: SIDE, height: SIDE, pixels: Int32Array.from({ length: SIDE * SIDE }, stripe) })

@@ -17,7 +17,8 @@ export const SETTINGS = {
   memoryMiB: "DOCFLOW_CONVERTER_MEMORY_MIB",
   maxPixels: "DOCFLOW_CONVERTER_MAX_PIXELS",
   maxOutputBytes: "DOCFLOW_CONVERTER_MAX_OUTPUT_BYTES",
-  processes: "DOCFLOW_CONVERTER_PROCESSES"
+  processes: "DOCFLOW_CONVERTER_PROCESSES",
+  libreOffice: "DOCFLOW_LIBREOFFICE"
 } as const
 
 export const overMemory = (memoryMiB: number): Failure =>

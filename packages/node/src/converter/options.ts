@@ -16,6 +16,8 @@ export interface Options {
   readonly maxOutputBytes?: number | undefined
   /** Previews made at once. One more process serves the cheap calls. Default: the number of cores, up to 8. */
   readonly processes?: number | undefined
+  /** The path of LibreOffice's `soffice`, or false to use none. By default it is looked for. */
+  readonly libreOffice?: string | false | undefined
 }
 
 const Count = Schema.Int.pipe(Schema.positive())
@@ -26,7 +28,8 @@ const Budgets = Schema.Struct({
   memoryMiB: MemoryMiB,
   maxPixels: Count,
   maxOutputBytes: Count,
-  processes: Count
+  processes: Count,
+  libreOffice: Schema.Union(Schema.String, Schema.Literal(false), Schema.Undefined)
 })
 export type Budgets = typeof Budgets.Type
 
@@ -37,7 +40,8 @@ export const budgetsOf = (options: Options): Budgets =>
     memoryMiB: options.memoryMiB ?? 1024,
     maxPixels: options.maxPixels ?? 300_000_000,
     maxOutputBytes: options.maxOutputBytes ?? 16 * 2 ** 20,
-    processes: options.processes ?? Math.min(availableParallelism(), 8)
+    processes: options.processes ?? Math.min(availableParallelism(), 8),
+    libreOffice: options.libreOffice
   })
 
 const setting = <A>(name: string, schema: Schema.Schema<A, number>): Config.Config<A | undefined> =>
@@ -50,5 +54,9 @@ export const config: Config.Config<Options> = Config.all({
   memoryMiB: setting(SETTINGS.memoryMiB, MemoryMiB),
   maxPixels: setting(SETTINGS.maxPixels, Count),
   maxOutputBytes: setting(SETTINGS.maxOutputBytes, Count),
-  processes: setting(SETTINGS.processes, Count)
+  processes: setting(SETTINGS.processes, Count),
+  libreOffice: Config.string(SETTINGS.libreOffice).pipe(
+    Config.map((path) => path !== "off" && path),
+    Config.withDefault(undefined)
+  )
 })

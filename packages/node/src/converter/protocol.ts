@@ -9,6 +9,7 @@ export interface Setup {
   readonly memoryMiB: number
   readonly maxPixels: number
   readonly maxOutputBytes: number
+  readonly libreOffice: string | false | undefined
 }
 
 export type Question =

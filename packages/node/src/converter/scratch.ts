@@ -4,6 +4,7 @@ import { mkdtempSync } from "node:fs"
 import { readdir, rm } from "node:fs/promises"
 import { hostname, tmpdir } from "node:os"
 import { join, resolve } from "node:path"
+import { socketsOf } from "./office/socket.js"
 import { signal, WHOLE_FOLDER } from "./tree.js"
 
 const hostPrefix = (): string => `docflow-scratch-${createHash("sha256").update(hostname()).digest("hex").slice(0, 8)}-`
@@ -14,7 +15,9 @@ const ownPrefix = (): string => `${hostPrefix()}${process.pid}-${Math.round(perf
 export const makeScratch = (): string => mkdtempSync(resolve(tmpdir(), ownPrefix()))
 
 /** Never fails: a folder that will not go is left for a later sweep. */
-export const removeScratch = (folder: string): Promise<void> => rm(folder, WHOLE_FOLDER).catch(() => {})
+export const removeScratch = async (folder: string): Promise<void> => {
+  for (const path of [...socketsOf(folder), folder]) await rm(path, WHOLE_FOLDER).catch(() => {})
+}
 
 /** Removes what is left when a worker and its children die at once, as in a power cut. */
 export const sweepScratch = async (): Promise<void> => {

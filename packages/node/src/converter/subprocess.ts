@@ -81,7 +81,7 @@ export const malformed = (): Converter.ConverterError =>
 
 /** Starts `dist/bin/<name>.js`. The caller must run `kill` in the end. */
 export const start = Effect.fnUntraced(function* (name: string, budgets: Budgets) {
-  const { memoryMiB, maxPixels, maxOutputBytes } = budgets
+  const { memoryMiB, maxPixels, maxOutputBytes, libreOffice } = budgets
   const attempt = <A>(run: () => A): Effect.Effect<A, Converter.ConverterError> =>
     Effect.try({ try: run, catch: notStarted })
   const program = yield* attempt(() => createRequire(import.meta.url).resolve(`#bin/${name}`))
@@ -92,7 +92,7 @@ export const start = Effect.fnUntraced(function* (name: string, budgets: Budgets
     const scratch = makeScratch()
     let child: ChildProcess
     try {
-      child = launch(program, { parent: process.pid, scratch, memoryMiB, maxPixels, maxOutputBytes })
+      child = launch(program, { parent: process.pid, scratch, memoryMiB, maxPixels, maxOutputBytes, libreOffice })
     } catch (error) {
       void removeScratch(scratch)
       throw error

@@ -95,13 +95,30 @@ layer(NodeConverter.layer())("NodeConverter", (it) => {
   })
 
   describe("images", () => {
-    it.effect.each(["jpeg", "png", "webp", "gif", "tiff"])("converts a %s without enlarging it", (format) =>
+    it.effect.each(["jpeg", "png", "webp", "gif", "tiff", "avif"])("converts a %s without enlarging it", (format) =>
       Effect.gen(function* () {
         const [image, mediaType] = [Fixtures.validImage({ format }), `image/${format}`]
         expect(yield* validate(image)).toEqual({ mediaType })
         expect(yield* metadata(image)).toMatchObject({ mediaType, pages: 1, width: 300, height: 200 })
         const { size, colourAt } = yield* preview(image)
         expect([size, colourAt(0.2, 0.5), colourAt(0.8, 0.5)]).toEqual([[300, 200], "red", "blue"])
+      })
+    )
+
+    it.effect("converts a HEIC photo, and reads its EXIF", () =>
+      Effect.gen(function* () {
+        const facts = { mediaType: "image/heic", width: 300, height: 200, author: "Acme", createdAt: DATES.createdAt }
+        expect(yield* metadata(Fixtures.heicPhoto())).toMatchObject(facts)
+        const { size, colourAt } = yield* preview(Fixtures.heicPhoto())
+        expect([size, colourAt(0.2, 0.5), colourAt(0.8, 0.5)]).toEqual([[300, 200], "red", "blue"])
+      })
+    )
+
+    it.effect("turns a HEIC photo upright", () =>
+      Effect.gen(function* () {
+        expect(yield* metadata(Fixtures.turnedHeic())).toMatchObject({ width: 200, height: 300 })
+        const { size, colourAt } = yield* preview(Fixtures.turnedHeic())
+        expect([size, colourAt(0.5, 0.1), colourAt(0.5, 0.9)]).toEqual([[200, 300], "red", "blue"])
       })
     )
 
@@ -184,7 +201,20 @@ layer(NodeConverter.layer())("NodeConverter", (it) => {
     ["an executable", "unsupported_type", Fixtures.unsupportedFile],
     ["an SVG", "unsupported_type", () => Buffer.from('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>')],
     ["an archive that holds a PDF", "unsupported_type", () => gzipSync(Fixtures.validPdf(), { level: 0 })],
-    ["text that mentions a PDF header", "unsupported_type", () => Buffer.from("It starts with %PDF-1.7, they say.")]
+    ["a web page", "unsupported_type", () => Buffer.from("\ufeff\n<!DOCTYPE html><p>Hello")],
+    ["noise", "unsupported_type", () => Fixtures.noise(5000)],
+    ["zeros", "unsupported_type", () => Buffer.alloc(5000)],
+    ["a ZIP archive", "unsupported_type", () => Fixtures.zip({ "lease.docx": Fixtures.docx() })],
+    ["a message that holds a doc", "unsupported_type", () => Fixtures.compound({ "attached/WordDocument": "eca5" })],
+    ["a docx that lost its end", "corrupt", () => Fixtures.docx().subarray(0, -100)],
+    ["a docx without its text", "corrupt", () => Fixtures.docx({ "word/document.xml": undefined })],
+    ["a doc that lost its end", "corrupt", () => Fixtures.docHeader().subarray(0, 600)],
+    ["a HEIC that lost its end", "corrupt", async () => (await Fixtures.heicPhoto()).subarray(0, 100)],
+    ...Object.entries(Fixtures.lockedOffice).map(([type, make]) => [
+      `a ${type} with a password`,
+      "encrypted_unsupported",
+      make
+    ])
   ] as const)("gives %s the verdict %s in every method", ([, reason, make]) =>
     Effect.forEach([validate, preview, metadata], (method) =>
       Effect.map(Effect.flip(method(make())), (error) => expect(error).toMatchObject({ reason, exit: "ok" }))

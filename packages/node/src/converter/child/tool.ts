@@ -18,7 +18,7 @@ export interface Invocation {
   /** By default the scratch folder. */
   readonly cwd?: string | undefined
   /** Added to the few variables that a converter process has. */
-  readonly env?: Readonly<Record<string, string>> | undefined
+  readonly env?: Readonly<NodeJS.ProcessEnv> | undefined
 }
 
 export interface Ended {

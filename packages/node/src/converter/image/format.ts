@@ -1,4 +1,4 @@
-/** JPEG, PNG, WebP, GIF and TIFF, through sharp. */
+/** JPEG, PNG, WebP, GIF, TIFF, AVIF and HEIC, through sharp. */
 import sharp, { type Metadata, type Sharp, type SharpOptions } from "sharp"
 import { fit, loadSharp, type Samples } from "../child/encode.js"
 import { describe, type Format, type Opened } from "../child/format.js"
@@ -7,11 +7,12 @@ import { describeXmp } from "../child/xmp.js"
 import { Failure, SETTINGS } from "../failure.js"
 import type { Setup } from "../protocol.js"
 import { describeExif } from "./exif.js"
+import { decodeHevc } from "./hevc.js"
 
 /** Smaller files are handed to sharp as bytes, which leaves it no reading to fail at. */
 const IN_MEMORY_BYTES = 16 * 2 ** 20
 
-const LOADERS = ["Jpeg", "Png", "Webp", "Nsgif", "Tiff"].map((name) => `VipsForeignLoad${name}`)
+const LOADERS = ["Jpeg", "Png", "Webp", "Nsgif", "Tiff", "Heif"].map((name) => `VipsForeignLoad${name}`)
 
 // libvips reports everything as text.
 const NO_MEMORY = /out of memory|insufficient memory|not enough memory|allocat|no space for/i
@@ -75,7 +76,9 @@ const open = async ({ maxPixels }: Setup, input: Input): Promise<Opened> => {
         const message = `The image has ${width} x ${height} pixels, over the limit of ${maxPixels}.`
         throw new Failure("pixel_limit", `${message} Raise ${SETTINGS.maxPixels}.`)
       }
-      return samplesOf(input, page, size)
+      const samples = await (header.compression === "hevc" ? decodeHevc(input) : samplesOf(input, page, size))
+      if (samples === undefined) throw corrupt()
+      return samples
     },
     metadata: async () => ({
       pages,

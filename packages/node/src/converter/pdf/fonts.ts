@@ -1,11 +1,9 @@
 /** Supplies the Chinese, Japanese and Korean fonts that a PDF names but does not embed. PDFium has its own Latin ones. */
 import { readFileSync } from "node:fs"
-import { createRequire } from "node:module"
-import { unavailable } from "../failure.js"
+import { FONT_FILES, withFont } from "../child/fonts.js"
 import { type Pdfium, struct, view } from "./pdfium.js"
 
 interface Font {
-  /** The build copies it to dist/fonts. */
   readonly file: string
   /** Windows character sets. */
   readonly charsets: ReadonlyArray<number>
@@ -13,19 +11,10 @@ interface Font {
 
 const [SHIFT_JIS, HANGUL, GB2312, BIG5] = [128, 129, 134, 136]
 
-// The system's fonts are not used, so that every worker makes the same preview.
 const FONTS: ReadonlyArray<Font> = [
-  { file: "NotoSansHans-Regular.otf", charsets: [SHIFT_JIS, GB2312, BIG5] },
-  { file: "NotoSansKR-Regular.otf", charsets: [HANGUL] }
+  { file: FONT_FILES.han, charsets: [SHIFT_JIS, GB2312, BIG5] },
+  { file: FONT_FILES.hangul, charsets: [HANGUL] }
 ]
-
-const readFont = (font: Font): Buffer => {
-  try {
-    return readFileSync(createRequire(import.meta.url).resolve(`#fonts/${font.file}`))
-  } catch (error) {
-    throw unavailable("Cannot load a font (reinstall docflow if this lasts)", error)
-  }
-}
 
 /** Registers an FPDF_SYSFONTINFO. A font's handle is its place in the list, counted from 1. */
 export const installFonts = (library: Pdfium): void => {
@@ -39,7 +28,7 @@ export const installFonts = (library: Pdfium): void => {
     const font = FONTS[handle - 1]
     // Table 0 is the whole file. PDFium asks for another only to learn whether the file is a collection.
     if (font === undefined || table !== 0) return 0
-    loaded[handle] ??= readFont(font)
+    loaded[handle] ??= withFont(font.file, (path) => readFileSync(path))
     const data = loaded[handle]
     if (target !== 0 && room >= data.length) data.copy(view(library, target, data.length))
     return data.length

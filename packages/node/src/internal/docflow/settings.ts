@@ -76,6 +76,7 @@ export const settings = {
   maxPixels: setting(CONVERTER.maxPixels, "N", "The largest image, as width times height", COUNT),
   maxOutputBytes: setting(CONVERTER.maxOutputBytes, "N", "The largest preview", COUNT),
   processes: setting(CONVERTER.processes, "N", "Previews made at once", COUNT),
+  libreOffice: setting(CONVERTER.libreOffice, "PATH", "LibreOffice's soffice program, or off to use none"),
   lease: setting(
     "DOCFLOW_WORKER_LEASE_SECONDS",
     "N",

@@ -1,0 +1,84 @@
+/** Turns an office file into a PDF, or finds whose fault it is that it cannot. */
+import { constants, copyFileSync, mkdtempSync, rmSync, statfsSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import type { Input } from "../child/input.js"
+import { Failure, SETTINGS, unavailable } from "../failure.js"
+import type { Setup } from "../protocol.js"
+import { WHOLE_FOLDER } from "../tree.js"
+import { type Application, damaged, type OfficeFile } from "./kinds.js"
+import { makeConvert } from "./libreoffice.js"
+import { INSTALL_LIBREOFFICE, locate } from "./locate.js"
+
+export interface Converted {
+  readonly path: string
+  readonly remove: () => void
+}
+
+export type ToPdf = (input: Input, file: OfficeFile, firstPageOnly: boolean) => Promise<Converted>
+
+const MIB = 2 ** 20
+/** What LibreOffice may need beside a document's unpacked parts. */
+const SPARE_BYTES = 64 * MIB
+
+const BODIES: Readonly<Record<Application, string>> = { writer: "text", calc: "spreadsheet", impress: "presentation" }
+
+const blankDocument = (body: string): string =>
+  '<?xml version="1.0"?><office:document xmlns:office="urn:oasis:names:tc:opendocument:xmlns:office:1.0" ' +
+  `office:version="1.2" office:mimetype="application/vnd.oasis.opendocument.${body}">` +
+  `<office:body><office:${body}/></office:body></office:document>`
+
+const onDisk = <A>(write: () => A): A => {
+  try {
+    return write()
+  } catch (error) {
+    throw unavailable("Cannot write to the temporary folder", error)
+  }
+}
+
+const checkUnpacked = ({ memoryMiB }: Setup, { bytes }: Input, { zip }: OfficeFile): void => {
+  const unpackedBytes = zip?.unpackedBytes ?? bytes
+  // Video and photos are stored as they are, and need not fit in memory.
+  if (unpackedBytes - bytes <= memoryMiB * MIB) return
+  const message = `The document unpacks to ${Math.ceil(unpackedBytes / MIB)} MiB, over the limit of ${memoryMiB} MiB.`
+  throw new Failure("memory_limit", `${message} Raise ${SETTINGS.memoryMiB}.`)
+}
+
+export const makeToPdf = (setup: Setup): ToPdf => {
+  const convert = makeConvert(setup)
+
+  /** The file is to blame only if there was room to work, and a sound one of its kind converts. */
+  const explain = async (program: string, folder: string, input: Input, file: OfficeFile): Promise<Failure> => {
+    const { application, zip } = file
+    if (await zip?.definesEntities()) {
+      return new Failure("memory_limit", "The document's XML defines entities, whose expansion is never allowed.")
+    }
+    const { bavail, bsize } = statfsSync(folder)
+    if (bavail * bsize < (zip?.unpackedBytes ?? input.bytes) + SPARE_BYTES)
+      return unavailable("Cannot convert", "the temporary folder is full")
+    const path = join(folder, "blank.xml")
+    onDisk(() => writeFileSync(path, blankDocument(BODIES[application])))
+    if (await convert(program, { path, application, firstPageOnly: true })) return damaged()
+    const remedy = `Install it (on Debian or Ubuntu: apt-get install libreoffice-${application}).`
+    return new Failure("preview_unavailable", `LibreOffice has no working ${application} component. ${remedy}`)
+  }
+
+  return async (input, file, firstPageOnly) => {
+    const program = locate(setup.libreOffice)
+    if (program === undefined) throw new Failure("preview_unavailable", INSTALL_LIBREOFFICE)
+    checkUnpacked(setup, input, file)
+    const folder = onDisk(() => mkdtempSync(join(setup.scratch, "office-")))
+    const remove = (): void => rmSync(folder, WHOLE_FOLDER)
+    try {
+      // Alone in a folder, it has no neighbours to link to, and no name that could be taken for an option.
+      const path = join(folder, "document")
+      onDisk(() => copyFileSync(input.path, path, constants.COPYFILE_FICLONE))
+      const pdf = await convert(program, { path, application: file.application, filter: file.filter, firstPageOnly })
+      if (pdf === undefined) throw await explain(program, folder, input, file)
+      rmSync(path)
+      return { path: pdf, remove }
+    } catch (error) {
+      remove()
+      throw error
+    }
+  }
+}
