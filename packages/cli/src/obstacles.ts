@@ -8,7 +8,7 @@ import { heldNote, pausedNote } from "./terminal/engineViews.js"
 const LACKS_WEBHOOK =
   'This installation has a webhook and this worker has none. Set DOCFLOW_WEBHOOK_URL, or run "docflow webhook forget" if it is gone for good.'
 
-const BUILT_IN_STAGES = ["validate", "preview", "metadata", "finalize", "notify"]
+const BUILT_IN_STAGES = ["validate", "preview", "metadata", "pages", "manifest", "finalize", "notify"]
 
 const lacksStage = (stage: string): string =>
   `This program has no code for the stage ${stage}; it needs a worker of the application that added it.`

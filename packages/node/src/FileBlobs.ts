@@ -16,6 +16,7 @@ import * as Stream from "effect/Stream"
 import { findArtifact, publishArtifact } from "./internal/blobs/artifacts.js"
 import { absent, chunkBytes, digestOf, hasCode, measure, tolerate } from "./internal/blobs/disk.js"
 import { type Entry, entryOf, publish, remove } from "./internal/blobs/entries.js"
+import { inspectLocal } from "./internal/blobs/inspectLocal.js"
 import { discard, type TemporaryFile, type TemporaryFolder, temporaryFolder } from "./internal/blobs/temporary.js"
 import { list, removeAll, sweep } from "./internal/blobs/upkeep.js"
 
@@ -150,6 +151,7 @@ export const make = (directory: string): Effect.Effect<Blobs.Service> =>
           (start) => attempt(root, () => removeAll(root, start))
         ),
       sweep: (options) => attempt(root, () => sweep(root, options)),
+      inspectLocal,
       pathOf: (key) => entryOf(root, key).blob
     }
   })

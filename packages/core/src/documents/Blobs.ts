@@ -97,6 +97,11 @@ export interface Service {
   readonly read: (key: string, range?: Range) => Stream.Stream<Uint8Array, BlobError>
   /** A path from which another process can read the blob until the scope closes. */
   readonly localFile: (key: string) => Effect.Effect<string, BlobError, Scope.Scope>
+  /**
+   * Measures a file that `localFile` gave, from memory if it can tell that the file has not changed. Stages ask after
+   * every call of the converter; without this method each such check is an `inspect`.
+   */
+  readonly inspectLocal?: (path: string) => Effect.Effect<BlobInfo, BlobError>
   /** Removing a blob that is not there succeeds. */
   readonly remove: (key: string) => Effect.Effect<void, BlobError>
   /** The blobs under `prefix`, or all for `""`, in no set order and in bounded memory. They may be removed as they come. */

@@ -4,10 +4,12 @@ import { Model, type Reader, Rules } from "../engine/index.js"
 import { BlobInfo } from "./Blobs.js"
 import { Metadata } from "./Converter.js"
 import { artifactsOf, isCustom } from "./internal/files.js"
+import { PAGES, pagesIn, totalOf, wantedOf } from "./internal/groups.js"
 import { Retention, retentionOf } from "./internal/retention.js"
-import { Delivered, Described, DocumentBody, Input, StoredArtifact } from "./internal/stored.js"
+import { Delivered, Described, DocumentBody, Input, Previewed, StoredArtifact, Warned } from "./internal/stored.js"
 import { iso } from "./internal/time.js"
 import { Notification } from "./Notifier.js"
+import { Settings } from "./Previews.js"
 
 export const State = Model.Phase
 export type State = typeof State.Type
@@ -21,13 +23,15 @@ export const Stage = Schema.Struct({
   /** Why the last attempt did not succeed. */
   reason: Schema.optional(Schema.String),
   message: Schema.optional(Schema.String),
-  nextAttemptAt: Schema.optional(Schema.String)
+  nextAttemptAt: Schema.optional(Schema.String),
+  /** Of the `pages` stage, in pages. It moves a group of pages at a time. */
+  progress: Schema.optional(Schema.Struct({ done: Schema.Number, total: Schema.Number }))
 })
 export type Stage = typeof Stage.Type
 
 export const Artifact = Schema.Struct({
   stage: Schema.String,
-  /** Given by a custom stage. */
+  /** `text` for the text layer, or given by a custom stage. */
   name: Schema.optional(Schema.String),
   ...StoredArtifact.fields,
   /** A cancelled document's artifacts are removed, and a replaced version's if a policy says so. */
@@ -46,6 +50,8 @@ export const Document = Schema.Struct({
   filename: Schema.String,
   inputVersion: Schema.Number,
   input: BlobInfo,
+  /** Those that its submitter gave. */
+  settings: Schema.optional(Settings),
   /** The engine's run of this input version. */
   run: Schema.String,
   state: State,
@@ -76,6 +82,8 @@ const decodeBody = Schema.decodeUnknownSync(DocumentBody)
 const decodeInput = Schema.decodeUnknownSync(Input)
 const isDescribed = Schema.is(Described)
 const isNotification = Schema.is(Notification)
+const isPreviewed = Schema.is(Previewed)
+const isWarned = Schema.is(Warned)
 const isDelivered = Schema.is(Delivered)
 
 const stageOf = ({ name, state, ...last }: Model.StageProgress, jobs: ReadonlyArray<Model.Job>): Stage => {
@@ -86,6 +94,19 @@ const stageOf = ({ name, state, ...last }: Model.StageProgress, jobs: ReadonlyAr
   return last.reason === undefined
     ? { state: "queued", ...stage }
     : { state: "retrying", ...stage, nextAttemptAt: job && iso(job.at) }
+}
+
+/** Once it has fanned out, its jobs are its groups of pages, which a view of the run does not list. */
+const pagesStageOf = (
+  { items, ...stage }: Stage & Pick<Model.StageProgress, "items">,
+  input: Input,
+  { preview }: Model.Results
+): Stage => {
+  const [wanted, paging] = [wantedOf(input), isPreviewed(preview) ? preview.paging : undefined]
+  if (wanted === undefined || paging === undefined) return stage
+  const total = totalOf(wanted, paging.count)
+  const state = items && stage.state === "queued" ? "running" : stage.state
+  return { ...stage, state, progress: { done: items ? pagesIn(items.done, total) : 0, total } }
 }
 
 const notificationOf = ({ finalize, notify }: Model.Results, attempts: number): Document["notification"] => {
@@ -106,8 +127,10 @@ const outputsOf = (stages: ReadonlyArray<string>, results: Model.Results): Docum
 export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | undefined): Document => {
   const { jobs, results, run, subject } = view
   const { filename, formerNames, ref } = decodeBody(subject?.body)
-  const { bytes, digest, document, version } = decodeInput(run.input)
+  const input = decodeInput(run.input)
+  const { bytes, digest, document, settings, version } = input
   const stages = Object.fromEntries(run.stages.map((stage) => [stage.name, stageOf(stage, jobs)]))
+  if (stages[PAGES]) stages[PAGES] = pagesStageOf(stages[PAGES], input, results)
   const names = Object.keys(stages)
   const retention = retentionOf(view)
   return {
@@ -118,11 +141,12 @@ export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | 
     filename: formerNames?.find(({ upTo }) => version <= upTo)?.filename ?? filename,
     inputVersion: version,
     input: { digest, bytes },
+    settings,
     run: run.id,
     state: Rules.phaseOf(view),
     reason: run.reason,
     message: run.stages.find(({ reason, state }) => state === run.state && reason === run.reason)?.message,
-    warnings: [],
+    warnings: names.map((name) => results[name]).flatMap((result) => (isWarned(result) ? (result.warnings ?? []) : [])),
     stages,
     metadata: isDescribed(results.metadata) ? results.metadata.metadata : undefined,
     outputs: outputsOf(names, results),

@@ -1,5 +1,8 @@
 /** What is made of a document: the size and format of its previews, which pages get one, and whether its text is kept. */
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { InvalidInput } from "../engine/index.js"
+import { BlobInfo } from "./Blobs.js"
 
 export const Format = Schema.Literal("png", "webp", "jpeg")
 export type Format = typeof Format.Type
@@ -60,12 +63,12 @@ export const EXPECTED: Readonly<Record<keyof Settings, string>> = {
   pages: "all, none, a page such as 7, or a range such as 2-9 or 10-"
 }
 
+const isSettings = Schema.is(Settings)
 const NAMES = Object.keys(EXPECTED) as ReadonlyArray<keyof Settings>
 
-/** A sentence about the first setting that is out of range. */
-export const faultIn = (given: Settings): string | undefined => {
-  const name = NAMES.find((each) => !Schema.is(Settings)({ [each]: given[each] }))
-  return name && `The setting ${name} must be ${EXPECTED[name]}.`
+export const check = (given: Settings): Effect.Effect<void, InvalidInput> => {
+  const name = NAMES.find((each) => !isSettings({ [each]: given[each] }))
+  return name ? new InvalidInput({ message: `The setting ${name} must be ${EXPECTED[name]}.` }) : Effect.void
 }
 
 /** Each setting from the first source that gives it, and nothing else of theirs. Undefined if none gives any. */
@@ -82,6 +85,13 @@ export const renderingOf = (settings: Settings | undefined): Rendering => ({
   format: settings?.previewFormat ?? DEFAULT_RENDERING.format
 })
 
-/** The part of a key that tells renderings apart, such as `transform-v2.png` or `transform-v2-512px.webp`. */
-export const identityOf = (transform: string, { format, size }: Rendering): string =>
-  `${transform}${size === DEFAULT_RENDERING.size ? "" : `-${size}px`}.${EXTENSIONS[format]}`
+/** With the format's extension, this tells renderings apart in keys: `transform-v2`, or `transform-v2-512px`. */
+export const transformOf = (transform: string, { size }: Rendering): string =>
+  size === DEFAULT_RENDERING.size ? transform : `${transform}-${size}px`
+
+export const Page = Schema.Struct({ page: Schema.Number, key: Schema.String, ...BlobInfo.fields })
+export type Page = typeof Page.Type
+
+/** The JSON of the `manifest` artifact. Both lists are in order. */
+export const Manifest = Schema.Struct({ pages: Schema.Array(Page), unreadable: Schema.Array(Schema.Number) })
+export type Manifest = typeof Manifest.Type

@@ -5,6 +5,7 @@ import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import { type Outcome, RetryPolicy, type Workflow } from "../engine/index.js"
 import type { BlobInfo } from "./Blobs.js"
+import { MANIFEST, PAGES } from "./internal/groups.js"
 import { type Described, INPUT, type Previewed, type StoredArtifact, type Validated } from "./internal/stored.js"
 
 /** The outputs of the built-in stages that another can wait for. */
@@ -102,7 +103,7 @@ const TRANSFORM = /^[\w-][\w.-]{0,63}$/
 const nameFault = (earlier: ReadonlyArray<Stage<unknown>>, name: string): string | undefined => {
   if (!NAME.test(name)) return 'a name is a letter, then up to 63 letters, digits, "_" or "-"'
   // A name becomes a folder, and some file systems ignore case.
-  const taken = [INPUT, ...READING, ...CLOSING, ...earlier.map((stage) => stage.name)]
+  const taken = [INPUT, PAGES, MANIFEST, ...READING, ...CLOSING, ...earlier.map((stage) => stage.name)]
   return taken.some((other) => other.toLowerCase() === name.toLowerCase()) ? "that name is taken" : undefined
 }
 

@@ -3,6 +3,7 @@ import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
 import { BlobInfo } from "./Blobs.js"
+import type { Settings } from "./Previews.js"
 
 export interface Upload<E = never, R = never> {
   /** Kept for people to read. It never decides the type, and is never used as a path. */
@@ -23,7 +24,7 @@ export interface Labels {
   readonly ref?: string | undefined
 }
 
-export interface Submission<E = never, R = never> extends Upload<E, R>, Labels {}
+export interface Submission<E = never, R = never> extends Upload<E, R>, Labels, Settings {}
 
 export interface Lifetime {
   /** Default 1 hour, and at most 7 days. */
@@ -35,6 +36,6 @@ export const Staged = Schema.Struct({ id: Schema.String, filename: Schema.String
 export type Staged = typeof Staged.Type
 
 /** The tenant must be the one that the bytes were staged for. */
-export interface StagedSubmission extends Labels {
+export interface StagedSubmission extends Labels, Settings {
   readonly staged: Pick<Staged, "id">
 }

@@ -15,6 +15,7 @@ import { DOCUMENT } from "../documents/internal/stored.js"
 import { forgetWebhook, rememberWebhook, type StopEvent, webhookEvents } from "../documents/internal/webhook.js"
 import { makeWorkflow, type Options as WorkflowOptions } from "../documents/internal/workflow.js"
 import { Notifier } from "../documents/Notifier.js"
+import * as Previews from "../documents/Previews.js"
 import type * as Stages from "../documents/Stages.js"
 import type { Lifetime, Staged, StagedSubmission, Submission, Upload } from "../documents/Upload.js"
 import {
@@ -55,7 +56,7 @@ export { QUEUES } from "../documents/internal/workflow.js"
 export const DEFAULT_MAX_INPUT_BYTES = 2 ** 30
 
 /** `R` is what the handlers of custom stages need. */
-export interface Options<R = never> {
+export interface Options<R = never> extends Omit<Previews.Settings, "pages"> {
   /** Default 1 GiB. */
   readonly maxInputBytes?: number | undefined
   /** Events to send besides `completed`. An installation with a webhook remembers the last list that was given. */
@@ -104,10 +105,10 @@ export interface Client<X = never> extends Outbox.Client<X>, Erasure.Client<X> {
     upload: Upload<E, R> & Pick<Submission, "tenant"> & Lifetime
   ) => Effect.Effect<Staged, E | Intake.IntakeError, R>
   readonly uploads: Uploads.Client
-  /** Starts the next input version, and stops any work on the one before. */
+  /** Starts the next input version, and stops any work on the one before. Settings that are not given carry over. */
   readonly replace: <E = never, R = never>(
     document: string,
-    upload: Upload<E, R> & Pick<Event.Author, "actor">
+    upload: Upload<E, R> & Previews.Settings & Pick<Event.Author, "actor">
   ) => Effect.Effect<Document, E | Intake.IntakeError | NotFound, R>
   /** For a document that is queued, running or failed. Cancelling a cancelled one succeeds. */
   readonly cancel: (document: string, options?: Event.Author) => Effect.Effect<Document, X | ReadError | NotAllowed>
@@ -130,6 +131,7 @@ export interface Client<X = never> extends Outbox.Client<X>, Erasure.Client<X> {
   readonly events: Stream.Stream<EventLog.Event, X | Store.StoreError>
   /**
    * The bytes of `input`, or of an artifact: by its stage if that has only one, as `<stage>/<name>`, or by its key.
+   * The text layer is `text`, and the preview of page 7 is `pages/7`.
    * The input is refused until every stage before validate has succeeded. Damaged bytes are never served.
    */
   readonly download: (document: string, artifact: string) => Stream.Stream<Uint8Array, X | DownloadError>
@@ -202,6 +204,8 @@ export const make = Effect.fnUntraced(function* <R = never>(
   const [converter, notifier] = yield* Effect.all([Converter, Notifier])
   const { events, maxInputBytes = DEFAULT_MAX_INPUT_BYTES, retry, stages, workflow: name = DOCUMENT } = options
   if (!(maxInputBytes > 0)) return yield* Effect.die(new RangeError("maxInputBytes must be a positive number"))
+  const settings = Previews.merge({ ...options, pages: undefined })
+  yield* Effect.orDie(Previews.check({ ...settings }))
   const remembered = webhookEvents(reader, name)
   const wanted = notifier.external
     ? Effect.map(remembered, (list) => list ?? events ?? [])
@@ -209,7 +213,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
   // The span in which the service is made must not take the place of an attempt's.
   const context = Context.omit(Tracer.ParentSpan)(yield* Effect.context<R>()) as Context.Context<R>
   const workflow = makeWorkflow(
-    { blobs, converter, engine, notifier, reader, wanted },
+    { blobs, converter, engine, notifier, reader, settings, wanted },
     { name, retry, stages, context }
   )
 
@@ -217,7 +221,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
   if (notifier.external) yield* rememberWebhook(engine, reader, name, events)
   yield* warnOfDropped(workflow.plan, yield* engine.register(workflow))
 
-  const intake: Intake.Dependencies = { engine, store, reader, blobs, workflow, maxInputBytes }
+  const intake: Intake.Dependencies = { engine, store, reader, blobs, workflow, maxInputBytes, settings }
   const warnOfWebhook = notifier.external
     ? Effect.void
     : Effect.flatMap(remembered, (webhook) => (webhook ? Effect.logWarning(WEBHOOK_MISSING) : Effect.void))

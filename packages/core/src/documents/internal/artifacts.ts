@@ -7,9 +7,12 @@ import type { Input, StoredArtifact } from "./stored.js"
 
 export const blobTrouble = ({ message, reason }: Blobs.BlobError): Retry => new Retry({ reason, message })
 
+const measure = (blobs: Blobs.Service, key: string, path?: string): Effect.Effect<Blobs.BlobInfo, Blobs.BlobError> =>
+  Effect.suspend(() => (path !== undefined && blobs.inspectLocal ? blobs.inspectLocal(path) : blobs.inspect(key)))
+
 /** What a stage says, a verdict or an output, stands only if the bytes it read are those that were submitted. */
-export const checkInput = (blobs: Blobs.Service, input: Input): Effect.Effect<void, Outcome> =>
-  Effect.flatMap(Effect.mapError(blobs.inspect(input.blob), blobTrouble), ({ digest }) =>
+export const checkInput = (blobs: Blobs.Service, input: Input, localFile?: string): Effect.Effect<void, Outcome> =>
+  Effect.flatMap(Effect.mapError(measure(blobs, input.blob, localFile), blobTrouble), ({ digest }) =>
     digest === input.digest
       ? Effect.void
       : new Discard({
@@ -22,7 +25,7 @@ export const checkInput = (blobs: Blobs.Service, input: Input): Effect.Effect<vo
 /** Reuses the artifact that an earlier attempt left, or else makes and publishes it. The key never names the attempt. */
 export const artifactOf = Effect.fnUntraced(function* <R>(
   { blobs }: { readonly blobs: Blobs.Service },
-  { input, note }: Workflow.Context<Input>,
+  { input, note }: Pick<Workflow.Context<Input>, "input" | "note">,
   [stage, file]: readonly [stage: string, file: string],
   make: Effect.Effect<Uint8Array, Outcome, R>
 ): Effect.fn.Return<{ readonly artifact: StoredArtifact; readonly content: Uint8Array | undefined }, Outcome, R> {

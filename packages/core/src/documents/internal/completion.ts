@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 import { InvalidInput, NotAllowed } from "../../engine/index.js"
 import type { BlobInfo } from "../Blobs.js"
 import type { KeyConflict } from "../Errors.js"
+import * as Previews from "../Previews.js"
 import type { Labels, Upload } from "../Upload.js"
 import * as Intake from "./intake.js"
 import * as Sessions from "./sessions.js"
@@ -71,11 +72,16 @@ const conclude = Effect.fnUntraced(function* (
 export const submit = Effect.fnUntraced(function* (
   dependencies: Intake.Dependencies,
   session: Sessions.Session,
-  given: Declared & Labels
+  given: Declared & Labels & Previews.Settings
 ): Completing {
   const { blobs, engine, store } = dependencies
   const { document, names, record } = session
-  const labels = { tenant: record.tenant, key: given.key ?? names?.key, ref: given.ref ?? names?.ref }
+  const labels = {
+    ...Previews.merge(given),
+    tenant: record.tenant,
+    key: given.key ?? names?.key,
+    ref: given.ref ?? names?.ref
+  }
   yield* Effect.zipRight(Intake.checkLabels(labels), checkDeclared(given))
   if (names === undefined || !Sessions.isOpen(session)) return yield* conclude(dependencies, session, labels)
   yield* checkOpen(dependencies, session)

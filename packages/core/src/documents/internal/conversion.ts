@@ -2,73 +2,48 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { Discard, type Outcome, Retry, Text, type Workflow } from "../../engine/index.js"
-import type * as Blobs from "../Blobs.js"
+import { type Outcome, Retry, Text, type Workflow } from "../../engine/index.js"
 import * as Converter from "../Converter.js"
-import { artifactOf, blobTrouble, checkInput } from "./artifacts.js"
-import { countExit } from "./converterExits.js"
+import * as Previews from "../Previews.js"
+import { artifactOf, blobTrouble } from "./artifacts.js"
+import { type Convert, converting, type Ports, render } from "./convert.js"
+import { wantedOf } from "./groups.js"
 import type { Described, Input, Previewed, Validated } from "./stored.js"
 
 const MAX_FIELD_LENGTH = 1000
 const MetadataJson = Schema.parseJson(Converter.Metadata)
 
-export interface Ports {
-  readonly blobs: Blobs.Service
-  readonly converter: Converter.Service
-}
-
 type Attempt = Workflow.Attempt<Input, unknown>
 type LaterAttempt = Workflow.Attempt<Input, { readonly validate: typeof Validated.Type }>
 
-const outcomeOf = ({ message, reason }: Converter.ConverterError): Outcome => {
-  if (Schema.is(Converter.Rejection)(reason)) return new Discard({ fault: "input", reason, message })
-  return Schema.is(Converter.Limit)(reason)
-    ? new Discard({ fault: "environment", reason, message })
-    : new Retry({ reason, message })
-}
-
-/** Runs one call of the converter on the input, and puts its exit class and duration on record. */
-const convert = <A>(
-  { blobs }: Ports,
-  { input, note }: Attempt,
-  call: (source: Converter.Source) => Effect.Effect<A, Converter.ConverterError>
-): Effect.Effect<A, Outcome> =>
-  Effect.gen(function* () {
-    const path = yield* Effect.mapError(blobs.localFile(input.blob), blobTrouble)
-    const clock = yield* Effect.clock
-    const startedAt = clock.unsafeCurrentTimeMillis()
-    const record = (exit: Converter.ExitClass): Effect.Effect<void> =>
-      Effect.zipRight(
-        note({ converterExit: exit, converterMs: clock.unsafeCurrentTimeMillis() - startedAt }),
-        countExit(exit)
-      )
-    return yield* call({ path, bytes: input.bytes }).pipe(
-      Effect.onInterrupt(() => record("killed")),
-      Effect.tap(() => record("ok")),
-      // Whatever the converter says stands only if it read the bytes that were submitted.
-      Effect.tapError((error) => Effect.zipRight(record(error.exit), checkInput(blobs, input))),
-      Effect.mapError((error) => (error._tag === "ConverterError" ? outcomeOf(error) : error)),
-      Effect.tap(() => checkInput(blobs, input))
-    )
-  }).pipe(Effect.scoped)
-
 export const validate = (ports: Ports, attempt: Attempt): Effect.Effect<typeof Validated.Type, Outcome> =>
-  convert(ports, attempt, ports.converter.validate)
+  converting(ports, attempt, (convert) => convert(ports.converter.validate))
 
-export const preview = (ports: Ports, attempt: LaterAttempt): Effect.Effect<typeof Previewed.Type, Outcome> => {
-  const { converter } = ports
-  const render = convert(ports, attempt, (source) =>
-    converter.preview({ ...source, ...attempt.results.validate })
-  ).pipe(
-    Effect.map(({ image }) => image),
-    Effect.filterOrFail(
-      (image) => image.length > 0,
-      () => new Retry({ reason: "converter_crashed", message: "The converter gave an empty preview." })
-    )
+const settingsOf = (ports: Ports, { input }: Attempt): Previews.Settings | undefined =>
+  Previews.merge(input.settings, ports.settings)
+
+const countPages = (
+  converter: Converter.Service,
+  source: Converter.TypedSource
+): Effect.Effect<number, Converter.ConverterError> =>
+  converter.countPages?.(source) ?? Effect.map(converter.metadata(source), ({ pages }) => pages ?? 1)
+
+export const preview = (ports: Ports, attempt: LaterAttempt): Effect.Effect<typeof Previewed.Type, Outcome> =>
+  converting(
+    ports,
+    attempt,
+    Effect.fnUntraced(function* (convert) {
+      const { converter } = ports
+      const { mediaType } = attempt.results.validate
+      const rendering = Previews.renderingOf(settingsOf(ports, attempt))
+      const file = `${Previews.transformOf(converter.transforms.preview, rendering)}.${Previews.EXTENSIONS[rendering.format]}`
+      const image = render(ports, convert, mediaType, { ...rendering, page: 1 })
+      const { artifact } = yield* artifactOf(ports, attempt, ["preview", file], image)
+      if (wantedOf(attempt.input) === undefined) return { artifact }
+      const count = yield* convert((source) => countPages(converter, { ...source, mediaType }))
+      return { artifact, paging: { count, ...rendering } }
+    })
   )
-  const published = artifactOf(ports, attempt, ["preview", `${converter.transforms.preview}.png`], render)
-  return Effect.map(published, ({ artifact }) => ({ artifact }))
-}
 
 /** Bounds text, and drops what is blank or what JSON cannot hold. Padding goes first, so that it uses none of the bound. */
 const tidy = (_field: string, value: unknown): unknown => {
@@ -86,13 +61,14 @@ const serialize = (found: Converter.Metadata): Effect.Effect<Uint8Array, Outcome
     })
   )
 
-export const metadata = Effect.fnUntraced(function* (
+const describe = Effect.fnUntraced(function* (
   ports: Ports,
-  attempt: LaterAttempt
+  attempt: LaterAttempt,
+  convert: Convert
 ): Effect.fn.Return<typeof Described.Type, Outcome> {
   const { blobs, converter } = ports
   const extract = Effect.flatMap(
-    convert(ports, attempt, (source) => converter.metadata({ ...source, ...attempt.results.validate })),
+    convert((source) => converter.metadata({ ...source, ...attempt.results.validate })),
     serialize
   )
   const file = `${converter.transforms.metadata}.json`
@@ -102,3 +78,40 @@ export const metadata = Effect.fnUntraced(function* (
   const text = yield* Effect.mapError(Stream.mkString(Stream.decodeText(bytes)), blobTrouble)
   return { artifact, metadata: Schema.decodeSync(MetadataJson)(text) }
 })
+
+const withRemedy = ({ exit, message, reason }: Converter.ConverterError): Converter.ConverterError => {
+  const remedy = Schema.is(Converter.Limit)(reason)
+    ? " It was reading the text, which DOCFLOW_TEXT=false leaves out."
+    : ""
+  return new Converter.ConverterError({ exit, reason, message: message + remedy })
+}
+
+/** A document with no text gets no artifact. The text itself goes nowhere but into the artifact. */
+const keepText = Effect.fnUntraced(function* (
+  ports: Ports,
+  attempt: LaterAttempt,
+  convert: Convert
+): Effect.fn.Return<Pick<typeof Described.Type, "text" | "warnings">, Outcome> {
+  const { text, transforms } = ports.converter
+  if (text === undefined || settingsOf(ports, attempt)?.text === false) return {}
+  const layer = yield* convert((source) =>
+    Effect.mapError(text({ ...source, ...attempt.results.validate }, Previews.MAX_TEXT_BYTES), withRemedy)
+  )
+  if (layer === undefined) return {}
+  const noting = { input: attempt.input, note: () => attempt.note({ textBytes: layer.utf8.length }) }
+  const { artifact } = yield* artifactOf(
+    ports,
+    noting,
+    ["metadata", `${transforms.metadata}.txt`],
+    Effect.succeed(layer.utf8)
+  )
+  return { text: artifact, warnings: layer.truncated ? ["text_truncated"] : undefined }
+})
+
+export const metadata = (ports: Ports, attempt: LaterAttempt): Effect.Effect<typeof Described.Type, Outcome> =>
+  converting(ports, attempt, (convert) =>
+    Effect.zipWith(describe(ports, attempt, convert), keepText(ports, attempt, convert), (facts, text) => ({
+      ...facts,
+      ...text
+    }))
+  )

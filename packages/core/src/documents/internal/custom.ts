@@ -44,11 +44,15 @@ const makeFiles = (
     checked.set(wanted, key)
     return key
   })
+  const fetch = (key: string): Effect.Effect<string, Outcome> =>
+    Effect.mapError(Scope.extend(blobs.localFile(key), scope), blobTrouble)
 
   return {
     read: (wanted) => Stream.flatMap(keyOf(wanted), (key) => Stream.mapError(blobs.read(key), blobTrouble)),
-    localFile: (wanted) =>
-      Effect.flatMap(keyOf(wanted), (key) => Effect.mapError(Scope.extend(blobs.localFile(key), scope), blobTrouble)),
+    localFile: (wanted = INPUT) =>
+      wanted === INPUT
+        ? Effect.tap(fetch(attempt.input.blob), (path) => checkInput(blobs, attempt.input, path))
+        : Effect.flatMap(keyOf(wanted), fetch),
     publish: Effect.fnUntraced(function* (name, make) {
       if (!ARTIFACT_NAME.test(name)) {
         const rule = 'An artifact\'s name is up to 100 lower-case letters, digits, "_", "-" and, not first, ".".'

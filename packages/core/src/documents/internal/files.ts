@@ -4,25 +4,31 @@ import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { type Model, Text } from "../../engine/index.js"
 import * as Blobs from "../Blobs.js"
-import { CustomResult, Previewed, type StoredArtifact } from "./stored.js"
+import { CustomResult, Described, type StoredArtifact } from "./stored.js"
 
 export type Listed = StoredArtifact & { readonly stage: string; readonly name?: string | undefined }
 
-const isBuiltIn = Schema.is(Previewed)
+const isBuiltIn = Schema.is(Described.pick("artifact", "text"))
 export const isCustom = Schema.is(CustomResult)
 
 export const artifactsOf = (stages: ReadonlyArray<string>, results: Model.Results): Array<Listed> =>
   stages.flatMap((stage) => {
     const result = results[stage]
-    const artifacts = isCustom(result) ? result.artifacts : isBuiltIn(result) ? [result.artifact] : []
-    return artifacts.map((artifact) => ({ stage, ...artifact }))
+    if (isCustom(result)) return result.artifacts.map((artifact) => ({ stage, ...artifact }))
+    if (!isBuiltIn(result)) return []
+    return [{ stage, ...result.artifact }, ...(result.text ? [{ stage, name: "text", ...result.text }] : [])]
   })
 
 const labelOf = ({ name, stage }: Listed): string => (name === undefined ? stage : `${stage}/${name}`)
 
-/** By key, by `<stage>/<name>`, or by a stage that has only one. On the left, a sentence that says what there is. */
+/** By key or `<stage>/<name>`; else by a stage, or else a name, that only one has. On the left, a sentence that says what there is. */
 export const choose = (artifacts: ReadonlyArray<Listed>, wanted: string): Either.Either<Listed, string> => {
-  const [first, second] = artifacts.filter((each) => [each.key, each.stage, labelOf(each)].includes(wanted))
+  const [first, second] =
+    [
+      artifacts.filter((each) => each.key === wanted || labelOf(each) === wanted),
+      artifacts.filter(({ stage }) => stage === wanted),
+      artifacts.filter(({ name }) => name === wanted)
+    ].find(({ length }) => length > 0) ?? []
   if (first && !second) return Either.right(first)
   const known = Text.clean(["input", ...artifacts.map(labelOf)].join(", "), 300)
   const name = JSON.stringify(Text.clean(String(wanted), 100))

@@ -5,7 +5,9 @@ import * as Stream from "effect/Stream"
 import { Engine, InvalidInput, type Model, type Reader, Store, Text } from "../../engine/index.js"
 import * as Blobs from "../Blobs.js"
 import { KeyConflict, TooLarge } from "../Errors.js"
+import * as Previews from "../Previews.js"
 import type { Labels, Submission, Upload } from "../Upload.js"
+import { stagesFor } from "./groups.js"
 import { DOCUMENT, DocumentBody, Input, REPLACED } from "./stored.js"
 import { inputKey, isTombstone } from "./tombstone.js"
 import type { DocumentWorkflow } from "./workflow.js"
@@ -20,6 +22,8 @@ export interface Dependencies {
   readonly blobs: Blobs.Service
   readonly workflow: DocumentWorkflow
   readonly maxInputBytes: number
+  /** For submissions that do not give their own. */
+  readonly settings?: Previews.Settings | undefined
 }
 
 export type IntakeError = InvalidInput | TooLarge | Blobs.BlobError | Store.StoreError
@@ -102,8 +106,20 @@ export const refuseInTransaction = ({ store }: Dependencies, remedy: string): Ef
     return inside ? new Store.StoreError({ reason: "refused", message }) : Effect.void
   })
 
-export const checkLabels = ({ key, ref, tenant }: Labels): Effect.Effect<void, InvalidInput> =>
-  Effect.zipRight(Engine.checkStartOptions({ key, tenant }), Engine.checkText("ref", ref, MAX_NAME_LENGTH))
+export const checkLabels = ({
+  key,
+  ref,
+  tenant,
+  ...settings
+}: Labels & Previews.Settings): Effect.Effect<void, InvalidInput> =>
+  Effect.all(
+    [
+      Engine.checkStartOptions({ key, tenant }),
+      Engine.checkText("ref", ref, MAX_NAME_LENGTH),
+      Previews.check(settings)
+    ],
+    { discard: true }
+  )
 
 export const holderOf = (
   { reader }: Dependencies,
@@ -123,7 +139,7 @@ export const accept = Effect.fnUntraced(function* (
   dependencies: Dependencies,
   run: string,
   { completion, document: wanted, filename, ...kept }: Offer,
-  labels: Labels,
+  labels: Labels & Previews.Settings,
   release: Effect.Effect<void>
 ): Effect.fn.Return<Accepted, IntakeError | KeyConflict> {
   const { engine, reader, store, workflow } = dependencies
@@ -143,8 +159,19 @@ export const accept = Effect.fnUntraced(function* (
         if (namesake) document = yield* Effect.tapError(draw, () => release)
       }
       const subject = { kind: DOCUMENT, id: document }
-      const input: Input = { schemaVersion: 1, document, version: 1, ...kept }
-      const { guard, run: start } = yield* engine.begin(workflow, input, { id: run, tenant, subject })
+      const input: Input = {
+        schemaVersion: 1,
+        document,
+        version: 1,
+        ...kept,
+        settings: Previews.merge(labels, dependencies.settings)
+      }
+      const { guard, run: start } = yield* engine.begin(workflow, input, {
+        id: run,
+        tenant,
+        subject,
+        include: stagesFor(input)
+      })
       const record = { ...subject, revision: 1, tenant, key, run, body }
       return { change: { guard, record, runs: [start] }, value: { document, created: true } }
     })
@@ -180,10 +207,11 @@ export const replace = Effect.fnUntraced(function* <E, R, E2>(
   dependencies: Dependencies,
   find: (document: string) => Effect.Effect<Reader.RunView & { readonly subject: Model.StoredRecord }, E2>,
   document: string,
-  upload: Upload<E, R> & { readonly actor?: string | undefined }
+  upload: Upload<E, R> & Previews.Settings & { readonly actor?: string | undefined }
 ): Effect.fn.Return<string, E | E2 | IntakeError, R> {
   const { engine, workflow } = dependencies
   yield* refuseInTransaction(dependencies, "Replace a document after it has ended.")
+  yield* Previews.check(upload)
   const { id } = (yield* find(document)).subject
   const filename = yield* nameOf(upload)
   const run = engine.newId()
@@ -194,9 +222,15 @@ export const replace = Effect.fnUntraced(function* <E, R, E2>(
       // Asked second: a first commit that lands after this read fails the next one's preconditions.
       if (again && (yield* hasCommitted(dependencies, run))) return { value: undefined }
       const before = Schema.decodeUnknownSync(Input)(old.input)
-      const input: Input = { ...before, version: before.version + 1, ...kept }
+      const settings = Previews.merge(upload, dependencies.settings, before.settings)
+      const input: Input = { ...before, version: before.version + 1, ...kept, settings }
       const stop = yield* engine.steer(old, { _tag: "Cancel", reason: REPLACED, actor: upload.actor })
-      const next = yield* engine.begin(workflow, input, { id: run, tenant: old.tenant, subject: old.subject })
+      const next = yield* engine.begin(workflow, input, {
+        id: run,
+        tenant: old.tenant,
+        subject: old.subject,
+        include: stagesFor(input)
+      })
       const body = { ...renamed(decodeBody(stored.body), filename, before.version), latestDigest: kept.digest }
       const record = { ...stored, revision: stored.revision + 1, run, body }
       return { change: { guard: next.guard, record, runs: [...stop, next.run] }, value: undefined }

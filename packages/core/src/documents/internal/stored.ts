@@ -2,6 +2,7 @@
 import * as Schema from "effect/Schema"
 import { BlobInfo } from "../Blobs.js"
 import { Metadata } from "../Converter.js"
+import { Rendering, Settings } from "../Previews.js"
 
 export const DOCUMENT = "document"
 /** The kind of an entry in the local event log. */
@@ -32,13 +33,14 @@ export const DocumentBody = Schema.Struct({
 })
 export type DocumentBody = typeof DocumentBody.Type
 
-/** Ids and versions only: nothing that a user named or wrote. */
+/** Ids, versions and settings only: nothing that a user named or wrote. */
 export const Input = Schema.Struct({
   schemaVersion: Schema.Literal(1),
   document: Schema.String,
   version: Schema.Number,
   blob: Schema.String,
-  ...BlobInfo.fields
+  ...BlobInfo.fields,
+  settings: Schema.optional(Settings)
 })
 export type Input = typeof Input.Type
 
@@ -46,8 +48,20 @@ export const StoredArtifact = Schema.Struct({ key: Schema.String, ...BlobInfo.fi
 export type StoredArtifact = typeof StoredArtifact.Type
 
 export const Validated = Schema.Struct({ mediaType: Schema.String })
-export const Previewed = Schema.Struct({ artifact: StoredArtifact })
-export const Described = Schema.Struct({ artifact: StoredArtifact, metadata: Metadata })
+/** Codes that a stage which succeeded adds to the document's `warnings`. */
+export const Warned = Schema.Struct({ warnings: Schema.optional(Schema.Array(Schema.String)) })
+export const Previewed = Schema.Struct({
+  artifact: StoredArtifact,
+  /** Where pages were asked for: how many the document has, and how they are to look. */
+  paging: Schema.optional(Schema.Struct({ count: Schema.Number, ...Rendering.fields }))
+})
+export const Described = Schema.Struct({
+  artifact: StoredArtifact,
+  metadata: Metadata,
+  text: Schema.optional(StoredArtifact),
+  ...Warned.fields
+})
+export const Manifested = Schema.Struct({ artifact: StoredArtifact, ...Warned.fields })
 export const CustomResult = Schema.Struct({
   output: Schema.optional(Schema.Unknown),
   artifacts: Schema.Array(Schema.Struct({ name: Schema.String, ...StoredArtifact.fields }))

@@ -4,16 +4,20 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Model, type RetryPolicy, Workflow } from "../../engine/index.js"
 import { Notification } from "../Notifier.js"
+import { Manifest } from "../Previews.js"
 import type * as Stages from "../Stages.js"
 import { outcomeOf } from "./chore.js"
 import * as Conversion from "./conversion.js"
+import type { Ports as ConverterPorts } from "./convert.js"
 import * as Custom from "./custom.js"
 import * as Discarding from "./discard.js"
+import { MANIFEST, PAGES } from "./groups.js"
 import * as Notifying from "./notification.js"
-import { Delivered, Described, Input, Previewed, Validated } from "./stored.js"
+import * as Pages from "./pages.js"
+import { Delivered, Described, Input, Manifested, Previewed, Validated } from "./stored.js"
 import { NOTIFICATION_QUEUE, webhookRef } from "./webhook.js"
 
-export type StageName = "validate" | "preview" | "metadata" | "finalize" | "notify"
+export type StageName = "validate" | "preview" | "metadata" | "pages" | "manifest" | "finalize" | "notify"
 export type DocumentWorkflow = Workflow.Runnable<never> & Workflow.Startable<Input>
 
 export interface Options<R> {
@@ -24,12 +28,18 @@ export interface Options<R> {
   readonly context: Context.Context<R>
 }
 
-type Ports = Conversion.Ports & Discarding.Ports & Notifying.Ports
+type Ports = ConverterPorts & Discarding.Ports & Notifying.Ports
 /** Custom stages' names are known only at run time. */
 type Growing = Workflow.Workflow<Input, Model.Results, never>
 
 /** The built-in stages' queues, and how many jobs of each a worker runs at a time. */
-export const QUEUES: Readonly<Record<string, number>> = { validation: 4, conversion: 4, metadata: 4, notification: 10 }
+export const QUEUES: Readonly<Record<string, number>> = {
+  validation: 4,
+  conversion: 4,
+  metadata: 4,
+  pages: 4,
+  notification: 10
+}
 const CUSTOM_CONCURRENCY = 4
 /** The converter keeps its own, shorter deadline; this one also covers the wait for a free converter. */
 const CONVERTING: RetryPolicy.Options = { deadline: "1 hour" }
@@ -90,6 +100,22 @@ const withReading = (
       output: Described,
       run: (attempt) => Conversion.metadata(ports, attempt)
     })
+    .fanOut(PAGES, {
+      ...converting(PAGES, "pages"),
+      optional: true,
+      after: ["validate", "preview"],
+      item: Pages.Group,
+      output: Manifest,
+      items: Pages.list,
+      run: (attempt) => Pages.renderGroup(ports, attempt)
+    })
+    .stage(MANIFEST, {
+      ...converting(MANIFEST, "metadata"),
+      optional: true,
+      after: ["preview", PAGES],
+      output: Manifested,
+      run: (attempt) => Pages.manifest(ports, attempt)
+    })
 }
 
 export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWorkflow => {
@@ -140,7 +166,7 @@ export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWork
   return withCustom(reading, others, ports, options)
     .stage("finalize", {
       ...preparing,
-      after: ["preview", "metadata", ...others.map((stage) => stage.name)],
+      after: ["preview", "metadata", MANIFEST, ...others.map((stage) => stage.name)],
       output: Notification,
       run: ({ run }) => Notifying.finalize(ports, run)
     })

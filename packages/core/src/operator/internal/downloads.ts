@@ -6,6 +6,8 @@ import * as Stream from "effect/Stream"
 import type * as Blobs from "../../documents/Blobs.js"
 import * as Document from "../../documents/Document.js"
 import { artifactsOf, checkWhole, choose } from "../../documents/internal/files.js"
+import { MANIFEST, PAGES } from "../../documents/internal/groups.js"
+import { makeFindPage } from "../../documents/internal/manifest.js"
 import { isDiscarded } from "../../documents/internal/retention.js"
 import { INPUT, Input, type StoredArtifact } from "../../documents/internal/stored.js"
 import { closedGate } from "../../documents/internal/workflow.js"
@@ -41,9 +43,16 @@ export const makeDownloads = (
   blobs: Blobs.Service,
   { current }: Queries
 ): Pick<Client, "locate" | "file" | "download"> => {
+  const findPage = makeFindPage(blobs)
+  const findAny = Effect.fnUntraced(function* (view: Current, wanted: string) {
+    const [manifest] = artifactsOf([MANIFEST], view.results)
+    if (manifest === undefined || !String(wanted).startsWith(`${PAGES}/`)) return yield* find(view, wanted)
+    const message = `That page has no preview. The artifact "${MANIFEST}" lists those that have.`
+    return (yield* findPage(manifest, wanted)) ?? (yield* new NotFound({ message }))
+  })
   const locate: Client["locate"] = Effect.fnUntraced(function* (document, wanted) {
     const view = yield* current(document)
-    const found = yield* find(view, wanted)
+    const found = yield* findAny(view, wanted)
     const { bytes, digest, key } = found
     const isInput = wanted === INPUT
     const filename = isInput ? Document.fromRun(view, blobs.pathOf).filename : key.slice(key.lastIndexOf("/") + 1)

@@ -1,6 +1,17 @@
 /** The calls on documents, as promises. */
 import type { Readable } from "node:stream"
-import type { Docflow, Document, Event, EventLog, Lifetime, Outbox, Staged, StagedSubmission, Uploads } from "docflow"
+import type {
+  Docflow,
+  Document,
+  Event,
+  EventLog,
+  Lifetime,
+  Outbox,
+  Previews,
+  Staged,
+  StagedSubmission,
+  Uploads
+} from "docflow"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type Abortable, type Promised, promised, type Run, readableOf } from "./bridge.js"
@@ -14,7 +25,7 @@ type Labels = Omit<StagedSubmission, "staged">
 
 export interface Documents extends Plain {
   /** Once this resolves, the document is durable; in a transaction, once that commits. */
-  readonly submit: (submission: Given<Labels> | StagedSubmission) => Promise<Docflow.Submitted>
+  readonly submit: (submission: Given<Labels & Previews.Settings> | StagedSubmission) => Promise<Docflow.Submitted>
   /** Stores the bytes alone, so that a later submit of them is quick. They become one document at most, or else expire. */
   readonly stage: (upload: Given<Pick<Labels, "tenant"> & Lifetime>) => Promise<Staged>
   readonly uploads: { readonly [K in (typeof ON_UPLOADS)[number]]: Promised<Uploads.Client[K]> } & {
@@ -22,7 +33,10 @@ export interface Documents extends Plain {
     readonly write: (id: string, upload: Bytes) => Promise<Uploads.Session>
   }
   /** Starts the next input version, and stops any work on the one before. */
-  readonly replace: (document: string, upload: Given<Pick<Event.Author, "actor">>) => Promise<Document.Document>
+  readonly replace: (
+    document: string,
+    upload: Given<Previews.Settings & Pick<Event.Author, "actor">>
+  ) => Promise<Document.Document>
   /** `input`, or an artifact by its stage, as `<stage>/<name>` or by its key. A refusal comes before the stream does. */
   readonly download: (document: string, artifact: string) => Promise<Readable>
   /** The local event log so far: the notifications of an installation that has no webhook. */
