@@ -20,8 +20,14 @@ export const artifacts: Check = {
     return {
       blobChanged: ({ key }) => {
         if (key.startsWith("input/") || key === "installation.json") return
-        const input = documentRuns(world).find(({ input }) => keysOf(input).includes(key))?.input
+        const { input, run } = documentRuns(world).find(({ input }) => keysOf(input).includes(key)) ?? {}
         demand(input, () => `${key} is not the key of any document's artifact.`)
+        if (world.blob(key) === undefined) {
+          const cancelled = run?.state === "cancelled" && run.reason !== "replaced"
+          demand(cancelled, () => `${key} was removed, and its version was not cancelled.`)
+          published.delete(key)
+          return
+        }
         const bytes = Buffer.from(world.blob(key) ?? [])
         // The converter's output names its source, and damage ends in a NUL.
         const rightful = input && bytes.includes(input.digest) && bytes.at(-1) !== 0

@@ -23,7 +23,7 @@ const GRAPHS: Readonly<Record<string, Readonly<Record<string, ReadonlyArray<stri
     finalize: ["preview", "metadata"],
     notify: ["finalize"]
   },
-  "document-stopped": { describe: [], announce: ["describe"] },
+  "document-stopped": { describe: [], announce: ["describe"], discard: [] },
   tasks: { left: [], right: [], further: ["right"], join: ["left", "further"] }
 }
 

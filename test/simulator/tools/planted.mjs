@@ -14,8 +14,8 @@ const bug = (name, guarantee, ...edits) => ({ name, guarantee: String(guarantee)
 export const BUGS = [
   bug("an input is deleted when its commit's reply is lost", 1, [
     `${documents}/intake.ts`,
-    "if (again && (yield* hasCommitted(dependencies, run))) return { value }",
-    "if (again && !giveWay && (yield* hasCommitted(dependencies, run))) return { value }"
+    "if (yield* hasCommitted(dependencies, run)) return",
+    "if (!holder && (yield* hasCommitted(dependencies, run))) return"
   ]),
   bug(
     "a replace whose reply is lost is made again",

@@ -25,19 +25,14 @@ const measure = (...pending: Array<string>): string => {
   return size(bytes)
 }
 
+const RECLAIM =
+  'To reclaim it, run "docflow cleanup", with --keep-documents 30d to drop older documents too (--out keeps copies of the previews).'
+
 export const footprint = ({ blobs, embedded, inBucket }: NodeDocflow.Folders): string => {
-  const loss = "which forgets every document (--out keeps copies of the previews)"
-  if (inBucket) {
-    const database = embedded
-      ? `delete ${embedded.database} (${measure(embedded.database)})`
-      : "drop the database's schema"
-    return `The blobs are in ${blobs}. To reclaim the space, empty that and ${database}, ${loss}.`
-  }
-  if (embedded === undefined) {
-    return `${blobs} holds ${measure(blobs)}. To reclaim it, delete it and drop the database's schema, ${loss}.`
-  }
+  if (inBucket) return `${blobs} holds the inputs and artifacts. ${RECLAIM}`
+  if (embedded === undefined) return `${blobs} holds ${measure(blobs)}. ${RECLAIM}`
   const held = measure(embedded.database, blobs)
   return blobs === join(embedded.home, "blobs")
-    ? `The home, ${embedded.home}, holds ${held}. To reclaim it, delete its database and blobs folders, ${loss}.`
-    : `${embedded.database} and ${blobs} hold ${held}. To reclaim it, delete both, ${loss}.`
+    ? `The home, ${embedded.home}, holds ${held}. ${RECLAIM}`
+    : `${embedded.database} and ${blobs} hold ${held}. ${RECLAIM}`
 }
