@@ -1,9 +1,10 @@
 /** Ends a worker's last wait when all that is left is events which it cannot send, and explains any other. */
-import { Engine, Plan, Reader, Rules, type Store } from "docflow"
+import { Engine, Plan, Reader, Rules, type Store, Text } from "docflow"
+import { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
-import type { EngineServices } from "./installation.js"
-import { documentWorkflow, obstaclesOf, type Worker } from "./obstacles.js"
+import { type EngineServices, options } from "./installation.js"
+import { documentWorkflow, obstaclesOf } from "./obstacles.js"
 import * as Output from "./terminal/Output.js"
 import { count, pairs } from "./terminal/text.js"
 import { beside } from "./working.js"
@@ -25,11 +26,16 @@ const waitingFor = ({ run }: Reader.RunView): string => {
   return `Waiting for ${pairs({ ...subject, stage: name, reason, message })}`
 }
 
+/** Until this process's worker is among the live ones, it may seem that none can take a job. */
+const hasJoined: Settling<boolean> = Effect.gen(function* () {
+  const name = Text.clean(NodeDocflow.workerName(yield* Effect.orDie(options)), 80)
+  return (yield* (yield* Reader.Reader).workers).some(({ id }) => id.startsWith(`${name}#`))
+})
+
 /** Waits for `idle`, which is about the runs that `filter` matches. */
 export const settle = Effect.fnUntraced(function* (
   idle: Effect.Effect<void, Store.StoreError>,
-  filter: Reader.RunFilter,
-  worker: Worker
+  filter: Reader.RunFilter
 ): Effect.fn.Return<void, Store.StoreError, EngineServices | Output.Output> {
   const [engine, reader, name] = yield* Effect.all([Engine.Engine, Reader.Reader, documentWorkflow])
   const plans = yield* engine.plans
@@ -46,12 +52,12 @@ export const settle = Effect.fnUntraced(function* (
   const stranded = Effect.fnUntraced(function* (limit?: number) {
     const views = yield* active(limit)
     if (!views.every(({ run }) => announcing.includes(run.workflow))) return undefined
-    const obstacles = yield* obstaclesOf(views, worker, QUIET_MS)
+    const obstacles = yield* obstaclesOf(views, (yield* reader.now) + QUIET_MS)
     return obstacles.every((notes) => notes.length > 0) ? obstacles : undefined
   })
   const giveUp = Effect.gen(function* () {
     yield* Effect.sleep(POLL_MS)
-    const events = (yield* stranded(SAMPLE)) && (yield* stranded())
+    const events = (yield* stranded(SAMPLE)) && (yield* hasJoined) ? yield* stranded() : undefined
     if (!events?.length) return false
     const pending = `Left pending for a later worker: ${count(events.length, "event")}.`
     yield* Output.note([pending, ...new Set(events.flat())].join(" "))
@@ -66,7 +72,7 @@ export const settle = Effect.fnUntraced(function* (
     const views = yield* active(SAMPLE)
     const view = views.findLast(({ run }) => !announcing.includes(run.workflow)) ?? views.at(-1)
     if (view === undefined || views.length !== before.length || !views.every(isUnmoved)) return
-    const reason = [waitingFor(view), ...(yield* obstaclesOf([view], worker)).flat()].join(" ")
+    const reason = [waitingFor(view), ...(yield* obstaclesOf([view])).flat()].join(" ")
     if (reason !== said) yield* Output.note(reason)
     said = reason
   })

@@ -15,8 +15,10 @@ import * as WebhookNotifier from "./WebhookNotifier.js"
 export { type DatabaseError, type Folders, folders } from "./internal/docflow/places.js"
 export { config, type Setting, SettingError, settings } from "./internal/docflow/settings.js"
 
+type Handlers = "stages" | "onDeadLetter"
+
 /** `R` is what the handlers of custom stages need. */
-export interface Options<R = never> extends Omit<Settings, "stages">, Pick<Docflow.Options<R>, "stages"> {}
+export interface Options<R = never> extends Omit<Settings, Handlers>, Pick<Docflow.Options<R>, Handlers> {}
 
 export type Services = Docflow.Docflow | Engine.Engine | Docflow.Ports
 export type OpenError = DatabaseError | WebhookNotifier.WebhookConfigError | Docflow.OpenError
@@ -49,6 +51,9 @@ export const layerPorts = (options: Options): Layer.Layer<Docflow.Ports, OpenErr
     })
   )
 
+export const workerName = ({ worker }: Pick<Options, "worker">): string =>
+  worker?.name ?? `${hostname()}:${process.pid}`
+
 /** `Docflow.layer`, whose workers start from `options.worker`. */
 export const layerService = <R = never>(
   options: Options<R>
@@ -57,7 +62,7 @@ export const layerService = <R = never>(
   Docflow.OpenError,
   Docflow.Ports | NoInfer<Exclude<R, Engine.Engine>>
 > => {
-  const defaults = { name: `${hostname()}:${process.pid}`, ...options.worker }
+  const defaults = { ...options.worker, name: workerName(options) }
   const service = Effect.map(
     Docflow.make(options),
     (docflow): Docflow.Service => ({ ...docflow, work: (given) => docflow.work({ ...defaults, ...given }) })
@@ -69,7 +74,7 @@ export const layerService = <R = never>(
 export const layer = <R = never>(
   options: Options<R>
 ): Layer.Layer<Services, OpenError, NoInfer<Exclude<Exclude<R, Engine.Engine>, Docflow.Ports>>> =>
-  Layer.provideMerge(layerService(options), layerPorts({ ...options, stages: undefined }))
+  Layer.provideMerge(layerService(options), layerPorts({ ...options, stages: undefined, onDeadLetter: undefined }))
 
 /** From the `DOCFLOW_*` settings of the current ConfigProvider. */
 export const layerConfig: Layer.Layer<Services, OpenError> = Layer.unwrapEffect(Effect.map(config, layer))

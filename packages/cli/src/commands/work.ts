@@ -1,16 +1,17 @@
 /** Runs a worker. */
 import * as Command from "@effect/cli/Command"
 import type * as Options from "@effect/cli/Options"
-import { Cron, Docflow, Jobs, Maintenance, Queues, type Store, Worker } from "docflow"
+import { Cron, Diagnosis, Docflow, Jobs, Maintenance, Queues, type Store, Worker } from "docflow"
 import type { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Application from "../Application.js"
 import { EXIT, exitWith, UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
 import { hostFlag, listen, portFlag } from "../listening.js"
-import { closures, documentWorkflow, ownWorker } from "../obstacles.js"
+import { documentWorkflow } from "../obstacles.js"
 import { settle } from "../settling.js"
 import * as Output from "../terminal/Output.js"
+import { remark } from "../terminal/troubleViews.js"
 import { beside, outlast } from "../working.js"
 import { type AnyCommand, type Failure, optional, parsed, switchFlag } from "./definition.js"
 
@@ -39,7 +40,7 @@ const announceSettings = Effect.fnUntraced(function* (
   for (const view of yield* (yield* Queues.make()).list) {
     const { queue, scale } = view
     if (!Object.hasOwn(served, queue)) continue
-    yield* Effect.forEach(closures(view), Output.note)
+    yield* Effect.forEach(Diagnosis.closures(view).map(remark), Output.note)
     if (scale) yield* Output.note(`The queue ${queue} is scaled to ${scale}.`)
   }
 })
@@ -62,9 +63,8 @@ export const runWorker = Effect.fnUntraced(function* (
   // One question for both, since a job may submit a document, and a document's stage start a job.
   const names = [yield* documentWorkflow, ...[...upkeep.jobs, ...workflows].map(({ plan }) => plan.workflow)]
   const idle = Effect.zipRight(docflow.idle(), (yield* Jobs.make).idle(names))
-  const worker = yield* ownWorker(queues && Object.keys(queues))
   const working = outlast(docflow.work({ queues, workflows, maintenance: false }))
-  yield* beside(working, outlast(settle(idle, { workflows: names }, worker)))
+  yield* beside(working, outlast(settle(idle, { workflows: names })))
 })
 
 export const queuesFlag: Options.Options<Served | undefined> = optional(

@@ -1,7 +1,7 @@
 /** `docflow demo`: one document through a converter outage and a killed worker. */
 import { readdir } from "node:fs/promises"
 import { dirname } from "node:path"
-import { Blobs, Docflow, type Document, Engine, Queues } from "docflow"
+import { Blobs, Diagnosis, Docflow, type Document, Engine, Queues } from "docflow"
 import { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -10,8 +10,8 @@ import type * as Scope from "effect/Scope"
 import { actor, type Failure } from "../commands/definition.js"
 import { CommandError } from "../errors.js"
 import * as Installation from "../installation.js"
-import { closures } from "../obstacles.js"
 import * as Output from "../terminal/Output.js"
+import { remark } from "../terminal/troubleViews.js"
 import { type Orders, WORKFLOW } from "./orders.js"
 import { startReceiver } from "./receiver.js"
 import { type Evidence, firstMiss, KEY, submitted, transcript } from "./transcript.js"
@@ -77,7 +77,7 @@ const perform = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, Failure, NodeDocflow.Services | Output.Output | Scope.Scope> {
   const [docflow, engine] = yield* Effect.all([Docflow.Docflow, Engine.Engine])
   const builtIn = (yield* (yield* Queues.make()).list).filter(({ queue }) => Object.hasOwn(Docflow.QUEUES, queue))
-  const closed = builtIn.flatMap((queue) => closures(queue))
+  const closed = builtIn.flatMap((queue) => Diagnosis.closures(queue).map(remark))
   if (closed.length > 0) return yield* new CommandError({ message: `The demo cannot run. ${closed.join(" ")}` })
   // No other worker serves this document, so unfinished it would look stuck for ever.
   const begun = yield* Effect.acquireRelease(begin, ({ run }) =>

@@ -7,7 +7,6 @@ import type * as Scope from "effect/Scope"
 import { actor, type Failure } from "../commands/definition.js"
 import { EXIT, exitWith } from "../errors.js"
 import * as Installation from "../installation.js"
-import { ownWorker } from "../obstacles.js"
 import { type Mirror, openMirror } from "../out/mirror.js"
 import { settle } from "../settling.js"
 import * as Output from "../terminal/Output.js"
@@ -56,8 +55,7 @@ const reportEnded = Effect.fnUntraced(function* (
 
 const drain = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Failure, Services> {
   const docflow = yield* Docflow.Docflow
-  const worker = yield* ownWorker()
-  const wait = yield* makeWait(worker)
+  const wait = yield* makeWait
   /** Begun and not completed. A duplicate file must not retry its document a second time. */
   const unfinished = new Set<string>()
 
@@ -86,7 +84,7 @@ const drain = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Fai
   // A rejection's or failure's event is sent after the document has ended.
   if (Either.isRight(outcome) || outcome.left._tag === "CommandError") {
     yield* Effect.forEach(Arr.chunksOf([...unfinished], IDS_PER_QUERY), (ids) =>
-      settle(docflow.idle(ids), { subject: { kind: "document", ids } }, worker)
+      settle(docflow.idle(ids), { subject: { kind: "document", ids } })
     )
   }
   yield* outcome

@@ -53,7 +53,7 @@ const acceptAndWait = Effect.fnUntraced(
     const accepted: Array<Awaited> = []
     const skipped = yield* acceptAll(batch, (each) => Effect.sync(() => void accepted.push(awaitedOf(each))))
     if (skipped > 0 && accepted.length === 0) return EXIT.failed
-    const wait = yield* makeWait()
+    const wait = yield* makeWait
     let completed = 0
     const report: (awaited: Awaited) => Running<void> = Effect.fnUntraced(function* ({ digest, file, id }) {
       const document = yield* wait(id)

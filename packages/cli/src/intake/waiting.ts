@@ -3,7 +3,7 @@ import { Docflow, type Document, Engine, type NotFound, type Store } from "docfl
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { EngineServices } from "../installation.js"
-import { obstaclesOf, type Worker } from "../obstacles.js"
+import { obstaclesOf } from "../obstacles.js"
 import { QUIET_MS } from "../settling.js"
 import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/views.js"
@@ -13,13 +13,10 @@ export type Wait = (id: string) => Effect.Effect<Document.Document, NotFound | S
 const reasonFor = (document: Document.Document, obstacles: ReadonlyArray<string>): string => {
   const isUnclaimed = Object.values(document.stages).every(({ state }) => state !== "running" && state !== "retrying")
   const causes = [...(isUnclaimed ? [] : Views.troubles(document)), ...obstacles]
-  const untaken = isUnclaimed && causes.length === 0 ? ['No worker has taken it yet; "docflow work" runs one.'] : []
-  return [`Waiting for ${Views.summary(document)}`, ...causes, ...untaken].join(" ")
+  return [`Waiting for ${Views.summary(document)}`, ...causes].join(" ")
 }
 
-export const makeWait = (
-  worker?: Worker
-): Effect.Effect<Wait, never, Docflow.Docflow | EngineServices | Output.Output | Scope.Scope> =>
+export const makeWait: Effect.Effect<Wait, never, Docflow.Docflow | EngineServices | Output.Output | Scope.Scope> =
   Effect.gen(function* () {
     const [docflow, engine] = yield* Effect.all([Docflow.Docflow, Engine.Engine])
     const awaited = new Set<string>()
@@ -31,7 +28,7 @@ export const makeWait = (
       const [oldest] = awaited
       if (anyEnded || oldest === undefined) return
       const document = yield* docflow.status(oldest)
-      const reason = reasonFor(document, (yield* obstaclesOf([yield* engine.get(document.run)], worker)).flat())
+      const reason = reasonFor(document, (yield* obstaclesOf([yield* engine.get(document.run)])).flat())
       if (reason !== said) yield* Output.note(reason)
       said = reason
     })

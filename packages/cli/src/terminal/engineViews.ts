@@ -16,12 +16,6 @@ export const queue = (view: Queues.Queue): Array<string> => {
   ]
 }
 
-export const pausedNote = (name: string): string =>
-  `The queue ${name} is paused; "docflow queues resume ${name}" ends that.`
-
-export const heldNote = (name: string, until: string): string =>
-  `The queue ${name} is held until ${until}, as after a 429; "docflow queues resume ${name}" ends that.`
-
 const progress = (given: Model.Progress | undefined): string | undefined =>
   given && [[given.done, given.total ?? []].flat().join("/"), given.message ?? []].flat().join(" ")
 

@@ -34,6 +34,8 @@ import {
 import type { Principal } from "./Access.js"
 import * as Audit from "./Audit.js"
 import type * as Cleanup from "./Cleanup.js"
+import type * as DeadLetters from "./DeadLetters.js"
+import * as Diagnosis from "./Diagnosis.js"
 import type * as Erasure from "./Erasure.js"
 import type * as History from "./History.js"
 import { makeCleanup } from "./internal/cleanup.js"
@@ -65,6 +67,10 @@ export interface Options<R = never> extends Omit<Previews.Settings, "pages"> {
   readonly retry?: WorkflowOptions<never>["retry"]
   /** Stages of the application's own, for documents submitted from now on by any process. */
   readonly stages?: Stages.Definition<R> | undefined
+  /** Runs each time that a document fails, for documents submitted from now on by any process. */
+  readonly onDeadLetter?: DeadLetters.Hook<R> | undefined
+  /** Past this many, a worker exports the oldest dead letters to the blob store and removes them. By default there is no cap. */
+  readonly maxDeadLetters?: number | undefined
   /** Workers and the webhook serve only documents that were submitted under the same name. Default `document`. */
   readonly workflow?: string | undefined
 }
@@ -95,7 +101,7 @@ type DownloadError = ReadError | NotAllowed | BlobError
 type AtStage = { readonly stage?: string | undefined }
 
 /** The calls on documents. Any of them can also fail with `X`. */
-export interface Client<X = never> extends Outbox.Client<X>, Erasure.Client<X> {
+export interface Client<X = never> extends Outbox.Client<X>, Diagnosis.Client, Erasure.Client<X> {
   /** Once this returns, the document is durable; inside a caller's SQL transaction, once that commits. */
   readonly submit: <E = never, R = never>(
     submission: Submission<E, R> | StagedSubmission
@@ -117,6 +123,9 @@ export interface Client<X = never> extends Outbox.Client<X>, Erasure.Client<X> {
     document: string,
     options?: Event.Author & AtStage
   ) => Effect.Effect<Document, X | ReadError | NotAllowed>
+
+  /** Of jobs and workflows too. */
+  readonly deadLetters: DeadLetters.Client
 
   readonly status: (document: string) => Effect.Effect<Document, X | ReadError>
   /** The current input version's attempts that have ended, oldest first. */
@@ -165,6 +174,7 @@ export interface Service extends Client, Cleanup.Service, Erasure.Service {
   readonly as: (principal: Principal) => Operator
   /** The built-in jobs and schedules, which `work` serves. */
   readonly maintenance: Maintenance.Maintenance
+  readonly workers: Effect.Effect<ReadonlyArray<Diagnosis.Worker>, Store.StoreError>
   /** The audit log of actions that belong to no single run. */
   readonly actions: (filter?: Audit.Filter) => Effect.Effect<Audit.Page, InvalidInput | Store.StoreError>
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
@@ -214,7 +224,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
   const context = Context.omit(Tracer.ParentSpan)(yield* Effect.context<R>()) as Context.Context<R>
   const workflow = makeWorkflow(
     { blobs, converter, engine, notifier, reader, settings, wanted },
-    { name, retry, stages, context }
+    { name, onDeadLetter: options.onDeadLetter, retry, stages, context }
   )
 
   yield* pair(engine, reader, blobs)
@@ -225,7 +235,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
   const warnOfWebhook = notifier.external
     ? Effect.void
     : Effect.flatMap(remembered, (webhook) => (webhook ? Effect.logWarning(WEBHOOK_MISSING) : Effect.void))
-  const maintenance = Maintenance.make(intake)
+  const maintenance = Maintenance.make(intake, options)
   const service: Service = {
     ...makeClient(intake, undefined),
     ...makeCleanup(intake),
@@ -252,6 +262,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
       [Maintenance.QUEUE]: workflow.concurrency[Maintenance.QUEUE] ?? Maintenance.CONCURRENCY
     },
     maintenance,
+    workers: Diagnosis.workers(reader),
     actions: (filter) => Audit.list(reader, filter),
     forgetWebhook: forgetWebhook(engine, reader, name)
   }

@@ -3,8 +3,10 @@ import { type Chore, MAINTENANCE_CONCURRENCY, MAINTENANCE_QUEUE } from "../docum
 import type * as Intake from "../documents/internal/intake.js"
 import { tombstone } from "../documents/internal/tombstone.js"
 import { Cron, type Worker, type Workflow } from "../engine/index.js"
+import type { Options } from "./Docflow.js"
 import { erase } from "./internal/erasure.js"
 import { applyRetention } from "./internal/expiry.js"
+import { tendDeadLetters } from "./internal/letters/upkeep.js"
 import { eraseTenant } from "./internal/tenantErasure.js"
 import { expireUploads, purgeUploads } from "./internal/uploadSweeps.js"
 
@@ -16,8 +18,12 @@ export interface Maintenance {
   readonly cron: ReadonlyArray<Cron.Schedule>
 }
 
-export const make = (dependencies: Intake.Dependencies): Maintenance => {
+export const make = (
+  dependencies: Intake.Dependencies,
+  { maxDeadLetters }: Pick<Options, "maxDeadLetters">
+): Maintenance => {
   const scheduled: ReadonlyArray<readonly [expression: string, job: Chore<null>]> = [
+    [maxDeadLetters === undefined ? "47 * * * *" : "*/5 * * * *", tendDeadLetters(dependencies, maxDeadLetters)],
     ["7 * * * *", expireUploads(dependencies)],
     ["17 * * * *", purgeUploads(dependencies)],
     ["27 3 * * *", applyRetention(dependencies)]

@@ -1,5 +1,7 @@
 /** Opens an installation, and puts the promise client together. */
 import {
+  type DeadLetters,
+  type Diagnosis,
   Docflow,
   Engine,
   type Jobs,
@@ -20,11 +22,13 @@ import type * as Runtime from "effect/Runtime"
 import * as Scope from "effect/Scope"
 import * as NodeDocflow from "../NodeDocflow.js"
 import * as NodeTelemetry from "../NodeTelemetry.js"
-import { makeRunner, type Promised, promised, type Run, unwrap } from "./internal/bridge.js"
+import { type Abortable, fromAsync, makeRunner, type Promised, promised, type Run, unwrap } from "./internal/bridge.js"
 import { type Documents, makeDocuments } from "./internal/documents.js"
 import { type Jobs as JobCalls, makeJobs } from "./internal/jobs.js"
 
-export interface Options extends NodeDocflow.Options {
+export interface Options extends Omit<NodeDocflow.Options, "onDeadLetter"> {
+  /** Runs as a job of its own each time that a document fails, and is tried again if it throws. */
+  readonly onDeadLetter?: ((added: DeadLetters.Added, context: Abortable) => unknown) | undefined
   /** Takes whatever is not given here from the `DOCFLOW_*` variables. Default false. */
   readonly env?: boolean | undefined
   /** The least level that is logged. Default `info`. */
@@ -71,6 +75,7 @@ export interface Client extends TenantClient {
     readonly get: () => Promise<Retention.Policy>
     readonly set: Promised<Retention.Service["set"]>
   }
+  readonly workers: () => Promise<ReadonlyArray<Diagnosis.Worker>>
   readonly actions: Promised<Docflow.Service["actions"]>
   /** The HTTP API's tokens. */
   readonly tokens: Listing<Pick<Tokens.Service, "list" | "revoke">> & {
@@ -90,6 +95,7 @@ const CLOSED = "The client has been closed."
 
 const settingsOf = Effect.fnUntraced(function* ({
   env,
+  onDeadLetter,
   ...rest
 }: Options): Effect.fn.Return<NodeDocflow.Options, NodeDocflow.SettingError> {
   const base: NodeDocflow.Options = env ? yield* NodeDocflow.config : {}
@@ -98,6 +104,7 @@ const settingsOf = Effect.fnUntraced(function* ({
   return {
     ...base,
     ...defined(rest),
+    onDeadLetter: onDeadLetter && ((added) => fromAsync((signal) => onDeadLetter(added, { signal }))),
     converter: { ...base.converter, ...defined(rest.converter) },
     worker: { ...base.worker, ...defined(rest.worker) }
   }
@@ -165,6 +172,7 @@ const makeClient = (
     },
     ...promised(run, docflow, ["deleteTenant", "cleanup"]),
     retention: { ...promised(run, docflow.retention, ["set"]), get: () => run(() => docflow.retention.get) },
+    workers: () => run(() => docflow.workers),
     actions: (filter) => run(() => docflow.actions(filter)),
     tokens: {
       ...promised(run, docflow.tokens, ["revoke"]),

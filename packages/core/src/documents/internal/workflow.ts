@@ -3,10 +3,11 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Model, type RetryPolicy, Workflow } from "../../engine/index.js"
+import type { Hook } from "../DeadLetterHook.js"
 import { Notification } from "../Notifier.js"
 import { Manifest } from "../Previews.js"
 import type * as Stages from "../Stages.js"
-import { outcomeOf } from "./chore.js"
+import { MAINTENANCE_QUEUE, outcomeOf } from "./chore.js"
 import * as Conversion from "./conversion.js"
 import type { Ports as ConverterPorts } from "./convert.js"
 import * as Custom from "./custom.js"
@@ -22,6 +23,7 @@ export type DocumentWorkflow = Workflow.Runnable<never> & Workflow.Startable<Inp
 
 export interface Options<R> {
   readonly name: string
+  readonly onDeadLetter: Hook<R> | undefined
   readonly retry: { readonly [Stage in StageName]?: RetryPolicy.Options } | undefined
   readonly stages: Stages.Definition<R> | undefined
   /** What the custom stages' handlers need. */
@@ -118,6 +120,21 @@ const withReading = (
     })
 }
 
+/** Not on the notification queue, which the receiver's trouble may have held. */
+const letterHook = <R>({
+  context,
+  onDeadLetter
+}: Options<R>): Workflow.Hook<Workflow.DeadLetter<Input>, never> | undefined =>
+  onDeadLetter && {
+    queue: MAINTENANCE_QUEUE,
+    retry: NOTIFYING,
+    run: ({ input, message, reason, run, stage }) =>
+      Effect.provide(
+        onDeadLetter({ id: run, document: input.document, inputVersion: input.version, stage, reason, message }),
+        context
+      )
+  }
+
 export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWorkflow => {
   const { name, retry, stages } = options
   const preparing = { queue: NOTIFICATION_QUEUE, retry: { ...NOTIFYING, ...retry?.finalize } }
@@ -153,6 +170,7 @@ export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWork
     version,
     concurrency: concurrencyOf(custom),
     onStop,
+    onDeadLetter: letterHook(options),
     retain: "forever"
   })
   // The order matters: a process without this code knows the gates as the stages that stand before validate.

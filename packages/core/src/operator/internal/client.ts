@@ -4,7 +4,9 @@ import * as Stream from "effect/Stream"
 import * as EventLog from "../../documents/EventLog.js"
 import * as Intake from "../../documents/internal/intake.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { Engine, InvalidInput, Reader, type Store, Telemetry } from "../../engine/index.js"
+import { Engine, InvalidInput, Plan, Reader, type Store, Telemetry } from "../../engine/index.js"
+import * as DeadLetters from "../DeadLetters.js"
+import * as Diagnosis from "../Diagnosis.js"
 import type { Client, Submitted } from "../Docflow.js"
 import * as Outbox from "../Outbox.js"
 import { makeActions } from "./actions.js"
@@ -17,7 +19,7 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
   const { blobs, engine, reader, workflow } = dependencies
   const queries = makeQueries(reader, blobs, tenant)
   const { current, ...reads } = queries
-  const workflows = [workflow.plan, workflow.plan.onStop].flatMap((plan) => plan?.workflow ?? [])
+  const workflows = [workflow.plan, ...Plan.hooksOf(workflow.plan)].map((plan) => plan.workflow)
   const scoped = <A extends object>(given: A): A => (tenant === undefined ? given : { ...given, tenant })
   const present = ({ created, document }: Intake.Accepted): Effect.Effect<Submitted, InvalidInput | Store.StoreError> =>
     reads.status(document).pipe(
@@ -29,6 +31,8 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
     )
   return {
     ...reads,
+    ...Diagnosis.make({ engine, reader, tenant }),
+    deadLetters: DeadLetters.make({ engine, reader, tenant }),
     ...makeActions(engine, reader, queries),
     ...Outbox.makeClient(dependencies, tenant),
     ...makeDownloads(blobs, queries),
@@ -87,6 +91,9 @@ export const forTenant = (dependencies: Intake.Dependencies, given: string): Cli
     locate: checked(client.locate),
     lastEvent: Effect.zipRight(named, client.lastEvent),
     outbox: (options) => Stream.flatMap(named, () => client.outbox(options)),
+    why: client.why,
+    summary: client.summary,
+    deadLetters: client.deadLetters,
     wait: checked(client.wait),
     idle: checked(client.idle),
     download: (document, artifact) => Stream.flatMap(named, () => client.download(document, artifact)),

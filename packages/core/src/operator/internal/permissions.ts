@@ -33,6 +33,10 @@ export const PERMISSIONS = {
   lastEvent: READ,
   wait: READ,
   idle: READ,
+  why: READ,
+  summary: READ,
+  deadLetters: { list: READ, show: READ, stats: READ, export: READ, retry: signing(0), remove: signing(0) },
+  workers: READ,
   jobs: {
     list: READ,
     show: READ,

@@ -1,6 +1,7 @@
 /** The calls on documents, as promises. */
 import type { Readable } from "node:stream"
 import type {
+  DeadLetters,
   Docflow,
   Document,
   Event,
@@ -17,10 +18,11 @@ import * as Stream from "effect/Stream"
 import { type Abortable, type Promised, promised, type Run, readableOf } from "./bridge.js"
 import { type Given, withContent } from "./content.js"
 
-const PLAIN = ["cancel", "retry", "delete", "status", "attempts", "history", "list"] as const
+const PLAIN = ["cancel", "retry", "delete", "status", "attempts", "history", "list", "why", "summary"] as const
 type Plain = { readonly [K in (typeof PLAIN)[number]]: Promised<Docflow.Client[K]> }
 const ON_UPLOADS = ["create", "sign", "complete", "abort", "get"] as const
 type Bytes = Pick<Given, "content" | "bytes">
+const ON_LETTERS = ["list", "show", "stats", "retry", "remove"] as const
 type Labels = Omit<StagedSubmission, "staged">
 
 export interface Documents extends Plain {
@@ -45,6 +47,9 @@ export interface Documents extends Plain {
   readonly outbox: (options?: Outbox.Options & Abortable) => AsyncIterable<Outbox.Event>
   /** The position to read after, for only what is yet to come. */
   readonly lastEvent: () => Promise<number>
+  readonly deadLetters: { readonly [K in (typeof ON_LETTERS)[number]]: Promised<DeadLetters.Client[K]> } & {
+    readonly export: (selection?: DeadLetters.Selection) => AsyncIterable<DeadLetters.Entry>
+  }
   /** Waits until the document is neither queued nor running. */
   readonly wait: (document: string, options?: Abortable) => Promise<Document.Document>
   /** Waits until none of the documents with these ids, or none at all, is queued, running or has an event to send. */
@@ -73,6 +78,10 @@ export const makeDocuments = (run: Run, docflow: Docflow.Client<unknown>): Docum
   events: () => Stream.toAsyncIterable(docflow.events),
   outbox: (options) => Stream.toAsyncIterable(Stream.interruptWhen(docflow.outbox(options), ended(run, options))),
   lastEvent: () => run(() => docflow.lastEvent),
+  deadLetters: {
+    ...promised(run, docflow.deadLetters, ON_LETTERS),
+    export: (selection) => Stream.toAsyncIterable(docflow.deadLetters.export(selection))
+  },
   wait: (document, options) => run(() => docflow.wait(document), options),
   idle: (documents, options) => run(() => docflow.idle(documents), options)
 })

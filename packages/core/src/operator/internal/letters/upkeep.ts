@@ -71,8 +71,11 @@ const holdTo = Effect.fnUntraced(function* (
   return exported
 })
 
-export const tendDeadLetters = (dependencies: Dependencies, max: number | undefined): Chore<null> =>
-  chore("dead-letters", {
+export const tendDeadLetters = (dependencies: Dependencies, max: number | undefined): Chore<null> => {
+  if (max !== undefined && !(Number.isInteger(max) && max > 0)) {
+    throw new RangeError("maxDeadLetters must be a whole number above 0")
+  }
+  return chore("dead-letters", {
     args: Schema.Null,
     single: true,
     run: () =>
@@ -81,3 +84,4 @@ export const tendDeadLetters = (dependencies: Dependencies, max: number | undefi
         exported: max === undefined ? Effect.succeed(0) : holdTo(dependencies, max)
       })
   })
+}
