@@ -1,7 +1,9 @@
 /** The commands that take files in. */
 import * as Args from "@effect/cli/Args"
 import * as Command from "@effect/cli/Command"
+import { Previews } from "docflow"
 import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
 import * as Installation from "../installation.js"
 import { submitFiles } from "../intake/submit.js"
 import { uploadOf } from "../intake/upload.js"
@@ -12,6 +14,8 @@ import {
   actor,
   clientFor,
   documentArgument,
+  optional,
+  parsed,
   pathsArgument,
   switchFlag,
   tenantFlag,
@@ -20,9 +24,15 @@ import {
 
 const tenant = textFlag("tenant", "T", "The tenant that the documents belong to")
 
+const pages = optional(
+  parsed("pages", Previews.EXPECTED.pages, (text) => (Schema.is(Previews.Pages)(text) ? text : undefined)),
+  "all",
+  "Also preview each page: all, or a range such as 2-9"
+)
+
 export const processFiles: AnyCommand = Command.make(
   "process",
-  { paths: pathsArgument, out: textFlag("out", "DIR", "Copy the previews there, with an index.csv"), tenant },
+  { paths: pathsArgument, out: textFlag("out", "DIR", "Copy the previews there, with an index.csv"), pages, tenant },
   (request) =>
     Effect.flatMap(
       Effect.promise(() => import("../intake/process.js")),
@@ -37,6 +47,7 @@ export const submit: AnyCommand = Command.make(
     key: textFlag("key", "K", "For one file: the same key and bytes give the same document"),
     tenant,
     ref: textFlag("ref", "R", "Your own reference, returned in notifications"),
+    pages,
     wait: switchFlag("wait", "Wait until a worker has ended them")
   },
   submitFiles
@@ -44,10 +55,10 @@ export const submit: AnyCommand = Command.make(
 
 export const replace: AnyCommand = Command.make(
   "replace",
-  { doc: documentArgument, tenant: tenantFlag, file: Args.text({ name: "file" }) },
-  Effect.fnUntraced(function* ({ doc, tenant, file }) {
+  { doc: documentArgument, tenant: tenantFlag, pages, file: Args.text({ name: "file" }) },
+  Effect.fnUntraced(function* ({ doc, tenant, pages, file }) {
     const upload = yield* uploadOf(file)
-    const document = yield* (yield* clientFor(tenant)).replace(doc, { ...upload, actor: actor() })
+    const document = yield* (yield* clientFor(tenant)).replace(doc, { ...upload, pages, actor: actor() })
     yield* Output.result({ ...document, file }, Views.accepted(document))
   }, Installation.openExisting)
 ).pipe(Command.withDescription("Start a document's next input version"))

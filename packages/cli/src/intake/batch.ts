@@ -1,6 +1,6 @@
 /** What `submit` and `process` share: from paths to accepted documents. */
 import { tmpdir } from "node:os"
-import { Docflow, type Document, Engine, type InvalidInput, Text } from "docflow"
+import { Docflow, type Document, Engine, type InvalidInput, Previews, Text } from "docflow"
 import type { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
@@ -17,7 +17,7 @@ import { type Root, refuseAsOutput, rootsOf, walk, withoutOwn } from "./walk.js"
 
 /** Files read at once. */
 const READERS = 8
-/** With its digest, this fits the 512 characters of a key. */
+/** With its digest and settings, this fits the 512 characters of a key. */
 const MAX_KEY_NAME = 400
 
 export interface Request {
@@ -26,6 +26,7 @@ export interface Request {
   readonly key?: string | undefined
   readonly tenant?: string | undefined
   readonly ref?: string | undefined
+  readonly pages?: string | undefined
 }
 
 export interface Accepted extends Docflow.Submitted {
@@ -42,12 +43,27 @@ export interface Batch {
   /** Disk room for the document is held until the scope closes. A failure concerns every file, and ends the batch. */
   readonly accept: (
     found: string | Skipped
-  ) => Effect.Effect<Accepted | Skipped, Failure, Docflow.Docflow | Scope.Scope>
+  ) => Effect.Effect<Accepted | Skipped, Failure, Docflow.Docflow | Output.Output | Scope.Scope>
 }
 
-/** The same name and bytes are the same document, wherever the file lies. */
-export const derivedKey = (filename: string, digest: string): string =>
-  `${Text.clean(filename, MAX_KEY_NAME)}@${digest}`
+/** The same name, bytes and settings are the same document, wherever the file lies. */
+export const derivedKey = (filename: string, digest: string, settings?: Previews.Settings): string =>
+  `${Text.clean(filename, MAX_KEY_NAME)}@${digest}${settings ? `+${spelled(settings)}` : ""}`
+
+const spelled = ({ pages, previewFormat, previewSize, text }: Previews.Settings): string =>
+  [previewSize, previewFormat, text, pages].join()
+
+/** A key that was given returns its document as it was first submitted. */
+const noteIfUnapplied = (
+  { document, settings: had }: Document.Document,
+  wanted: Previews.Settings | undefined,
+  file: string
+): Effect.Effect<void, never, Output.Output> =>
+  spelled({ ...had, ...wanted }) === spelled({ ...had })
+    ? Effect.void
+    : Output.note(
+        `docflow: ${document} already has this key, and keeps its settings. To apply these, give them to: ${Views.replacing(document, file)}`
+      )
 
 /** Taking the file in again does not start a cancelled document. */
 export const noteIfCancelled = (
@@ -63,9 +79,10 @@ export const makeBatch = Effect.fnUntraced(function* (
   request: Request,
   { works = false } = {}
 ): Effect.fn.Return<Batch, InvalidInput | CommandError | UsageError | NodeDocflow.SettingError, Output.Output> {
-  const { key, out, paths, ref, tenant } = request
+  const { key, out, pages, paths, ref, tenant } = request
   yield* Effect.zipRight(Engine.checkStartOptions(request), Engine.checkText("ref", ref, 1024))
-  const { maxInputBytes = Docflow.DEFAULT_MAX_INPUT_BYTES } = yield* Installation.options
+  const { maxInputBytes = Docflow.DEFAULT_MAX_INPUT_BYTES, ...options } = yield* Installation.options
+  const settings = Previews.merge({ ...options, pages: pages === "none" ? undefined : pages })
   const folders = yield* Installation.folders
   const [missing, given] = yield* rootsOf(paths)
   if (given.length === 0) {
@@ -90,14 +107,18 @@ export const makeBatch = Effect.fnUntraced(function* (
     // Known beforehand, the digest spares a repeat its copy. A file past the limit is refused unread.
     const digest = bytes > maxInputBytes ? undefined : yield* digestOf(file, bytes)
     const held = Stream.unwrap(Effect.as(Scope.extend(reserve(bytes), scope), content))
-    const submission = { filename, bytes, digest, tenant, ref, content: held }
-    if (key !== undefined || digest === undefined) return { ...(yield* docflow.submit({ ...submission, key })), file }
+    const submission = { ...settings, filename, bytes, digest, tenant, ref, content: held }
+    if (key !== undefined || digest === undefined) {
+      const submitted: Docflow.Submitted = yield* docflow.submit({ ...submission, key })
+      yield* noteIfUnapplied(submitted.document, settings, file)
+      return { ...submitted, file }
+    }
     // A document keeps its key when it is replaced, and is then another file's.
     for (let number = 1; ; number++) {
       const successor = number > 1 ? `#${number}` : ""
       const submitted: Docflow.Submitted = yield* docflow.submit({
         ...submission,
-        key: derivedKey(filename, digest) + successor
+        key: derivedKey(filename, digest, settings) + successor
       })
       if (submitted.document.input.digest === digest) return { ...submitted, file }
     }

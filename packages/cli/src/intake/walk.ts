@@ -63,7 +63,7 @@ export const refuseAsOutput = Effect.fnUntraced(function* (
   const [input, output] = yield* Effect.promise(() => Promise.all([identify(path), identify(out)]))
   if (input !== output) return
   const entries = yield* Effect.promise(() => readdir(path, { withFileTypes: true }).catch(() => []))
-  if (entries.some((entry) => entry.isFile() && entry.name !== INDEX && !/^\.|\.png$/.test(entry.name))) {
+  if (entries.some((entry) => entry.isFile() && entry.name !== INDEX && !/^\.|\.(png|webp|jpg)$/.test(entry.name))) {
     return yield* new UsageError({ message: `${path} is both an input and --out. Give --out a folder of its own.` })
   }
 })

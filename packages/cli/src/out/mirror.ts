@@ -1,11 +1,12 @@
 /** `--out`: the previews in the shape of the input tree, and their index. */
 import { mkdir } from "node:fs/promises"
-import { join, resolve, sep } from "node:path"
-import { Docflow, type Document } from "docflow"
+import { extname, join, resolve, sep } from "node:path"
+import { Docflow, type Document, Previews as Kinds } from "docflow"
 import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
+import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type { Failure } from "../commands/definition.js"
 import { CommandError, UsageError } from "../errors.js"
@@ -13,7 +14,8 @@ import { describe, type Skipped } from "../intake/errors.js"
 import { identify, type Root } from "../intake/walk.js"
 import { replacing } from "../terminal/views.js"
 import { openIndex, type Row } from "./indexFile.js"
-import { commonFolder, makePreviews } from "./previews.js"
+import { pageFile, placePage } from "./pageFolders.js"
+import { commonFolder, makePreviews, type Previews } from "./previews.js"
 
 export interface Mirror {
   /** Gives the path of the preview's copy if the document completed, or else why it could not be copied. */
@@ -45,6 +47,37 @@ const readPreview = (
     })
   )
 
+const extensionOf = (key: string): string => extname(key).slice(1)
+
+const decodeManifest = Schema.decodeSync(Schema.parseJson(Kinds.Manifest))
+
+type Writing = <A>(step: () => Promise<A>) => Effect.Effect<A, CommandError>
+
+const copyPages = Effect.fnUntraced(function* (
+  previews: Previews,
+  writing: Writing,
+  file: string,
+  document: Document.Document
+): Effect.fn.Return<void, Failure, Docflow.Docflow> {
+  const owner = { source: resolve(file), digest: document.input.digest }
+  const manifest = document.artifacts.find(({ stage }) => stage === "manifest")
+  const listed = document.state === "completed" && manifest && (yield* readPreview(document, manifest.key, file))
+  const pages = listed ? decodeManifest(listed.toString()).pages : []
+  const last = pages.at(-1)?.page
+  if (last === undefined) return yield* writing(() => previews.withdrawPages(owner))
+  const named = pages.map(({ key, page }) => ({ key, name: pageFile(page, last, extensionOf(key)) }))
+  const folder = yield* writing(() =>
+    previews.pageFolder(
+      owner,
+      named.map(({ name }) => name)
+    )
+  )
+  for (const { key, name } of named) {
+    const image = yield* readPreview(document, key, file)
+    yield* writing(() => placePage(join(folder, name), image))
+  }
+})
+
 /** There, the next run would take the previews for inputs. */
 const isAmongInputs = async (out: string, roots: ReadonlyArray<Root>): Promise<boolean> => {
   const identity = await identify(out)
@@ -62,13 +95,14 @@ export const openMirror = Effect.fnUntraced(function* (
     })
   }
   const turns = yield* Effect.makeSemaphore(1)
-  const writing = <A>(step: () => Promise<A>): Effect.Effect<A, CommandError> =>
+  const writing: Writing = (step) =>
     Effect.tryPromise({
       try: step,
       catch: (error) => new CommandError({ message: `Cannot write to ${out}: ${describe(error)}.` })
     }).pipe(Effect.uninterruptible, turns.withPermits(1))
   const index = yield* writing(() => mkdir(out, { recursive: true }).then(() => openIndex(out)))
-  const { place, withdraw } = makePreviews(out, commonFolder(roots), index)
+  const previews = makePreviews(out, commonFolder(roots), index)
+  const { place, withdraw } = previews
 
   return {
     add: Effect.fnUntraced(function* (file, document) {
@@ -76,10 +110,12 @@ export const openMirror = Effect.fnUntraced(function* (
       const artifact = document.artifacts.find(({ stage }) => stage === "preview")
       const copying: Effect.Effect<string | undefined, Failure, Docflow.Docflow> =
         artifact && document.state === "completed"
-          ? Effect.flatMap(readPreview(document, artifact.key, file), (png) => writing(() => place(row.source, png)))
+          ? Effect.flatMap(readPreview(document, artifact.key, file), (image) =>
+              writing(() => place(row.source, image, extensionOf(artifact.key)))
+            )
           : writing(() => withdraw(row.source))
       const outcome = Either.mapLeft(
-        yield* Effect.either(copying),
+        yield* Effect.either(Effect.zipRight(copyPages(previews, writing, file, document), copying)),
         ({ message }) => `The preview of ${file} was not copied. ${message}`
       )
       const kept = index.earlier(row)

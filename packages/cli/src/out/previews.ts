@@ -1,12 +1,13 @@
 /** Puts previews into the output folder. Nothing is written outside it, or over a file that is another's. */
-import type { Stats } from "node:fs"
-import { lstat, mkdir, readFile, rename, rm, writeFile } from "node:fs/promises"
-import { dirname, join, relative, resolve, sep } from "node:path"
-import type { Root } from "../intake/walk.js"
-import { draftIn, sweepDrafts } from "./drafts.js"
-import { INDEX, type IndexFile } from "./indexFile.js"
 
-const MAX_NAME_BYTES = 255
+import { mkdir, rm } from "node:fs/promises"
+import { dirname, join, relative, resolve, sep } from "node:path"
+import { Previews as Kinds } from "docflow"
+import type { Root } from "../intake/walk.js"
+import { sweepDrafts } from "./drafts.js"
+import { candidate, holds, inspect, writeWhole } from "./files.js"
+import { INDEX, type IndexFile } from "./indexFile.js"
+import { claimFolder, type Owner, withdrawPages } from "./pageFolders.js"
 
 const segmentsOf = (path: string): Array<string> => resolve(path).split(sep).filter(Boolean)
 
@@ -18,16 +19,6 @@ export const commonFolder = (roots: ReadonlyArray<Root>): Array<string> =>
       const parting = common.findIndex((segment, index) => segment !== next[index])
       return parting === -1 ? common : common.slice(0, parting)
     })
-
-/** `<name>.png`, and then `<name> (2).png` and so on, each cut to what a file system takes. */
-const candidate = (name: string, number: number): string => {
-  const ending = `${number > 1 ? ` (${number})` : ""}.png`
-  const { read } = new TextEncoder().encodeInto(name, new Uint8Array(MAX_NAME_BYTES - ending.length))
-  return name.slice(0, read) + ending
-}
-
-const inspect = (path: string): Promise<Stats | undefined> =>
-  lstat(path).catch((error: NodeJS.ErrnoException) => (error.code === "ENOENT" ? undefined : Promise.reject(error)))
 
 /** Makes each folder on the way. A name that a file or a link has taken gives way to `<name> (2)`. */
 const makeFolders = async (out: string, names: ReadonlyArray<string>): Promise<string> => {
@@ -45,23 +36,15 @@ const makeFolders = async (out: string, names: ReadonlyArray<string>): Promise<s
   return folder
 }
 
-const writeWhole = async (path: string, content: Uint8Array): Promise<void> => {
-  const draft = draftIn(dirname(path))
-  try {
-    await writeFile(draft, content, { flag: "wx" })
-    await rename(draft, path)
-  } catch (error) {
-    await rm(draft, { force: true })
-    throw error
-  }
-}
-
 /** Calls must not overlap. */
 export interface Previews {
   /** Gives the preview's path within the folder, with forward slashes. */
-  readonly place: (source: string, png: Buffer) => Promise<string>
+  readonly place: (source: string, image: Buffer, extension: string) => Promise<string>
   /** Removes what an earlier run made of other bytes at this path. */
   readonly withdraw: (source: string) => Promise<undefined>
+  /** Gives the folder for these files, a page each. */
+  readonly pageFolder: (owner: Owner, files: ReadonlyArray<string>) => Promise<string>
+  readonly withdrawPages: (owner: Owner) => Promise<void>
 }
 
 export const makePreviews = (out: string, base: ReadonlyArray<string>, index: IndexFile): Previews => {
@@ -76,29 +59,44 @@ export const makePreviews = (out: string, base: ReadonlyArray<string>, index: In
   // The index has swept the top folder, and has its own draft there.
   const swept = new Set([out])
 
+  const withdraw = async (source: string, kept?: string): Promise<undefined> => {
+    const { folders, name } = mirrored(source)
+    for (const extension of Object.values(Kinds.EXTENSIONS).filter((each) => each !== kept)) {
+      const file = candidate(name, 1, extension)
+      if (index.holder([...folders, file].join("/"), source) !== "same") continue
+      const path = join(await makeFolders(out, folders), file)
+      if (index.holder(within(path), source) === "same") await rm(path, { force: true })
+    }
+  }
+
   return {
-    place: async (source, png) => {
+    place: async (source, image, extension) => {
       const { folders, name } = mirrored(source)
       const folder = await makeFolders(out, folders)
       if (!swept.has(folder)) await sweepDrafts(folder)
       swept.add(folder)
+      // The index lists one preview for a file, so one in another format would be left unlisted.
+      await withdraw(source, extension)
       for (let number = 1; ; number++) {
-        const path = join(folder, candidate(name, number))
+        const path = join(folder, candidate(name, number, extension))
         const holder = index.holder(within(path), source)
         const found = await inspect(path)
         if (holder === "other" || (found && !found.isFile())) continue
         // A run that was killed leaves previews that no index lists.
-        if (found?.size === png.length && png.equals(await readFile(path))) return within(path)
+        if (await holds(path, found, image)) return within(path)
         if (found && holder === "none") continue
-        await writeWhole(path, png)
+        await writeWhole(path, image)
         return within(path)
       }
     },
-    withdraw: async (source) => {
-      const { folders, name } = mirrored(source)
-      if (index.holder([...folders, candidate(name, 1)].join("/"), source) !== "same") return
-      const path = join(await makeFolders(out, folders), candidate(name, 1))
-      if (index.holder(within(path), source) === "same") await rm(path, { force: true })
+    withdraw: (source) => withdraw(source),
+    pageFolder: async (owner, files) => {
+      const { folders, name } = mirrored(owner.source)
+      return claimFolder(await makeFolders(out, folders), name, owner, files)
+    },
+    withdrawPages: async (owner) => {
+      const { folders, name } = mirrored(owner.source)
+      if (await inspect(join(out, ...folders))) await withdrawPages(await makeFolders(out, folders), name, owner)
     }
   }
 }

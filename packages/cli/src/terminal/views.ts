@@ -7,7 +7,8 @@ import { type Fields, pairs } from "./text.js"
 const STAGES_PER_LINE = 3
 
 /** The attempt that is named is the one now running, or else the next. */
-const stageState = ({ attempts, reason, state }: Document.Stage): string => {
+const stageState = ({ attempts, progress, reason, state }: Document.Stage): string => {
+  if (progress && state !== "retrying") return `${state}(${progress.done}/${progress.total})`
   if (state === "retrying") return `retrying(attempt=${attempts + 1})`
   return state === "running" && reason !== undefined ? `retrying(attempt=${attempts})` : state
 }

@@ -106,6 +106,8 @@ const withReading = (
       ...converting(PAGES, "pages"),
       optional: true,
       after: ["validate", "preview"],
+      // A short document's only group goes ahead of a long one's later groups.
+      yields: true,
       item: Pages.Group,
       output: Manifest,
       items: Pages.list,

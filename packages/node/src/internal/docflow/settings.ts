@@ -1,5 +1,5 @@
 /** Every setting, once: its variable, its flag and its place in the options. */
-import { type Docflow, Model, type Worker } from "docflow"
+import { type Docflow, Model, Previews, type Worker } from "docflow"
 import * as Config from "effect/Config"
 import * as ConfigError from "effect/ConfigError"
 import * as ConfigProvider from "effect/ConfigProvider"
@@ -71,6 +71,24 @@ export const settings = {
     "one or more of completed, rejected, failed and cancelled, with commas between"
   ),
   maxInputBytes: setting("DOCFLOW_MAX_INPUT_BYTES", "N", "The largest input that is accepted", COUNT),
+  previewSize: setting(
+    "DOCFLOW_PREVIEW_SIZE",
+    "N",
+    "A preview's longer side, in pixels",
+    Previews.EXPECTED.previewSize
+  ),
+  previewFormat: setting(
+    "DOCFLOW_PREVIEW_FORMAT",
+    "F",
+    "Previews as png, webp or jpeg",
+    Previews.EXPECTED.previewFormat
+  ),
+  text: setting(
+    "DOCFLOW_TEXT",
+    "BOOL",
+    "With false, a document's text is not kept as an artifact",
+    Previews.EXPECTED.text
+  ),
   deadline: setting(CONVERTER.deadline, "N", "The time for one conversion", "a number above 0"),
   memory: setting(CONVERTER.memoryMiB, "N", "The memory of one converter process", "a whole number of 128 or more"),
   maxPixels: setting(CONVERTER.maxPixels, "N", "The largest image, as width times height", COUNT),
@@ -102,6 +120,11 @@ const seconds = (of: Setting, least: number): Config.Config<Duration.Duration | 
 
 const EventName = Schema.compose(Schema.Trim, Schema.Literal("completed", ...Model.Stopped.fields.state.literals))
 
+const FormatName = Schema.compose(
+  Schema.Lowercase,
+  Schema.Union(Previews.Format, Schema.transformLiteral("jpg", "jpeg"))
+)
+
 const values = Config.all({
   home: optional(settings.home, Schema.String),
   databaseUrl: optional(settings.databaseUrl, Schema.Redacted(Schema.String)),
@@ -111,6 +134,9 @@ const values = Config.all({
   secret: optional(settings.webhookSecret, Schema.Redacted(Schema.String)),
   events: optional(settings.webhookEvents, Schema.compose(Schema.split(","), Schema.Array(EventName))),
   maxInputBytes: optional(settings.maxInputBytes, Schema.NumberFromString.pipe(Schema.int(), Schema.positive())),
+  previewSize: optional(settings.previewSize, Schema.compose(Schema.NumberFromString, Previews.Size)),
+  previewFormat: optional(settings.previewFormat, FormatName),
+  text: Config.withDefault(Config.boolean(settings.text.variable), undefined),
   converter: NodeConverter.config,
   worker: Config.all({ lease: seconds(settings.lease, 0.1), grace: seconds(settings.grace, 0) })
 })
