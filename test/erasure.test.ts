@@ -1,0 +1,122 @@
+import { describe, expect } from "@effect/vitest"
+import { Job } from "docflow"
+import { Effect, Fiber, Schema, Stream } from "effect"
+import { MEMORY_AND_SQL, use } from "./support/backends.js"
+import { upload } from "./support/installation.js"
+import { scenarios } from "./support/scenario.js"
+import { until } from "./support/time.js"
+import { MAINTENANCE, tagOf, withUpkeep } from "./support/upkeep.js"
+
+const mail = Job.make("mail", { args: Schema.String, run: () => Effect.void })
+
+describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
+  const test = scenarios(Effect.flatMap(use[backend](), (database) => withUpkeep(database, { events: ["rejected"] })))
+  const runsOf = ({ reader }, id) => reader.runs({ subject: { kind: "document", ids: [id] } })
+  const eventsOf = ({ events }) =>
+    Effect.map(Stream.runCollect(events), (all) => [...all].map(({ data }) => data.document))
+
+  test("removes every version, event and export, and frees the key", function* ({ blobs, docflow, plant }) {
+    yield* Effect.all([docflow.work(), docflow.add(), docflow.idle()])
+    const others = blobs.keys()
+    yield* docflow.submit({ staged: yield* docflow.stage(upload("corrupt")), key: "k" })
+    yield* Effect.all([
+      docflow.idle(),
+      docflow.replace("k", upload()),
+      docflow.idle(),
+      plant("dead-letters/doc_2/a.json")
+    ])
+    expect(yield* eventsOf(docflow)).toEqual(["doc_1", "doc_2", "doc_2"])
+
+    docflow.link.loseReply(({ changes }) => changes.some(({ record }) => record?.kind === "document"))
+    const { document, job } = yield* docflow.delete("k", { actor: "ops", message: "asked" })
+    if (job) yield* docflow.engine.wait(job)
+    expect([document, blobs.keys(), yield* eventsOf(docflow), yield* runsOf(docflow, "doc_2")]).toEqual([
+      "doc_2",
+      others,
+      ["doc_1"],
+      []
+    ])
+    expect([yield* docflow.reader.records({ kind: "upload" }), docflow.link.repliesLost()]).toEqual([[], 1])
+    expect((yield* docflow.actions()).actions).toMatchObject([{ action: "delete", target: "doc_2", actor: "ops" }])
+    expect((yield* docflow.submit({ ...upload("other"), key: "k" })).created).toBe(true)
+  })
+
+  test("stops an attempt, and removes what it publishes afterwards", function* ({ advance, blobs, docflow, open }) {
+    const [begun, go] = [yield* Effect.makeLatch(), yield* Effect.makeLatch()]
+    const putArtifact = (...args) =>
+      Effect.uninterruptible(Effect.zipRight(Effect.zipRight(begun.open, go.await), blobs.putArtifact(...args)))
+    const id = yield* docflow.add()
+    yield* (yield* open({ blobs: { ...blobs, putArtifact } })).work({ queues: { validation: 1, conversion: 1 } })
+    yield* begun.await
+    const { job, state } = yield* docflow.delete(id)
+    expect([state, yield* tagOf(docflow.status(id)), (yield* docflow.list()).documents]).toEqual([
+      "erasing",
+      "NotFound",
+      []
+    ])
+    yield* Effect.zipRight(go.open, docflow.work(MAINTENANCE))
+    yield* until(Effect.zipRight(advance("2 seconds"), docflow.engine.get(job)), ({ run }) => run.state === "completed")
+    expect([blobs.keys(), yield* runsOf(docflow, id), yield* eventsOf(docflow)]).toEqual([
+      ["installation.json"],
+      [],
+      []
+    ])
+  })
+
+  test("is finished by a worker if its caller dies, and sweeps again a day later", function* (given) {
+    const { advance, blobs, docflow, keys, open, plant } = given
+    const [id, first] = [yield* docflow.add(), yield* docflow.work()]
+    yield* Effect.zipRight(docflow.idle(), first.stop)
+    const reached = yield* Effect.makeLatch()
+    const doomed = yield* open({ blobs: { ...blobs, removeAll: () => Effect.zipRight(reached.open, Effect.never) } })
+    const deleting = yield* Effect.fork(doomed.delete(id))
+    yield* Effect.zipRight(reached.await, Fiber.interrupt(deleting))
+    const second = yield* docflow.work(MAINTENANCE)
+    yield* until(runsOf(docflow, id), ({ length }) => length === 0)
+    expect(blobs.keys()).toEqual(["installation.json"])
+    yield* docflow.engine.idle({ started: true })
+    yield* Effect.all([second.stop, plant(`preview/${id}/v1/late.png`), advance("1 day"), docflow.work(MAINTENANCE)])
+    yield* until(Effect.sync(() => keys("preview/").length === 0))
+  })
+
+  test("of a tenant takes its documents, uploads and jobs, and nobody else's", function* ({ blobs, docflow }) {
+    const fill = (tenant: string) =>
+      Effect.all([
+        docflow.submit({ ...upload(), tenant, key: "k" }),
+        docflow.stage({ ...upload(), tenant }),
+        docflow.engine.start(mail, "text", { tenant, key: "once" })
+      ])
+    yield* fill("b")
+    const others = blobs.keys()
+    yield* fill("a")
+    for (const tenant of [undefined, ""]) expect(yield* tagOf(docflow.deleteTenant(tenant))).toBe("InvalidInput")
+    expect(yield* docflow.deleteTenant("a")).toEqual({
+      tenant: "a",
+      state: "erased",
+      documents: 1,
+      uploads: 1,
+      jobs: 1
+    })
+    expect([blobs.keys(), yield* docflow.reader.runs({ tenant: "a" })]).toEqual([others, []])
+    for (const kind of ["document", "upload", "key:mail"]) {
+      expect(yield* docflow.reader.records({ kind }), kind).toMatchObject([{ tenant: "b" }])
+    }
+  })
+
+  test("of a tenant that is finished late leaves what came since", function* ({ advance, docflow, keys, storage }) {
+    const tenant = docflow.forTenant("a")
+    yield* Effect.all([tenant.stage(upload()), tenant.submit(upload())])
+    storage.refusing = /./
+    expect(yield* tagOf(docflow.deleteTenant("a"))).toBe("BlobError")
+    storage.refusing = undefined
+    yield* Effect.all([advance("1 second"), tenant.submit({ ...upload(), key: "new" }), docflow.work(MAINTENANCE)])
+    yield* until(
+      Effect.zipRight(
+        advance("2 seconds"),
+        docflow.reader.runs({ workflows: ["docflow.erase-tenant"], states: ["completed"] })
+      ),
+      ({ length }) => length
+    )
+    expect([(yield* tenant.list()).documents, keys("input/").length]).toMatchObject([[{ key: "new" }], 1])
+  })
+})
