@@ -5,10 +5,12 @@ import * as Stream from "effect/Stream"
 import type * as Blobs from "../../documents/Blobs.js"
 import type { Trouble } from "../../documents/internal/chore.js"
 import { artifactsOf } from "../../documents/internal/files.js"
+import { MANIFEST, PAGES } from "../../documents/internal/groups.js"
 import type { Dependencies } from "../../documents/internal/intake.js"
+import { type FindPage, makeFindPage } from "../../documents/internal/manifest.js"
 import { amended, bodyOf, inputOf, isDiscarded, isPurged } from "../../documents/internal/retention.js"
 import { UPLOAD } from "../../documents/internal/sessions.js"
-import { DOCUMENT } from "../../documents/internal/stored.js"
+import { DOCUMENT, type StoredArtifact } from "../../documents/internal/stored.js"
 import { bury, inputKey, isTombstone, stagingKey } from "../../documents/internal/tombstone.js"
 import type { Engine, Reader, Store } from "../../engine/index.js"
 import type * as Cleanup from "../Cleanup.js"
@@ -20,11 +22,12 @@ export const DEFAULT_MIN_AGE_MS = 3_600_000
 /** How long the removal of one file may keep rebuilds of its document from starting, if its process dies. */
 const SWEEP_MS = 600_000
 
-/** `<stage>/<document>/v<version>/<transform>`, and then an extension or more of a path. */
+/** `<stage>/<document>/v<version>/...` */
 const ARTIFACT = /^[^/]+\/(doc_\d+)\/v(\d+)\/./
 
 type Views = ReadonlyArray<Reader.RunView>
 
+const documentOf = (key: string): string => ARTIFACT.exec(key)?.[1] ?? ""
 const idOf = (key: string): string => key.slice(key.lastIndexOf("/") + 1)
 const isInput = (key: string): boolean => key === inputKey(idOf(key)) || key === stagingKey(idOf(key))
 
@@ -48,32 +51,33 @@ const orphanInputs = Effect.fnUntraced(function* (
   })
 })
 
-/** A manifest can list files that no result names, so all that one transform made stands or falls together. */
-const transformOf = (key: string): string => {
-  const [stage, , , transform = "", ...rest] = key.split("/")
-  return `${stage}/${rest.length > 0 ? transform : transform.replace(/\.[^.]*$/, "")}`
-}
-
 /** `all` are the runs of the key's document. Undefined if the key is in use, or an attempt may yet commit it. */
-const verdictOn = (key: string, all: Views): Cleanup.Kind | undefined => {
+const verdictOn = (key: string, all: Views, findPage: FindPage): Effect.Effect<Cleanup.Kind | undefined> => {
   const version = Number(ARTIFACT.exec(key)?.[2])
   const views = all.filter(({ run }) => inputOf(run)?.version === version)
-  if (views.some(({ run }) => isOpen(run))) return undefined
-  if (views.some(({ run }) => isDiscarded(run))) return "cancelled_artifact"
+  if (views.some(({ run }) => isOpen(run))) return Effect.succeed(undefined)
+  if (views.some(({ run }) => isDiscarded(run))) return Effect.succeed("cancelled_artifact")
   const named = views.flatMap((view) => (isPurged(view) ? [] : artifactsOf(Object.keys(view.results), view.results)))
-  return named.some((artifact) => transformOf(artifact.key) === transformOf(key)) ? undefined : "orphan_artifact"
+  if (named.some((artifact) => artifact.key === key)) return Effect.succeed(undefined)
+  const manifests = key.startsWith(`${PAGES}/`) ? named.filter(({ stage }) => stage === MANIFEST) : []
+  // A manifest that cannot be read may list anything.
+  const lists = (manifest: StoredArtifact): Effect.Effect<boolean> =>
+    Effect.match(findPage(manifest, key), { onSuccess: Boolean, onFailure: () => true })
+  return Effect.map(Effect.exists(manifests, lists), (isListed) => (isListed ? undefined : "orphan_artifact"))
 }
 
 /** A rebuild could reuse the file, so the document's record keeps any from starting while it is removed. */
 const removeArtifact = Effect.fnUntraced(function* (
   { blobs, engine, reader }: Dependencies,
-  document: string,
-  key: string
+  key: string,
+  findPage: FindPage
 ): Effect.fn.Return<boolean, Trouble> {
+  const document = documentOf(key)
   const sweptUntil = (yield* reader.now) + SWEEP_MS
-  const doomed = yield* engine.transact(() =>
-    Effect.map(reader.runs(runsOf(document)), (views): Engine.Proposal<boolean> => {
-      const [value, record] = [verdictOn(key, views) !== undefined, views[0]?.subject]
+  const doomed = yield* engine.transact(
+    Effect.fnUntraced(function* (): Effect.fn.Return<Engine.Proposal<boolean>, Store.StoreError> {
+      const views = yield* reader.runs(runsOf(document))
+      const [value, record] = [(yield* verdictOn(key, views, findPage)) !== undefined, views[0]?.subject]
       return value && record ? { change: { record: amended(record, { sweptUntil }), runs: [] }, value } : { value }
     })
   )
@@ -96,14 +100,16 @@ const orphanArtifacts = Effect.fnUntraced(function* (
   listed: ReadonlyArray<Blobs.Listed>
 ): Effect.fn.Return<Array<Finding>, Store.StoreError> {
   if (listed.length === 0) return []
-  const documentOf = (key: string): string => ARTIFACT.exec(key)?.[1] ?? ""
   const ids = [...new Set(listed.map(({ key }) => documentOf(key)))]
   const views = yield* dependencies.reader.runs({ subject: { kind: DOCUMENT, ids } })
   const byDocument = Arr.groupBy(views, ({ run }) => run.subject?.id ?? "")
-  return listed.flatMap(({ bytes, key }) => {
-    const kind = verdictOn(key, byDocument[documentOf(key)] ?? [])
-    return kind ? [{ kind, target: key, bytes, remove: removeArtifact(dependencies, documentOf(key), key) }] : []
-  })
+  const findPage = makeFindPage(dependencies.blobs)
+  const findings: Array<Finding> = []
+  for (const { bytes, key } of listed) {
+    const kind = yield* verdictOn(key, byDocument[documentOf(key)] ?? [], findPage)
+    if (kind) findings.push({ kind, target: key, bytes, remove: removeArtifact(dependencies, key, findPage) })
+  }
+  return findings
 })
 
 /** Changes nothing until a finding's `remove` is run. An input that is younger than `minAgeMs` is left to its submit. */
