@@ -107,6 +107,12 @@ export const settings = {
     "The time that running jobs get at shutdown",
     "a number from 0 to 86400"
   ),
+  maxDeadLetters: setting(
+    "DOCFLOW_MAX_DEAD_LETTERS",
+    "N",
+    "Past this many, the oldest are exported and removed",
+    COUNT
+  ),
   logLevel: setting("DOCFLOW_LOG_LEVEL", "LEVEL", "The least level that is logged", "debug, info, warn, error or none")
 } as const
 
@@ -137,6 +143,7 @@ const values = Config.all({
   previewSize: optional(settings.previewSize, Schema.compose(Schema.NumberFromString, Previews.Size)),
   previewFormat: optional(settings.previewFormat, FormatName),
   text: Config.withDefault(Config.boolean(settings.text.variable), undefined),
+  maxDeadLetters: optional(settings.maxDeadLetters, Schema.NumberFromString.pipe(Schema.int(), Schema.positive())),
   converter: NodeConverter.config,
   worker: Config.all({ lease: seconds(settings.lease, 0.1), grace: seconds(settings.grace, 0) })
 })
