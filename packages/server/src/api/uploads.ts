@@ -47,7 +47,7 @@ export const uploads = HttpApiGroup.make("uploads")
       .addSuccess(Session)
       .annotateContext(summary("End an upload, and drop its bytes"))
   )
-  .middleware(Authentication)
+  .middlewareEndpoints(Authentication)
   .add(
     Endpoint.put("write")`/api/uploads/${upload}/content`
       .setUrlParams(exactly({ signature: Schema.String }))
