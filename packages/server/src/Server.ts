@@ -8,9 +8,11 @@ import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import * as Scope from "effect/Scope"
 import { about, probes } from "./handlers/about.js"
+import { deadLetters, diagnosis } from "./handlers/diagnosis.js"
 import { documents } from "./handlers/documents.js"
 import { cron, jobs, queues } from "./handlers/engine.js"
 import { events } from "./handlers/events.js"
+import { upkeep } from "./handlers/upkeep.js"
 import { uploads } from "./handlers/uploads.js"
 import { ADMIN, type App, assemble } from "./internal/app.js"
 import * as Listening from "./internal/listen.js"
@@ -36,7 +38,10 @@ export type Make = Effect.Effect<App, never, Docflow.Docflow | Scope.Scope>
 
 /** Every route. Its event streams end when the scope closes. */
 export const make = ({ adminToken }: Options = {}): Make =>
-  assemble(Layer.mergeAll(documents, uploads, events, jobs, queues, cron, about, probes), adminToken)
+  assemble(
+    Layer.mergeAll(documents, uploads, events, deadLetters, diagnosis, upkeep, jobs, queues, cron, about, probes),
+    adminToken
+  )
 
 /** Only `/metrics`, `/healthz` and `/readyz`. */
 export const makeProbes = ({ adminToken }: Options = {}): Make => assemble(probes, adminToken)

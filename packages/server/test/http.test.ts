@@ -29,9 +29,14 @@ describe("submitting", () => {
     const first = yield* ask(`${SUBMIT}&ref=r`, { body: "lease", headers })
     expect(first).toMatchObject({ status: 201, json: { document: "doc_1", key: "clé/1", ref: "r", state: "queued" } })
     expect(yield* ask(SUBMIT, { body: "lease", headers })).toMatchObject({ status: 200, json: { document: "doc_1" } })
-    expect((yield* ask(SUBMIT, { body: "deed", headers })).json).toMatchObject({ code: "key_conflict", document: "doc_1" })
+    expect((yield* ask(SUBMIT, { body: "deed", headers })).json).toMatchObject({
+      code: "key_conflict",
+      document: "doc_1"
+    })
     expect((yield* ask(`${SUBMIT}&key=other`, { body: "lease", headers })).status).toBe(400)
-    expect((yield* ask(`GET /api/documents/${encodeURIComponent("clé/1")}`)).json).toEqual(yield* docflow.status("doc_1"))
+    expect((yield* ask(`GET /api/documents/${encodeURIComponent("clé/1")}`)).json).toEqual(
+      yield* docflow.status("doc_1")
+    )
   })
 
   test("the longest key finds its document", function* ({ add, ask }) {
@@ -46,6 +51,20 @@ describe("submitting", () => {
     const { json } = yield* ask("POST /api/documents", sent)
     expect(json).toMatchObject({ key: "k", filename: "Übergabe 契約.pdf", input: { bytes: content.length } })
     expect((yield* ask("GET /api/documents/k/artifacts/input")).text === content).toBe(true)
+  })
+
+  test("settings come from the URL or the form", function* ({ ask, drain }) {
+    yield* ask(
+      "POST /api/documents?previewFormat=webp",
+      form(["previewSize", "64"], ["ref", ""], ["file", "a", "a.pdf"])
+    )
+    yield* drain()
+    expect((yield* ask("GET /api/documents/doc_1/artifacts/preview")).headers).toMatchObject({
+      "content-type": "image/webp",
+      "content-disposition": expect.stringContaining("64px.webp")
+    })
+    const refused = yield* ask("POST /api/documents", form(["previewSize", "1"], ["file", "a", "a.pdf"]))
+    expect(refused.json.detail).toMatch(/^previewSize: /)
   })
 
   test("nothing is kept of a bad form", function* ({ ask, blobs, docflow }) {
@@ -260,6 +279,14 @@ describe("the server", () => {
     ]
     expect(answers.map(({ status }) => status)).toEqual([404, 401])
     expect(answers.flatMap(({ headers }) => Object.keys(headers)).join()).not.toContain("access-control")
+  })
+
+  test("gives an overview", function* ({ add, ask, drain }) {
+    yield* Effect.all([add("lease"), add("huge"), drain(), add("waiting"), TestClock.adjust("5 minutes")])
+    const { json } = yield* ask("GET /api/overview?spanMs=7200000")
+    expect(json).toMatchObject({ stepMs: 120_000, deadLetters: 1, workers: [] })
+    expect(json.queues.find(({ queue }) => queue === "validation")).toMatchObject({ due: 1, delayMs: 300_000 })
+    expect(json.activity.filter(({ queue }) => queue === "validation")).toMatchObject([{ succeeded: 1, failed: 1 }])
   })
 
   test("pages a search", function* ({ add, ask }) {

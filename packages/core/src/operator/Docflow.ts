@@ -47,6 +47,7 @@ import { makeDeleteTenant } from "./internal/tenantErasure.js"
 import * as Jobs from "./Jobs.js"
 import * as Maintenance from "./Maintenance.js"
 import type * as Outbox from "./Outbox.js"
+import * as Overview from "./Overview.js"
 import * as Queues from "./Queues.js"
 import * as Schedules from "./Schedules.js"
 import type * as Search from "./Search.js"
@@ -168,6 +169,7 @@ export interface Service extends Client, Cleanup.Service, Erasure.Service {
   readonly queues: Queues.Service
   readonly schedules: Schedules.Service
   readonly tokens: Tokens.Service
+  readonly overview: (options?: Overview.Options) => Effect.Effect<Overview.Overview, InvalidInput | Store.StoreError>
   /** This process's metrics and the database's gauges, in Prometheus's text format. */
   readonly metrics: Effect.Effect<string>
   /** Checks each call against the principal's roles, keeps it within their tenant, and records their name as the actor. */
@@ -185,6 +187,8 @@ export interface Service extends Client, Cleanup.Service, Erasure.Service {
 export type Operator = Intaking &
   Guarded<Service, typeof PERMISSIONS> & {
     readonly principal: Principal
+    /** The calls that it will not be forbidden, such as `list` and `queues.pause`. */
+    readonly may: ReadonlyArray<string>
     /** The same within one tenant. For another tenant's principal, every call is forbidden. */
     readonly forTenant: (tenant: string) => Operator
   }
@@ -236,6 +240,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
     ? Effect.void
     : Effect.flatMap(remembered, (webhook) => (webhook ? Effect.logWarning(WEBHOOK_MISSING) : Effect.void))
   const maintenance = Maintenance.make(intake, options)
+  const queues = yield* Queues.make({ queues: [Maintenance.QUEUE] })
   const service: Service = {
     ...makeClient(intake, undefined),
     ...makeCleanup(intake),
@@ -252,7 +257,8 @@ export const make = Effect.fnUntraced(function* <R = never>(
       )
     },
     jobs: yield* Jobs.make,
-    queues: yield* Queues.make({ queues: [Maintenance.QUEUE] }),
+    queues,
+    overview: (span) => Overview.read(reader, queues, span),
     schedules: yield* Schedules.make,
     tokens: yield* Tokens.make,
     as: (principal) => actingAs(service, principal),

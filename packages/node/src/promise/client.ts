@@ -75,6 +75,7 @@ export interface Client extends TenantClient {
     readonly get: () => Promise<Retention.Policy>
     readonly set: Promised<Retention.Service["set"]>
   }
+  readonly overview: Promised<Docflow.Service["overview"]>
   readonly workers: () => Promise<ReadonlyArray<Diagnosis.Worker>>
   readonly actions: Promised<Docflow.Service["actions"]>
   /** The HTTP API's tokens. */
@@ -172,6 +173,7 @@ const makeClient = (
     },
     ...promised(run, docflow, ["deleteTenant", "cleanup"]),
     retention: { ...promised(run, docflow.retention, ["set"]), get: () => run(() => docflow.retention.get) },
+    ...promised(run, docflow, ["overview"]),
     workers: () => run(() => docflow.workers),
     actions: (filter) => run(() => docflow.actions(filter)),
     tokens: {

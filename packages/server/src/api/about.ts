@@ -9,9 +9,9 @@ import { Authentication, summary } from "./common.js"
 export const about = HttpApiGroup.make("about")
   .add(
     Endpoint.get("me", "/api/me")
-      .addSuccess(Access.Principal)
+      .addSuccess(Schema.Struct({ ...Access.Principal.fields, may: Schema.Array(Schema.String) }))
       .middleware(Authentication)
-      .annotateContext(summary("The token's name, roles and tenant"))
+      .annotateContext(summary("The token's name, roles and tenant, and the calls that it may make"))
   )
   .add(
     Endpoint.get("openapi", "/api/openapi.json").addSuccess(Schema.Unknown).annotateContext(summary("This description"))

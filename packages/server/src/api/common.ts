@@ -21,6 +21,10 @@ export const summary = (text: string): Context.Context<never> => OpenApi.annotat
 
 export const text: Schema.optional<typeof Schema.String> = Schema.optional(Schema.String)
 
+export const flag: Schema.optional<typeof Schema.Boolean> = Schema.optional(Schema.Boolean)
+
+export const millis = Schema.NonNegative
+
 export const Count = Schema.NumberFromString.pipe(Schema.int(), Schema.nonNegative())
 
 /** It refuses a name that it does not know, since a misspelt filter would match everything. */

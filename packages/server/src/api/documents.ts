@@ -2,7 +2,7 @@ import * as Endpoint from "@effect/platform/HttpApiEndpoint"
 import * as HttpApiGroup from "@effect/platform/HttpApiGroup"
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
 import * as Multipart from "@effect/platform/Multipart"
-import { Document as Documents, History } from "docflow"
+import { Document as Documents, History, Previews } from "docflow"
 import * as Schema from "effect/Schema"
 import { Authentication, Bytes, Count, exactly, paging, Retrying, summary, text, Why } from "./common.js"
 
@@ -17,6 +17,16 @@ export const InTenant = exactly({ tenant: text })
 
 export const labels = { filename: text, key: text, tenant: text, ref: text }
 
+const settings = {
+  ...Previews.Settings.fields,
+  previewSize: Schema.optional(Schema.compose(Schema.NumberFromString, Previews.Size)),
+  text: Schema.optional(Schema.BooleanFromString)
+}
+
+/** Each may be in the URL, or in a form before its file. */
+export const Submitting = exactly({ ...labels, ...settings })
+export const Replacing = exactly({ filename: text, tenant: text, ...settings })
+
 const contentWith = (fields: Schema.Struct.Fields): Schema.Schema<unknown> =>
   Schema.make(
     Schema.Union(Bytes, HttpApiSchema.Multipart(Schema.Struct({ ...fields, file: Multipart.SingleFileSchema }))).ast
@@ -25,9 +35,9 @@ const contentWith = (fields: Schema.Struct.Fields): Schema.Schema<unknown> =>
 export const documents = HttpApiGroup.make("documents")
   .add(
     Endpoint.post("submit", "/api/documents")
-      .setUrlParams(exactly(labels))
+      .setUrlParams(Submitting)
       .setHeaders(Schema.Struct({ "idempotency-key": text }))
-      .setPayload(contentWith(labels))
+      .setPayload(contentWith(Submitting.fields))
       .addSuccess(Document, { status: 201 })
       .addSuccess(Document, { status: 200 })
       .annotateContext(summary("Submit a document. 200 means that the key already had it."))
@@ -81,8 +91,8 @@ export const documents = HttpApiGroup.make("documents")
   )
   .add(
     Endpoint.post("replace")`/api/documents/${document}/replace`
-      .setUrlParams(exactly({ filename: text, tenant: text }))
-      .setPayload(contentWith({ filename: text }))
+      .setUrlParams(Replacing)
+      .setPayload(contentWith(Replacing.fields))
       .addSuccess(Document)
       .annotateContext(summary("Start the next input version"))
   )

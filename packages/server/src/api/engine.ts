@@ -7,7 +7,7 @@ import * as Schema from "effect/Schema"
 import { Authentication, exactly, paging, Retrying, summary, text, Why } from "./common.js"
 
 const Job = Jobs.View.annotations({ identifier: "Job" })
-const job = HttpApiSchema.param("job", Schema.String)
+export const job = HttpApiSchema.param("job", Schema.String)
 
 export const jobs = HttpApiGroup.make("jobs")
   .add(

@@ -1,7 +1,7 @@
 import * as Endpoint from "@effect/platform/HttpApiEndpoint"
 import * as HttpApiGroup from "@effect/platform/HttpApiGroup"
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
-import { Uploads } from "docflow"
+import { Previews, Uploads } from "docflow"
 import * as Schema from "effect/Schema"
 import { Authentication, Bytes, exactly, summary, text, Why } from "./common.js"
 import { Document, labels } from "./documents.js"
@@ -16,7 +16,7 @@ export const Opening = exactly({
   ...declared,
   ttlMs: Schema.optional(Schema.Number)
 })
-export const Completion = exactly({ key: text, ref: text, ...declared })
+export const Completion = exactly({ key: text, ref: text, ...declared, ...Previews.Settings.fields })
 
 const Target = Schema.Struct({
   method: Schema.Literal("PUT"),

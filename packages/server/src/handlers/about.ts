@@ -7,7 +7,9 @@ import { call } from "./calling.js"
 
 export const about = HttpApiBuilder.group(Api, "about", (handlers) =>
   Effect.map(Effect.cached(Effect.sync(describe)), (description) =>
-    handlers.handle("me", () => Effect.map(Caller, ({ principal }) => principal)).handle("openapi", () => description)
+    handlers
+      .handle("me", () => Effect.map(Caller, ({ may, principal }) => ({ ...principal, may })))
+      .handle("openapi", () => description)
   )
 )
 

@@ -6,15 +6,11 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { Api } from "../api/Api.js"
 import { type Caller, Retrying, Why } from "../api/common.js"
-import { labels } from "../api/documents.js"
+import { Replacing, Submitting } from "../api/documents.js"
 import { type Problem, problem } from "../api/Problem.js"
 import { download } from "../internal/download.js"
 import { receive } from "../internal/upload.js"
 import { act, call, named, type Within } from "./calling.js"
-
-type Labels = { readonly [Name in keyof typeof labels]?: string | undefined }
-
-const UNNAMED = problem("invalid_input", "Name the file, as in ?filename=contract.pdf.")
 
 /** Node reads a header's bytes as Latin-1, and the same key must be the same in a URL, a form and the CLI. */
 const keyOf = ({ headers }: HttpServerRequest): string | undefined => {
@@ -28,16 +24,14 @@ export const answerSubmitted = ({ created, document }: Docflow.Submitted): Respo
 
 const submit = Effect.fnUntraced(function* (
   request: HttpServerRequest,
-  query: Labels
+  query: typeof Submitting.Type
 ): Effect.fn.Return<Response.HttpServerResponse, Problem, Caller | Scope.Scope> {
-  const { fields, ...upload } = yield* receive(request, Object.keys(labels))
-  const { filename, ...given }: Labels = { ...fields, ...query }
-  const key = keyOf(request) ?? given.key
-  if (!filename) return yield* Effect.fail(UNNAMED)
-  if (key !== (given.key ?? key)) {
+  const upload = yield* receive(request, Submitting, query)
+  const key = keyOf(request) ?? upload.key
+  if (key !== (upload.key ?? key)) {
     return yield* Effect.fail(problem("invalid_input", "Idempotency-Key and key differ. Give only one."))
   }
-  return answerSubmitted(yield* call((docflow) => docflow.submit({ ...given, ...upload, filename, key }), given))
+  return answerSubmitted(yield* call((docflow) => docflow.submit({ ...upload, key }), upload))
 })
 
 const send = (
@@ -66,11 +60,9 @@ export const documents = HttpApiBuilder.group(Api, "documents", (handlers) =>
       send(request, path.document, `${path.artifact}/${path.name}`, urlParams)
     )
     .handleRaw("replace", ({ path, request, urlParams }) =>
-      Effect.flatMap(receive(request, ["filename"]), ({ fields, ...upload }) => {
-        const filename = urlParams.filename ?? fields.filename
-        if (!filename) return Effect.fail(UNNAMED)
-        return call((docflow) => docflow.replace(path.document, { ...upload, filename }), urlParams)
-      })
+      Effect.flatMap(receive(request, Replacing, urlParams), (upload) =>
+        call((docflow) => docflow.replace(path.document, upload), upload)
+      )
     )
     .handleRaw("cancel", ({ path, urlParams }) =>
       act(Why, (docflow, why) => docflow.cancel(path.document, why), urlParams)

@@ -7,11 +7,19 @@ import { problem } from "../api/Problem.js"
 import { respond } from "./problems.js"
 
 /** Everything else, and every input, is plain bytes. */
-const INERT_TYPES: Readonly<Record<string, string>> = { png: "image/png", json: "application/json" }
+const INERT_TYPES: ReadonlyMap<string, string> = new Map(
+  Object.entries({
+    png: "image/png",
+    webp: "image/webp",
+    jpg: "image/jpeg",
+    json: "application/json",
+    txt: "text/plain; charset=utf-8"
+  })
+)
 
 const typeOf = ({ filename, isInput }: Docflow.Located): string => {
-  const [, extension = ""] = /\.(png|json)$/.exec(filename) ?? []
-  return (isInput ? undefined : INERT_TYPES[extension]) ?? "application/octet-stream"
+  const [, extension = ""] = /\.(\w+)$/.exec(filename) ?? []
+  return (isInput ? undefined : INERT_TYPES.get(extension)) ?? "application/octet-stream"
 }
 
 /** RFC 6266: a plain name for old clients, and the real one percent-encoded. */

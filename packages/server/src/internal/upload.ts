@@ -2,18 +2,20 @@
 import type { Readable } from "node:stream"
 import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import { Busboy } from "@fastify/busboy"
+import type { Upload } from "docflow"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { type Problem, problem } from "../api/Problem.js"
-import { type Content, chunksOf, contentOf, lengthOf, unreadable } from "./body.js"
+import { type Content, chunksOf, contentOf, decode, lengthOf, unreadable } from "./body.js"
 
 /** For all of a form but its file. */
 const MAX_FORM_BYTES = 2 ** 20
 
-export interface Received {
+interface Received {
   readonly content: Content
   readonly bytes?: number | undefined
   /** Those of the form's fields that were asked for. `filename` is by default the file's own name. */
@@ -38,7 +40,8 @@ const readForm = Effect.fnUntraced(function* (
   }
 
   parser.on("field", (name, value) => {
-    if (!names.includes(name)) return
+    // A browser sends the fields that were left empty too.
+    if (!names.includes(name) || value === "") return
     if (file) refuse(invalid(`The form's field "${name}" must come before its file.`))
     fields[name] = value
   })
@@ -73,10 +76,19 @@ const readForm = Effect.fnUntraced(function* (
   return yield* Deferred.await(found)
 })
 
-export const receive = (
+type Named = { readonly filename?: string | undefined }
+
+/** The file, with the options that `schema` knows: those of the form, and over them those of the URL. */
+export const receive = Effect.fnUntraced(function* <Options extends Named, Encoded>(
   request: HttpServerRequest,
-  fields: ReadonlyArray<string>
-): Effect.Effect<Received, Problem, Scope.Scope> =>
-  /^\s*multipart\/form-data/i.test(request.headers["content-type"] ?? "")
-    ? readForm(request, fields)
-    : Effect.succeed({ content: contentOf(request), bytes: lengthOf(request), fields: {} })
+  schema: Schema.Schema<Options, Encoded> & { readonly fields: object },
+  query: Options
+): Effect.fn.Return<Options & Upload<Problem>, Problem, Scope.Scope> {
+  const { fields, ...file }: Received = /^\s*multipart\/form-data/i.test(request.headers["content-type"] ?? "")
+    ? yield* readForm(request, Object.keys(schema.fields))
+    : { content: contentOf(request), bytes: lengthOf(request), fields: {} }
+  const options: Options = { ...(yield* decode(schema, fields)), ...query }
+  const { filename } = options
+  if (!filename) return yield* Effect.fail(invalid("Name the file, as in ?filename=contract.pdf."))
+  return { ...options, ...file, filename }
+})

@@ -59,6 +59,13 @@ const guardAll = (guard: Guard, table: Table, whole: Members, own: Members | und
     })
   )
 
+const allowedIn = (guard: Guard, table: Table, own: Members | undefined): Array<string> =>
+  Object.entries(table).flatMap(([name, entry]) => {
+    if (entry === CLOSED) return []
+    if (isRule(entry)) return objection(guard, entry, own?.[name] !== undefined) ? [] : [name]
+    return allowedIn(guard, entry, own?.[name] as Members | undefined).map((inner) => `${name}.${inner}`)
+  })
+
 export const actingAs = (service: Service, principal: Principal, barred?: string): Operator => {
   const { tenant, token } = principal
   const own = tenant === undefined ? service : { ...service.forTenant(tenant), jobs: service.jobs.forTenant(tenant) }
@@ -67,5 +74,7 @@ export const actingAs = (service: Service, principal: Principal, barred?: string
     tenant === undefined
       ? actingAs(service, { ...principal, tenant: wanted ?? "" })
       : actingAs(service, principal, wanted === tenant ? barred : "The token belongs to another tenant.")
-  return { ...guardAll(guard, PERMISSIONS, { ...service }, { ...own }), principal, forTenant } as Operator
+  const may = allowedIn(guard, PERMISSIONS, { ...own })
+  const calls = guardAll(guard, PERMISSIONS, { ...service }, { ...own })
+  return { ...calls, principal, may, forTenant } as unknown as Operator
 }

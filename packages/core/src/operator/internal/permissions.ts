@@ -37,6 +37,7 @@ export const PERMISSIONS = {
   summary: READ,
   deadLetters: { list: READ, show: READ, stats: READ, export: READ, retry: signing(0), remove: signing(0) },
   workers: READ,
+  overview: READ,
   jobs: {
     list: READ,
     show: READ,

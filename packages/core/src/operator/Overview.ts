@@ -1,0 +1,73 @@
+/** The state of the whole installation, at a cost that does not grow with its completed documents. Times are ISO 8601. */
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import { iso } from "../documents/internal/time.js"
+import { InvalidInput, type Reader, Store } from "../engine/index.js"
+import * as Diagnosis from "./Diagnosis.js"
+import * as Queues from "./Queues.js"
+
+const MINUTE_MS = 60_000
+const MAX_SPAN_MINUTES = 7 * 24 * 60
+const DEFAULT_STEPS = 60
+
+export const Overview = Schema.Struct({
+  at: Schema.String,
+  /** When the first step of `activity` begins. The last is still under way. */
+  from: Schema.String,
+  stepMs: Schema.Number,
+  /** The attempts that ended in each step, by queue, oldest first. A step that had none is left out. */
+  activity: Schema.Array(Schema.Struct({ ...Store.Activity.fields, at: Schema.String })),
+  /** `delayMs` is how long the job that fell due first has waited. */
+  queues: Schema.Array(Schema.Struct({ ...Queues.Queue.fields, delayMs: Schema.Number })),
+  workers: Schema.Array(Diagnosis.Worker),
+  deadLetters: Schema.Number
+})
+export type Overview = typeof Overview.Type
+
+/** Each is rounded up to whole minutes. */
+export interface Options {
+  /** How far back `activity` goes. Default 1 hour, and at most 7 days. */
+  readonly span?: Duration.DurationInput | undefined
+  /** Default a sixtieth of the span. */
+  readonly step?: Duration.DurationInput | undefined
+}
+
+const minutesOf = (name: string, given: Duration.DurationInput): Effect.Effect<number, InvalidInput> => {
+  const ms = Option.match(Duration.decodeUnknown(given), { onNone: () => 0, onSome: Duration.toMillis })
+  const minutes = Math.ceil(ms / MINUTE_MS)
+  if (minutes >= 1 && minutes <= MAX_SPAN_MINUTES) return Effect.succeed(minutes)
+  return new InvalidInput({ message: `The overview's ${name} is a duration from a minute to 7 days.` })
+}
+
+export const read = Effect.fnUntraced(function* (
+  reader: Reader.Service,
+  queues: Queues.Service,
+  { span = "1 hour", step }: Options = {}
+): Effect.fn.Return<Overview, InvalidInput | Store.StoreError> {
+  const spanMs = (yield* minutesOf("span", span)) * MINUTE_MS
+  const stepMs = (yield* minutesOf("step", step ?? spanMs / DEFAULT_STEPS)) * MINUTE_MS
+  const now = yield* reader.now
+  // From the start of a step, so that the first is whole.
+  const from = Math.floor((now - spanMs) / stepMs) * stepMs + stepMs
+  const [activity, views, loads, workers, failed] = yield* Effect.all(
+    [
+      reader.activity({ sinceMs: now - from + stepMs, stepMs }),
+      queues.list,
+      reader.queues,
+      Diagnosis.workers(reader),
+      reader.tally({ states: ["failed"], dismissed: false })
+    ],
+    { concurrency: 2 }
+  )
+  return {
+    at: iso(now),
+    from: iso(from),
+    stepMs,
+    activity: activity.filter(({ at }) => at >= from).map((each) => ({ ...each, at: iso(each.at) })),
+    queues: views.map((view) => ({ ...view, delayMs: loads.find(({ queue }) => queue === view.queue)?.delayMs ?? 0 })),
+    workers,
+    deadLetters: failed.reduce((sum, { count }) => sum + count, 0)
+  }
+})
