@@ -71,6 +71,10 @@ const checkInstalled = async (site: Site) => {
   }
   expect(readdirSync(site.path("node_modules/docflow/dist/fonts"))).toContain("LICENSE")
   expect(readdirSync(site.path("node_modules/@embedpdf")).filter((name) => name.startsWith("fonts"))).toEqual([])
+  expect(existsSync(site.path("node_modules/@aws-sdk"))).toBe(false)
+  const inS3 = { DOCFLOW_BLOBS: "s3://bucket" }
+  const refused = await site.start(["list"], inS3, site.path("node_modules/docflow", manifest.bin.docflow)).ended
+  expect([refused.code, refused.stderr]).toEqual([1, expect.stringContaining("npm install @aws-sdk/client-s3")])
 
   const types = ["--typeRoots", join(root, "node_modules/@types"), "--types", "node"]
   const flags = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2023", ...types]

@@ -62,7 +62,13 @@ const putting = (test: Test) => {
   test("reads a range", function* ({ blobs }) {
     yield* blobs.put(key, streamOf("0123456789"))
     const part = (start: number, end: number) => Stream.mkString(Stream.decodeText(blobs.read(key, { start, end })))
-    expect(yield* Effect.all([part(0, 0), part(2, 5), part(8, 99), part(10, 20)])).toEqual(["0", "2345", "89", ""])
+    expect(yield* Effect.all([part(0, 0), part(2, 5), part(8, 99), part(10, 20), part(0, -1)])).toEqual([
+      "0",
+      "2345",
+      "89",
+      "",
+      ""
+    ])
   })
 
   test("stores an empty blob", function* ({ blobs }) {
@@ -87,6 +93,7 @@ const putting = (test: Test) => {
 
   test("returns the content's error and keeps nothing", function* ({ blobs, holdings }) {
     expect(yield* Effect.flip(blobs.put(key, Stream.concat(streamOf("half"), Stream.fail("cut"))))).toBe("cut")
+    expect(yield* Effect.flip(blobs.put(key, Stream.fail("at once")))).toBe("at once")
     expect(yield* holdings).toEqual([])
   })
 

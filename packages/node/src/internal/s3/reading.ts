@@ -24,11 +24,11 @@ interface Opened extends Omit<Measured, "info"> {
   readonly content: Stream.Stream<Uint8Array, Blobs.BlobError>
 }
 
-export const orMissing = <A>(
+export const orMissing = <A, R>(
   { url }: Bucket,
   key: string,
-  lookup: Effect.Effect<A | undefined, Blobs.BlobError>
-): Effect.Effect<A, Blobs.BlobError> =>
+  lookup: Effect.Effect<A | undefined, Blobs.BlobError, R>
+): Effect.Effect<A, Blobs.BlobError, R> =>
   Effect.flatMap(lookup, (found) => (found === undefined ? Blobs.missing(key, url) : Effect.succeed(found)))
 
 export const versionOf = (bucket: Bucket, key: string): Effect.Effect<Version, Blobs.BlobError> => {
@@ -69,11 +69,10 @@ const open = Effect.fnUntraced(function* (
 })
 
 export const read = (bucket: Bucket, key: string, range?: Blobs.Range): Stream.Stream<Uint8Array, Blobs.BlobError> =>
-  Stream.unwrapScoped(
-    Effect.flatMap(open(bucket, key, range), (opened) =>
-      opened ? Effect.succeed(opened.content) : Blobs.missing(key, bucket.url)
-    )
-  )
+  // A server answers an empty range with the whole object.
+  range && range.end < range.start
+    ? Stream.drain(versionOf(bucket, key))
+    : Stream.unwrapScoped(Effect.map(orMissing(bucket, key, open(bucket, key, range)), ({ content }) => content))
 
 /** Runs `content` into `write`, and hashes it on the way. */
 export const drain = <E, R>(

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import { inspectLocal } from "../blobs/inspectLocal.js"
 import { openBucket } from "./bucket.js"
 import { makeCopies } from "./copies.js"
 import type { Location, Options } from "./location.js"
@@ -38,6 +39,7 @@ export const makeService = Effect.fnUntraced(function* (
       ),
     inspect: (key) =>
       Effect.flatMap(checked(key, copies.measured), (known) => (known ? Effect.succeed(known) : measureAfresh(key))),
+    inspectLocal,
     read: (key, range) => Stream.suspend(() => read(bucket, Blobs.checkKey(key), range)),
     localFile: (key) => checked(key, copies.localFile),
     remove: (key) =>
