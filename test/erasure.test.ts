@@ -1,5 +1,5 @@
 import { describe, expect } from "@effect/vitest"
-import { Job } from "docflow"
+import { Docflow, Job } from "docflow"
 import { Effect, Fiber, Schema, Stream } from "effect"
 import { MEMORY_AND_SQL, use } from "./support/backends.js"
 import { upload } from "./support/installation.js"
@@ -16,7 +16,7 @@ describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
     Effect.map(Stream.runCollect(events), (all) => [...all].map(({ data }) => data.document))
 
   test("removes every version, event and export, and frees the key", function* ({ blobs, docflow, plant }) {
-    yield* Effect.all([docflow.work(), docflow.add(), docflow.idle()])
+    yield* Effect.all([docflow.work({ queues: Docflow.QUEUES }), docflow.add(), docflow.idle()])
     const others = blobs.keys()
     yield* docflow.submit({ staged: yield* docflow.stage(upload("corrupt")), key: "k" })
     yield* Effect.all([
@@ -28,8 +28,7 @@ describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
     expect(yield* eventsOf(docflow)).toEqual(["doc_1", "doc_2", "doc_2"])
 
     docflow.link.loseReply(({ changes }) => changes.some(({ record }) => record?.kind === "document"))
-    const { document, job } = yield* docflow.delete("k", { actor: "ops", message: "asked" })
-    if (job) yield* docflow.engine.wait(job)
+    const { document } = yield* docflow.delete("k", { actor: "ops", message: "asked" })
     expect([document, blobs.keys(), yield* eventsOf(docflow), yield* runsOf(docflow, "doc_2")]).toEqual([
       "doc_2",
       others,
@@ -107,7 +106,7 @@ describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
     const tenant = docflow.forTenant("a")
     yield* Effect.all([tenant.stage(upload()), tenant.submit(upload())])
     storage.refusing = /./
-    expect(yield* tagOf(docflow.deleteTenant("a"))).toBe("BlobError")
+    expect((yield* docflow.deleteTenant("a")).state).toBe("erasing")
     storage.refusing = undefined
     yield* Effect.all([advance("1 second"), tenant.submit({ ...upload(), key: "new" }), docflow.work(MAINTENANCE)])
     yield* until(

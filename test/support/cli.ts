@@ -68,6 +68,7 @@ export const makeSite = async (database: "embedded" | "postgres" = "embedded", f
   }
   return {
     folder,
+    settings,
     start,
     path: (...names: Array<string>) => join(folder, ...names),
     run: (...args: Array<string>) => start(args).ended,

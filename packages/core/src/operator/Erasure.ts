@@ -1,7 +1,6 @@
 /** Deletes a document, or all that a tenant has, for good. Only ids remain. */
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { BlobError } from "../documents/Blobs.js"
 import type { Event, InvalidInput, NotFound, Store } from "../engine/index.js"
 
 const Progress = {
@@ -34,5 +33,5 @@ export interface Service {
   readonly deleteTenant: (
     tenant: string,
     by?: Event.Author
-  ) => Effect.Effect<TenantErased, InvalidInput | BlobError | Store.StoreError>
+  ) => Effect.Effect<TenantErased, InvalidInput | Store.StoreError>
 }

@@ -43,8 +43,8 @@ const finish = Effect.fnUntraced(function* (
 ): Effect.fn.Return<boolean, Trouble> {
   const { blobs, engine, reader } = dependencies
   const { document } = named
+  const idle = new Set((yield* reader.runs({ ...runsOf(document), jobless: true })).map(({ run }) => run.id))
   const views = yield* reader.runs(runsOf(document))
-  const idle = yield* reader.runs({ ...runsOf(document), jobless: true })
   // Only a restored database gives an id out again.
   if ((yield* reader.records({ kind: DOCUMENT, id: document })).length > 0) return true
   const found = remainsOf(document, views)
@@ -55,9 +55,9 @@ const finish = Effect.fnUntraced(function* (
   yield* removeFolders(blobs, [...named.folders, ...found.folders])
   // A version's input is named after its run.
   yield* Effect.forEach(runs, (run) => removeInput(blobs, run))
-  const removed = yield* Effect.forEach(views, ({ run }) => engine.remove(run.id))
+  yield* Effect.forEach(views, ({ run }) => engine.remove(run.id))
   yield* blobs.removeAll(lettersOfDocument(document))
-  return idle.length === views.length && removed.every(Boolean)
+  return views.every(({ run }) => idle.has(run.id))
 })
 
 export const stillHeld = (): Snooze =>

@@ -19,6 +19,7 @@ const Order = Schema.Struct({ tenant: Schema.String, at: Schema.Number })
 type Order = typeof Order.Type
 
 type Tally = Record<"documents" | "uploads" | "jobs" | "pending", number>
+const NONE: Readonly<Tally> = { documents: 0, uploads: 0, jobs: 0, pending: 0 }
 
 const eraseUploads = (dependencies: Dependencies, { at, tenant }: Order, tally: Tally): Effect.Effect<void, Trouble> =>
   Stream.runForEach(
@@ -51,17 +52,17 @@ const eraseExports = ({ blobs }: Dependencies, { tenant }: Order): Effect.Effect
   Effect.flatMap(lettersOfJobs(tenant), blobs.removeAll)
 
 /** Uploads go first, so that none becomes a document behind the pass. */
-const pass = (dependencies: Dependencies, order: Order): Effect.Effect<Tally, Trouble> =>
-  Effect.suspend(() => {
-    const tally = { documents: 0, uploads: 0, jobs: 0, pending: 0 }
-    const steps = [eraseUploads, eraseRuns, eraseExports].map((step) => step(dependencies, order, tally))
-    return Effect.as(Effect.all(steps), tally)
-  })
+const pass = (dependencies: Dependencies, order: Order, tally: Tally): Effect.Effect<void, Trouble> =>
+  Effect.forEach([eraseUploads, eraseRuns, eraseExports], (step) => step(dependencies, order, tally), { discard: true })
 
 export const eraseTenant = (dependencies: Dependencies): Chore<Order> =>
   chore("erase-tenant", {
     args: Order,
-    run: (order) => Effect.filterOrFail(pass(dependencies, order), ({ pending }) => pending === 0, stillHeld)
+    run: Effect.fnUntraced(function* (order) {
+      const tally = { ...NONE }
+      yield* pass(dependencies, order, tally)
+      return tally.pending === 0 ? tally : yield* stillHeld()
+    })
   })
 
 export const makeDeleteTenant = (dependencies: Dependencies): Erasure.Service["deleteTenant"] =>
@@ -73,7 +74,10 @@ export const makeDeleteTenant = (dependencies: Dependencies): Erasure.Service["d
     yield* Audit.record(engine, { ...by, action: "delete tenant", target: tenant, tenant })
     const order = { tenant, at: yield* reader.now }
     const { run: job } = yield* engine.start(eraseTenant(dependencies), order)
-    const { pending, ...counts } = yield* pass(dependencies, order)
+    const tally = { ...NONE }
+    // A failing blob store is left to the job.
+    yield* Effect.catchTag(pass(dependencies, order, tally), "BlobError", () => Effect.sync(() => tally.pending++))
+    const { pending, ...counts } = tally
     if (pending > 0) return { tenant, state: "erasing", job, ...counts }
     yield* engine.remove(job)
     return { tenant, state: "erased", ...counts }
