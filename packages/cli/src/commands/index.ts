@@ -9,6 +9,7 @@ import { events } from "./events.js"
 import { jobs } from "./jobs.js"
 import { queues } from "./queues.js"
 import { attempts, list, status } from "./reading.js"
+import { doctor, reprocess, verify } from "./repair.js"
 import { serve } from "./serve.js"
 import { cancel, retry } from "./steering.js"
 import { processFiles, replace, submit } from "./submitting.js"
@@ -37,6 +38,9 @@ export const commands: ReadonlyArray<AnyCommand> = [
   actions,
   ...tokens,
   ...cleaning,
+  verify,
+  reprocess,
+  doctor,
   migrate,
   forgetWebhook,
   demo

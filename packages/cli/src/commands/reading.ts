@@ -62,18 +62,23 @@ const checkStage = Effect.fnUntraced(function* (
   return yield* new UsageError({ message: `There is no stage ${JSON.stringify(stage)}. Use: ${known}.` })
 })
 
+/** The filters that `list` and `reprocess` share. */
+export const documentFlags = {
+  state: stateFlag(Document.State.literals),
+  reason: textFlag("reason", "R", "Why it stopped or is retrying, such as corrupt"),
+  stuckFor: optional(
+    parsed("stuck-for", A_TIME, milliseconds),
+    "20m",
+    "A stage has been due, running or retrying for this long"
+  ),
+  tenant: textFlag("tenant", "T", "Only this tenant's")
+}
+
 export const list: AnyCommand = Command.make(
   "list",
   {
-    state: stateFlag(Document.State.literals),
+    ...documentFlags,
     stage: textFlag("stage", "S", "The stage that it is at, or at which it stopped"),
-    reason: textFlag("reason", "R", "Why it stopped or is retrying, such as corrupt"),
-    stuckFor: optional(
-      parsed("stuck-for", A_TIME, milliseconds),
-      "20m",
-      "A stage has been due, running or retrying for this long"
-    ),
-    tenant: textFlag("tenant", "T", "Only this tenant's"),
     limit: limitFlag
   },
   (filter) =>

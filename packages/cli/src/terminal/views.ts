@@ -49,18 +49,26 @@ export const summary = (document: Document.Document): string => {
 }
 
 /** One line for each stage whose last attempt did not succeed. */
-export const troubles = ({ stages }: Document.Document): Array<string> =>
+export const troubles = ({ stages }: Pick<Document.Document, "stages">): Array<string> =>
   Object.entries(stages).flatMap(([stage, { attempts, message, nextAttemptAt, reason }]) =>
     reason === undefined ? [] : [pairs({ stage, attempts, reason, next_attempt_at: nextAttemptAt, message })]
   )
 
+const stageStates = ({ stages }: Pick<Document.Document, "stages">): Array<string> =>
+  Object.entries(stages).map(([name, stage]) => `${name}=${stageState(stage)}`)
+
+const rebuildLines = (rebuild: Document.Rebuild): Array<string> => [
+  [pairs({ rebuild: rebuild.run, state: rebuild.state, reason: rebuild.reason }), ...stageStates(rebuild)].join(" "),
+  ...troubles(rebuild)
+]
+
 export const status = (document: Document.Document): Array<string> => {
-  const { artifacts, filename, key, metadata, notification, reason, ref, stages, tenant } = document
-  const states = Object.entries(stages).map(([name, stage]) => `${name}=${stageState(stage)}`)
+  const { artifacts, filename, key, metadata, notification, reason, ref, tenant } = document
   return [
-    ...Arr.chunksOf(states, STAGES_PER_LINE).map((line) => line.join(" ")),
+    ...Arr.chunksOf(stageStates(document), STAGES_PER_LINE).map((line) => line.join(" ")),
     pairs({ ...identity(document), reason, filename, key, tenant, ref }),
     ...troubles(document),
+    ...(document.rebuild ? rebuildLines(document.rebuild) : []),
     pairs(snakeCased({ ...metadata })),
     ...artifacts.map(({ bytes, key, path }) => pairs({ artifact: key, bytes, path })),
     pairs({ notification: notification?.state, receipt: notification?.receipt, idempotency_key: notification?.key })
@@ -76,15 +84,37 @@ export const attempt = (entry: History.Attempt, withStage: boolean): string =>
     attempt: entry.attempt,
     outcome: entry.outcome,
     reason: entry.reason,
-    artifact: entry.notes?.artifact
+    artifact: entry.notes?.artifact,
+    rebuild: entry.rebuild
   })
 
-export const historyEntry = (entry: Jobs.Entry & { readonly inputVersion?: number }): string => {
-  const { at, inputVersion, message, reason, stage } = entry
+export const historyEntry = (entry: Jobs.Entry & Partial<Pick<History.Entry, "inputVersion" | "rebuild">>): string => {
+  const { at, inputVersion, message, reason, rebuild, stage } = entry
   if (entry.event !== "attempt") {
-    return pairs({ at, input_version: inputVersion, event: entry.event, stage, reason, actor: entry.actor, message })
+    return pairs({
+      at,
+      input_version: inputVersion,
+      rebuild,
+      event: entry.event,
+      stage,
+      reason,
+      actor: entry.actor,
+      message
+    })
   }
   const { attempt, durationMs, item, notes, outcome, retryInMs, worker } = entry
-  const facts = { inputVersion, stage, item, attempt, outcome, reason, durationMs, retryInMs, worker, ...notes }
+  const facts = {
+    inputVersion,
+    rebuild,
+    stage,
+    item,
+    attempt,
+    outcome,
+    reason,
+    durationMs,
+    retryInMs,
+    worker,
+    ...notes
+  }
   return pairs({ at, ...snakeCased(facts), message })
 }

@@ -5,6 +5,7 @@ import { BlobInfo } from "./Blobs.js"
 import { Metadata } from "./Converter.js"
 import { artifactsOf, isCustom } from "./internal/files.js"
 import { PAGES, pagesIn, totalOf, wantedOf } from "./internal/groups.js"
+import * as Rebuilds from "./internal/rebuilds.js"
 import { Retention, retentionOf } from "./internal/retention.js"
 import { Delivered, Described, DocumentBody, Input, Previewed, StoredArtifact, Warned } from "./internal/stored.js"
 import { iso } from "./internal/time.js"
@@ -41,6 +42,15 @@ export const Artifact = Schema.Struct({
 })
 export type Artifact = typeof Artifact.Type
 
+/** A run that builds some stages of a completed document again. The document serves each once it has succeeded. */
+export const Rebuild = Schema.Struct({
+  run: Schema.String,
+  state: State,
+  reason: Schema.optional(Schema.String),
+  stages: Schema.Record({ key: Schema.String, value: Stage })
+})
+export type Rebuild = typeof Rebuild.Type
+
 /** Times are ISO 8601. */
 export const Document = Schema.Struct({
   document: Schema.String,
@@ -73,6 +83,8 @@ export const Document = Schema.Struct({
       receipt: Schema.optional(Schema.String)
     })
   ),
+  /** The last that was started for this input version. */
+  rebuild: Schema.optional(Rebuild),
   submittedAt: Schema.String,
   updatedAt: Schema.String
 })
@@ -123,14 +135,32 @@ const outputsOf = (stages: ReadonlyArray<string>, results: Model.Results): Docum
   return outputs.length > 0 ? Object.fromEntries(outputs) : undefined
 }
 
+const stagesIn = (
+  progress: ReadonlyArray<Model.StageProgress>,
+  { jobs, results, run }: Reader.RunView
+): Document["stages"] => {
+  const stages = Object.fromEntries(progress.map((stage) => [stage.name, stageOf(stage, jobs)]))
+  if (stages[PAGES]) stages[PAGES] = pagesStageOf(stages[PAGES], decodeInput(run.input), results)
+  return stages
+}
+
+const rebuildOf = (view: Reader.RunView): Rebuild => {
+  const { id, reason, stages } = view.run
+  return { run: id, state: Rules.phaseOf(view), reason, stages: stagesIn(stages, view) }
+}
+
+const rejectedLater = ({ stage: { name, reason } }: Rebuilds.Origin): string =>
+  `rejected_later: The stage ${name} rejected the input (${reason}) after the document had completed.`
+
 /** `view` must be of a run whose subject is a document. */
-export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | undefined): Document => {
-  const { jobs, results, run, subject } = view
+export const fromRun = (view: Rebuilds.View, pathOf: (key: string) => string | undefined): Document => {
+  const { results, run, subject } = view
   const { filename, formerNames, ref } = decodeBody(subject?.body)
-  const input = decodeInput(run.input)
-  const { bytes, digest, document, settings, version } = input
-  const stages = Object.fromEntries(run.stages.map((stage) => [stage.name, stageOf(stage, jobs)]))
-  if (stages[PAGES]) stages[PAGES] = pagesStageOf(stages[PAGES], input, results)
+  // A backfill of pages adds its range to the settings.
+  const paged = Rebuilds.originOf(view, PAGES)?.run ?? run
+  const { bytes, digest, document, settings, version } = decodeInput(paged.input)
+  const stages = stagesIn(Rebuilds.stagesOf(view), { ...view, run: paged })
+  const rebuild = view.rebuilds?.at(-1)
   const names = Object.keys(stages)
   const retention = retentionOf(view)
   return {
@@ -146,7 +176,10 @@ export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | 
     state: Rules.phaseOf(view),
     reason: run.reason,
     message: run.stages.find(({ reason, state }) => state === run.state && reason === run.reason)?.message,
-    warnings: names.map((name) => results[name]).flatMap((result) => (isWarned(result) ? (result.warnings ?? []) : [])),
+    warnings: names
+      .map((name) => results[name])
+      .flatMap((result) => (isWarned(result) ? (result.warnings ?? []) : []))
+      .concat(Rebuilds.rejectionsOf(view).map(rejectedLater)),
     stages,
     metadata: isDescribed(results.metadata) ? results.metadata.metadata : undefined,
     outputs: outputsOf(names, results),
@@ -156,6 +189,7 @@ export const fromRun = (view: Reader.RunView, pathOf: (key: string) => string | 
       path: retention === "kept" ? pathOf(artifact.key) : undefined
     })),
     notification: notificationOf(results, stages.notify?.attempts ?? 0),
+    rebuild: rebuild && rebuildOf(rebuild),
     submittedAt: iso(view.createdAt),
     updatedAt: iso(view.updatedAt)
   }

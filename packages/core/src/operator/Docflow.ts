@@ -12,6 +12,7 @@ import type * as EventLog from "../documents/EventLog.js"
 import type * as Intake from "../documents/internal/intake.js"
 import { pair } from "../documents/internal/pairing.js"
 import { DOCUMENT } from "../documents/internal/stored.js"
+import * as Transforms from "../documents/internal/transforms.js"
 import { forgetWebhook, rememberWebhook, type StopEvent, webhookEvents } from "../documents/internal/webhook.js"
 import { makeWorkflow, type Options as WorkflowOptions } from "../documents/internal/workflow.js"
 import { Notifier } from "../documents/Notifier.js"
@@ -36,8 +37,10 @@ import * as Audit from "./Audit.js"
 import type * as Cleanup from "./Cleanup.js"
 import type * as DeadLetters from "./DeadLetters.js"
 import * as Diagnosis from "./Diagnosis.js"
+import type * as Doctor from "./Doctor.js"
 import type * as Erasure from "./Erasure.js"
 import type * as History from "./History.js"
+import { makeDoctor } from "./internal/checks.js"
 import { makeCleanup } from "./internal/cleanup.js"
 import { forTenant, makeClient } from "./internal/client.js"
 import { actingAs } from "./internal/guard.js"
@@ -49,10 +52,12 @@ import * as Maintenance from "./Maintenance.js"
 import type * as Outbox from "./Outbox.js"
 import * as Overview from "./Overview.js"
 import * as Queues from "./Queues.js"
+import type * as Reprocess from "./Reprocess.js"
 import * as Schedules from "./Schedules.js"
 import type * as Search from "./Search.js"
 import * as Tokens from "./Tokens.js"
 import type * as Uploads from "./Uploads.js"
+import type * as Verification from "./Verification.js"
 
 export { QUEUES } from "../documents/internal/workflow.js"
 
@@ -102,7 +107,12 @@ type DownloadError = ReadError | NotAllowed | BlobError
 type AtStage = { readonly stage?: string | undefined }
 
 /** The calls on documents. Any of them can also fail with `X`. */
-export interface Client<X = never> extends Outbox.Client<X>, Diagnosis.Client, Erasure.Client<X> {
+export interface Client<X = never>
+  extends Reprocess.Calls,
+    Verification.Calls<X>,
+    Outbox.Client<X>,
+    Diagnosis.Client,
+    Erasure.Client<X> {
   /** Once this returns, the document is durable; inside a caller's SQL transaction, once that commits. */
   readonly submit: <E = never, R = never>(
     submission: Submission<E, R> | StagedSubmission
@@ -156,7 +166,7 @@ export interface Client<X = never> extends Outbox.Client<X>, Diagnosis.Client, E
   readonly idle: (documents?: ReadonlyArray<string>) => Effect.Effect<void, X | Store.StoreError>
 }
 
-export interface Service extends Client, Cleanup.Service, Erasure.Service {
+export interface Service extends Client, Doctor.Calls, Cleanup.Service, Erasure.Service {
   /** Submits for this tenant only, and finds no other's documents, keys or events. With no valid tenant, every call fails. */
   readonly forTenant: (tenant: string) => Client<InvalidInput>
   /** Runs a worker until it is interrupted. It also serves any `workflows` and jobs of the application's own. */
@@ -245,12 +255,15 @@ export const make = Effect.fnUntraced(function* <R = never>(
     ...makeClient(intake, undefined),
     ...makeCleanup(intake),
     deleteTenant: makeDeleteTenant(intake),
+    ...makeDoctor({ ...intake, converter, queues }),
     forTenant: (tenant) => forTenant(intake, tenant),
     work: (settings = {}) => {
       const { cron, jobs } = Maintenance.shareOf(maintenance, settings)
       const served = [...jobs, workflow, ...(settings.workflows ?? [])]
       const working = Worker.run(served, { ...settings, cron: [...cron, ...(settings.cron ?? [])] })
-      return Effect.zipRight(warnOfWebhook, working).pipe(
+      return warnOfWebhook.pipe(
+        Effect.zipRight(Transforms.declare(intake, settings.queues)),
+        Effect.zipRight(working),
         Effect.provide(
           Context.make(Engine.Engine, engine).pipe(Context.add(Store.Store, store), Context.add(Reader.Reader, reader))
         )

@@ -4,7 +4,12 @@ import { Input } from "../documents/internal/stored.js"
 import { iso } from "../documents/internal/time.js"
 import { Model, type Reader } from "../engine/index.js"
 
-const Common = { at: Schema.String, inputVersion: Schema.Number }
+const Common = {
+  at: Schema.String,
+  inputVersion: Schema.Number,
+  /** The run, if the entry is of a rebuild. */
+  rebuild: Schema.optional(Schema.String)
+}
 
 export const Attempt = Schema.Struct({ ...Model.AttemptEntry.fields, ...Common, startedAt: Schema.String })
 export type Attempt = typeof Attempt.Type
@@ -39,7 +44,7 @@ export const fromLedger = (runs: ReadonlyArray<Model.Run>, rows: ReadonlyArray<R
     const own = inputs.get(run)
     const input = isStopped(own) ? inputs.get(own.run) : own
     if (!isInput(input) || (input !== own && !isNews(entry))) return []
-    const common = { at: iso(at), inputVersion: input.version }
+    const common = { at: iso(at), inputVersion: input.version, ...(input.rebuild && { rebuild: run }) }
     return entry.event === "attempt"
       ? [{ ...common, ...entry, startedAt: iso(entry.startedAt), message: messageOf(entry) }]
       : [{ ...common, ...entry }]

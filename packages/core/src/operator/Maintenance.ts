@@ -7,6 +7,7 @@ import type { Options } from "./Docflow.js"
 import { erase } from "./internal/erasure.js"
 import { applyRetention } from "./internal/expiry.js"
 import { tendDeadLetters } from "./internal/letters/upkeep.js"
+import { reconciler } from "./internal/reconciler.js"
 import { eraseTenant } from "./internal/tenantErasure.js"
 import { expireUploads, purgeUploads } from "./internal/uploadSweeps.js"
 
@@ -25,6 +26,7 @@ export const make = (
   const scheduled: ReadonlyArray<readonly [expression: string, job: Chore<null>]> = [
     [maxDeadLetters === undefined ? "47 * * * *" : "*/5 * * * *", tendDeadLetters(dependencies, maxDeadLetters)],
     ["7 * * * *", expireUploads(dependencies)],
+    ["12 * * * *", reconciler(dependencies)],
     ["17 * * * *", purgeUploads(dependencies)],
     ["27 3 * * *", applyRetention(dependencies)]
   ]

@@ -4,6 +4,7 @@ import {
   type Diagnosis,
   Docflow,
   Engine,
+  type Health,
   type Jobs,
   type Maintenance,
   type Queues,
@@ -70,6 +71,8 @@ export interface Client extends TenantClient {
   readonly queues: Listing<Queues.Service>
   readonly schedules: Listing<Schedules.Service>
   readonly deleteTenant: Promised<Docflow.Service["deleteTenant"]>
+  readonly doctor: Promised<Docflow.Service["doctor"]>
+  readonly health: () => Promise<Health.Health>
   readonly cleanup: Promised<Docflow.Service["cleanup"]>
   readonly retention: {
     readonly get: () => Promise<Retention.Policy>
@@ -171,7 +174,8 @@ const makeClient = (
       ...promised(run, schedules, ["pause", "resume", "remove", "run"]),
       list: () => run(() => schedules.list)
     },
-    ...promised(run, docflow, ["deleteTenant", "cleanup"]),
+    ...promised(run, docflow, ["deleteTenant", "cleanup", "doctor"]),
+    health: () => run(() => docflow.health),
     retention: { ...promised(run, docflow.retention, ["set"]), get: () => run(() => docflow.retention.get) },
     ...promised(run, docflow, ["overview"]),
     workers: () => run(() => docflow.workers),

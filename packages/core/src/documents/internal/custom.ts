@@ -32,6 +32,8 @@ const makeFiles = (
   const earlier = artifactsOf(Object.keys(attempt.results), attempt.results)
   const published = new Map<string, Result["artifacts"][number]>()
   const checked = new Map<string, string>()
+  const edition = attempt.input.rebuild?.editions[stage.name]
+  const folder = edition ? `${stage.transform}-r${edition}` : stage.transform
 
   const check = Effect.fnUntraced(function* (wanted: string): Effect.fn.Return<string, Outcome> {
     if (wanted === INPUT) return yield* Effect.as(checkInput(blobs, attempt.input), attempt.input.blob)
@@ -59,7 +61,7 @@ const makeFiles = (
         return yield* misuse("invalid_artifact", rule)
       }
       const content = Effect.map(make, (made) => (typeof made === "string" ? new TextEncoder().encode(made) : made))
-      const { artifact } = yield* artifactOf({ blobs }, attempt, [stage.name, `${stage.transform}/${name}`], content)
+      const { artifact } = yield* artifactOf({ blobs }, attempt, [stage.name, `${folder}/${name}`], content)
       published.set(name, { name, ...artifact })
       return artifact
     }),
@@ -92,7 +94,7 @@ export const run = Effect.fnUntraced(function* <R>(
   )
   const facts = { document, inputVersion: version, input: { digest, bytes }, results }
   const output = yield* stage.run({ ...attempt, ...facts, ...files })
-  const result = { output: stage.output && output, artifacts: published() }
+  const result = { output: stage.output && output, transform: stage.transform, artifacts: published() }
   const room = Math.floor(NOTIFICATION_ROOM / count)
   if (sizeInNotification(blobs, stage, result) <= room) return result
   const message = `The stage's output and list of artifacts are over its ${Math.floor(room / 1024)} KiB of the notification. Publish a large output as an artifact, and many artifacts as one.`

@@ -8,6 +8,7 @@ import { KeyConflict, TooLarge } from "../Errors.js"
 import * as Previews from "../Previews.js"
 import type { Labels, Submission, Upload } from "../Upload.js"
 import { stagesFor } from "./groups.js"
+import * as Rebuilds from "./rebuilds.js"
 import { DOCUMENT, DocumentBody, Input, REPLACED } from "./stored.js"
 import { inputKey, isTombstone } from "./tombstone.js"
 import type { DocumentWorkflow } from "./workflow.js"
@@ -205,7 +206,7 @@ const renamed = (body: DocumentBody, filename: string, upTo: number): DocumentBo
 /** Cancels the current run and starts the next version's in one commit. `find` reads a document afresh. */
 export const replace = Effect.fnUntraced(function* <E, R, E2>(
   dependencies: Dependencies,
-  find: (document: string) => Effect.Effect<Reader.RunView & { readonly subject: Model.StoredRecord }, E2>,
+  find: (document: string) => Effect.Effect<Rebuilds.View & { readonly subject: Model.StoredRecord }, E2>,
   document: string,
   upload: Upload<E, R> & Previews.Settings & { readonly actor?: string | undefined }
 ): Effect.fn.Return<string, E | E2 | IntakeError, R> {
@@ -218,22 +219,28 @@ export const replace = Effect.fnUntraced(function* <E, R, E2>(
   const kept = yield* keep(dependencies, run, upload)
   yield* engine.transact(
     Effect.fnUntraced(function* (again): Effect.fn.Return<Engine.Proposal<void>, E2 | IntakeError> {
-      const { run: old, subject: stored } = yield* find(id)
+      const view = yield* find(id)
+      const { run: old, subject: stored } = view
       // Asked second: a first commit that lands after this read fails the next one's preconditions.
       if (again && (yield* hasCommitted(dependencies, run))) return { value: undefined }
       const before = Schema.decodeUnknownSync(Input)(old.input)
       const settings = Previews.merge(upload, dependencies.settings, before.settings)
       const input: Input = { ...before, version: before.version + 1, ...kept, settings }
       const stop = yield* engine.steer(old, { _tag: "Cancel", reason: REPLACED, actor: upload.actor })
+      const stopRebuild = yield* Rebuilds.stop(engine, view, REPLACED, { actor: upload.actor })
       const next = yield* engine.begin(workflow, input, {
         id: run,
         tenant: old.tenant,
         subject: old.subject,
         include: stagesFor(input)
       })
-      const body = { ...renamed(decodeBody(stored.body), filename, before.version), latestDigest: kept.digest }
+      const body = {
+        ...renamed(decodeBody(stored.body), filename, before.version),
+        latestDigest: kept.digest,
+        rebuilds: undefined
+      }
       const record = { ...stored, revision: stored.revision + 1, run, body }
-      return { change: { guard: next.guard, record, runs: [...stop, next.run] }, value: undefined }
+      return { change: { guard: next.guard, record, runs: [...stop, ...stopRebuild, next.run] }, value: undefined }
     })
   )
   return id

@@ -18,7 +18,7 @@ const Pairing = Schema.Struct({
 
 type PairingError = BlobsMismatch | Blobs.BlobError | Store.StoreError
 
-const readMarker = (blobs: Blobs.Service): Effect.Effect<typeof Marker.Type | undefined, PairingError> =>
+export const readMarker = (blobs: Blobs.Service): Effect.Effect<typeof Marker.Type | undefined, PairingError> =>
   Stream.mkString(Stream.decodeText(blobs.read(MARKER_KEY))).pipe(
     Effect.flatMap((text) =>
       Option.match(Schema.decodeOption(Marker)(text), {

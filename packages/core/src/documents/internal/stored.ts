@@ -23,6 +23,8 @@ export const DocumentBody = Schema.Struct({
   latestDigest: Schema.optional(Schema.String),
   /** Names the call that made it from an upload session, which can thus tell itself from its rivals. */
   completion: Schema.optional(Schema.String),
+  /** The runs that have rebuilt stages of the current version, oldest first. */
+  rebuilds: Schema.optional(Schema.Array(Schema.String)),
   /** The last cancelled version whose artifacts have been removed. */
   discardedUpTo: Schema.optional(Schema.Number),
   /** The last replaced version that retention has given up, and the last whose files it has then removed. */
@@ -33,6 +35,38 @@ export const DocumentBody = Schema.Struct({
 })
 export type DocumentBody = typeof DocumentBody.Type
 
+/** Why a stage is built again. */
+export const Cause = Schema.Literal(
+  /** The document has never had it. */
+  "missing",
+  /** It ended with a warning in place of its artifact. */
+  "incomplete",
+  /** Its transform has changed. */
+  "outdated",
+  /** A stage that it waits for has changed, or is about to. */
+  "downstream",
+  /** One of its artifacts is lost, or has other bytes. */
+  "damaged",
+  /** A later stage needs more of it than its result holds. */
+  "prerequisite"
+)
+export type Cause = typeof Cause.Type
+
+/** By stage. */
+export const Transforms = Schema.Record({ key: Schema.String, value: Schema.String })
+export type Transforms = typeof Transforms.Type
+
+export const Rebuild = Schema.Struct({
+  causes: Schema.Record({ key: Schema.String, value: Cause }),
+  /** Those that it was asked for. */
+  transforms: Transforms,
+  /** For each stage, how often those that it waits for have changed. It is part of a custom stage's keys. */
+  editions: Schema.Record({ key: Schema.String, value: Schema.Number }),
+  /** The plan's stages before validate. */
+  gates: Schema.Array(Schema.String)
+})
+export type Rebuild = typeof Rebuild.Type
+
 /** Ids, versions and settings only: nothing that a user named or wrote. */
 export const Input = Schema.Struct({
   schemaVersion: Schema.Literal(1),
@@ -40,7 +74,9 @@ export const Input = Schema.Struct({
   version: Schema.Number,
   blob: Schema.String,
   ...BlobInfo.fields,
-  settings: Schema.optional(Settings)
+  settings: Schema.optional(Settings),
+  /** Set if the run builds stages of a completed document again. */
+  rebuild: Schema.optional(Rebuild)
 })
 export type Input = typeof Input.Type
 
@@ -64,6 +100,7 @@ export const Described = Schema.Struct({
 export const Manifested = Schema.Struct({ artifact: StoredArtifact, ...Warned.fields })
 export const CustomResult = Schema.Struct({
   output: Schema.optional(Schema.Unknown),
+  transform: Schema.optional(Schema.String),
   artifacts: Schema.Array(Schema.Struct({ name: Schema.String, ...StoredArtifact.fields }))
 })
 export const Delivered = Schema.Struct({ receipt: Schema.String })

@@ -15,11 +15,13 @@ import * as Discarding from "./discard.js"
 import { MANIFEST, PAGES } from "./groups.js"
 import * as Notifying from "./notification.js"
 import * as Pages from "./pages.js"
-import { Delivered, Described, Input, Manifested, Previewed, Validated } from "./stored.js"
+import { keepPreview } from "./rebuilds.js"
+import { Delivered, Described, Input, Manifested, Previewed, type Transforms, Validated } from "./stored.js"
 import { NOTIFICATION_QUEUE, webhookRef } from "./webhook.js"
 
 export type StageName = "validate" | "preview" | "metadata" | "pages" | "manifest" | "finalize" | "notify"
-export type DocumentWorkflow = Workflow.Runnable<never> & Workflow.Startable<Input>
+export type DocumentWorkflow = Workflow.Runnable<never> &
+  Workflow.Startable<Input> & { readonly transforms: Transforms }
 
 export interface Options<R> {
   readonly name: string
@@ -94,7 +96,8 @@ const withReading = (
       ...converting("preview", "conversion"),
       after: ["validate"],
       output: Previewed,
-      run: (attempt) => Conversion.preview(ports, attempt)
+      run: (attempt) =>
+        Effect.flatMap(Conversion.preview(ports, attempt), (result) => keepPreview(attempt.input, result))
     })
     .stage("metadata", {
       ...converting("metadata", "metadata"),
@@ -183,7 +186,7 @@ export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWork
     ports,
     retry
   )
-  return withCustom(reading, others, ports, options)
+  const workflow = withCustom(reading, others, ports, options)
     .stage("finalize", {
       ...preparing,
       after: ["preview", "metadata", MANIFEST, ...others.map((stage) => stage.name)],
@@ -196,6 +199,8 @@ export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWork
       output: Delivered,
       run: (attempt) => Notifying.deliver(ports, attempt, attempt.results.finalize)
     })
+  const own = Object.fromEntries(custom.map(({ name, transform }) => [name, transform]))
+  return { ...workflow, transforms: { ...ports.converter.transforms, ...own } }
 }
 
 /** The first stage before validate that has not succeeded. */

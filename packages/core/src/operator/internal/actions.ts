@@ -1,6 +1,7 @@
 /** The operator's commands, and waiting for their effects. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as Rebuilds from "../../documents/internal/rebuilds.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
 import { stopBackingOff, wasRateLimited } from "../../documents/internal/webhook.js"
 import {
@@ -46,9 +47,10 @@ export const makeActions = (
 ): Pick<Client, "cancel" | "retry" | "wait"> => ({
   cancel: Effect.fnUntraced(function* (document, options) {
     while (true) {
-      const { run, subject } = yield* current(document)
+      const view = yield* current(document)
+      const { run, subject } = view
       const refusal = yield* engine
-        .cancel(run.id, options)
+        .cancel((Rebuilds.openOf(view) ?? run).id, options)
         .pipe(Effect.as(undefined), Effect.catchTag("NotAllowed", Effect.succeed))
       const after = yield* status(subject.id)
       // A replace got in first, so the run to cancel is now another.
@@ -60,9 +62,10 @@ export const makeActions = (
   }),
 
   retry: Effect.fnUntraced(function* (document, options = {}) {
-    const { run, subject } = yield* current(document)
+    const view = yield* current(document)
+    const { run, subject } = view
     const refusal = yield* engine
-      .retry(run.id, options)
+      .retry((Rebuilds.openOf(view) ?? run).id, options)
       .pipe(Effect.as(undefined), Effect.catchTag("NotAllowed", Effect.succeed))
     if (refusal === undefined) {
       if (wasRateLimited(run)) yield* stopBackingOff(engine)

@@ -13,7 +13,9 @@ import { makeActions } from "./actions.js"
 import { makeDownloads } from "./downloads.js"
 import { makeDelete } from "./erasure.js"
 import { isName, makeQueries } from "./queries.js"
+import { makeReprocess } from "./reprocessing.js"
 import { makeUploads, stage, submitStaged } from "./uploads.js"
+import { makeVerification } from "./verifying.js"
 
 export const makeClient = (dependencies: Intake.Dependencies, tenant: string | undefined): Client => {
   const { blobs, engine, reader, workflow } = dependencies
@@ -36,6 +38,8 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
     ...makeActions(engine, reader, queries),
     ...Outbox.makeClient(dependencies, tenant),
     ...makeDownloads(blobs, queries),
+    ...makeVerification(dependencies, queries, tenant),
+    reprocess: makeReprocess(dependencies, queries, tenant),
     submit: (submission) =>
       Telemetry.span("Docflow.submit")(
         Effect.suspend(() =>
@@ -94,6 +98,9 @@ export const forTenant = (dependencies: Intake.Dependencies, given: string): Cli
     why: client.why,
     summary: client.summary,
     deadLetters: client.deadLetters,
+    reprocess: checked(client.reprocess),
+    verify: checked(client.verify),
+    verifyAll: Stream.flatMap(named, () => client.verifyAll),
     wait: checked(client.wait),
     idle: checked(client.idle),
     download: (document, artifact) => Stream.flatMap(named, () => client.download(document, artifact)),

@@ -8,6 +8,7 @@ import * as Document from "../../documents/Document.js"
 import { artifactsOf, checkWhole, choose } from "../../documents/internal/files.js"
 import { MANIFEST, PAGES } from "../../documents/internal/groups.js"
 import { makeFindPage } from "../../documents/internal/manifest.js"
+import * as Rebuilds from "../../documents/internal/rebuilds.js"
 import { isDiscarded } from "../../documents/internal/retention.js"
 import { INPUT, Input, type StoredArtifact } from "../../documents/internal/stored.js"
 import { closedGate } from "../../documents/internal/workflow.js"
@@ -18,22 +19,20 @@ import type { Current, Queries } from "./queries.js"
 /** A reader of many parts would otherwise have the whole file hashed for each. */
 const MAX_CHECKED_FOR_A_PART = 8 * 2 ** 20
 
-const find = (
-  { results, run, subject }: Current,
-  wanted: string
-): Either.Either<StoredArtifact, NotFound | NotAllowed> => {
+const find = (view: Current, wanted: string): Either.Either<StoredArtifact, NotFound | NotAllowed> => {
+  const { results, run, subject } = view
   if (wanted !== INPUT) {
     if (isDiscarded(run)) {
       return Either.left(new NotFound({ message: `${subject.id} was cancelled, so its artifacts are not kept.` }))
     }
     const artifacts = artifactsOf(
-      run.stages.map(({ name }) => name),
+      Rebuilds.stagesOf(view).map(({ name }) => name),
       results
     )
     return Either.mapLeft(choose(artifacts, wanted), (message) => new NotFound({ message }))
   }
   const { blob, bytes, digest } = Schema.decodeUnknownSync(Input)(run.input)
-  const gate = closedGate(run)
+  const gate = closedGate(run) ?? Rebuilds.closedGate(view)
   if (gate === undefined) return Either.right({ key: blob, digest, bytes })
   const message = `The input of ${subject.id} is not served until it has passed ${gate.name}, which is ${gate.state}.`
   return Either.left(new NotAllowed({ message }))

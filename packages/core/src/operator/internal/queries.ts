@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Blobs from "../../documents/Blobs.js"
 import * as Document from "../../documents/Document.js"
+import * as Rebuilds from "../../documents/internal/rebuilds.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
 import {
   Engine,
@@ -19,7 +20,7 @@ import type { Client } from "../Docflow.js"
 import * as History from "../History.js"
 import * as Search from "../Search.js"
 
-export type Current = Reader.RunView & { readonly subject: Model.StoredRecord }
+export type Current = Rebuilds.View & { readonly subject: Model.StoredRecord }
 
 export interface Queries extends Pick<Client, "status" | "history" | "attempts" | "list"> {
   /** A document's current run, by the document's id or key. */
@@ -37,7 +38,8 @@ export const makeCurrent = (reader: Reader.Service, tenant: string | undefined):
       record ? byId(record.id) : Effect.succeed(undefined)
     )
   return Effect.fnUntraced(function* (name) {
-    const view = isName(name) ? ((yield* byId(name)) ?? (yield* byKey(name))) : undefined
+    const found = isName(name) ? ((yield* byId(name)) ?? (yield* byKey(name))) : undefined
+    const [view] = yield* Rebuilds.attach(reader, found ? [found] : [])
     if (view?.subject) return { ...view, subject: view.subject }
     return yield* new NotFound({
       message: `No document has the id or key ${JSON.stringify(Text.clean(String(name), 512))}.`
@@ -45,7 +47,7 @@ export const makeCurrent = (reader: Reader.Service, tenant: string | undefined):
   })
 }
 
-const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): Effect.fn.Return<number, InvalidInput> {
+export const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): Effect.fn.Return<number, InvalidInput> {
   for (const field of ["stage", "reason", "tenant", "cursor"] as const) {
     yield* Engine.checkText(field, filter[field], 200)
   }
@@ -60,7 +62,7 @@ const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): Effect.
 /** With a tenant, they find only its documents. */
 export const makeQueries = (reader: Reader.Service, blobs: Blobs.Service, tenant: string | undefined): Queries => {
   const current = makeCurrent(reader, tenant)
-  const documentOf = (view: Reader.RunView): Document.Document => Document.fromRun(view, blobs.pathOf)
+  const documentOf = (view: Rebuilds.View): Document.Document => Document.fromRun(view, blobs.pathOf)
   const timeline = (runs: ReadonlyArray<Model.Run>): Effect.Effect<Array<History.Entry>, Store.StoreError> =>
     Effect.map(reader.ledger(runs.map(({ id }) => id)), (rows) => History.fromLedger(runs, rows))
 
@@ -73,21 +75,22 @@ export const makeQueries = (reader: Reader.Service, blobs: Blobs.Service, tenant
       return yield* timeline(views.map(({ run }) => run))
     }),
     attempts: Effect.fnUntraced(function* (document, { stage } = {}) {
-      const { run } = yield* current(document)
-      const names = run.stages.map(({ name }) => name)
+      const { rebuilds = [], run } = yield* current(document)
+      const runs = [run, ...rebuilds.map((rebuild) => rebuild.run)]
+      const names = [...new Set(runs.flatMap(({ stages }) => stages.map(({ name }) => name)))]
       if (stage !== undefined && !names.includes(stage)) {
         return yield* new InvalidInput({
           message: `There is no stage ${JSON.stringify(stage)}. Use: ${names.join(", ")}.`
         })
       }
-      const attempts = (yield* timeline([run])).filter((entry) => entry.event === "attempt")
+      const attempts = (yield* timeline(runs)).filter((entry) => entry.event === "attempt")
       return attempts.filter((attempt) => attempt.stage === (stage ?? attempt.stage))
     }),
     list: Effect.fnUntraced(function* (given = {}) {
       const filter = { ...given, tenant: tenant ?? given.tenant }
       const limit = yield* checkFilter(filter)
       const views = yield* reader.runs({ ...Search.toRunFilter(filter), limit: limit + 1 })
-      const documents = views.slice(0, limit).map(documentOf)
+      const documents = (yield* Rebuilds.attach(reader, views.slice(0, limit))).map(documentOf)
       return { documents, next: views.length > limit ? documents.at(-1)?.run : undefined }
     })
   }

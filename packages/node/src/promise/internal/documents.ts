@@ -9,16 +9,29 @@ import type {
   Lifetime,
   Outbox,
   Previews,
+  Reprocess,
   Staged,
   StagedSubmission,
-  Uploads
+  Uploads,
+  Verification
 } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type Abortable, type Promised, promised, type Run, readableOf } from "./bridge.js"
 import { type Given, withContent } from "./content.js"
 
-const PLAIN = ["cancel", "retry", "delete", "status", "attempts", "history", "list", "why", "summary"] as const
+const PLAIN = [
+  "verify",
+  "cancel",
+  "retry",
+  "delete",
+  "status",
+  "attempts",
+  "history",
+  "list",
+  "why",
+  "summary"
+] as const
 type Plain = { readonly [K in (typeof PLAIN)[number]]: Promised<Docflow.Client[K]> }
 const ON_UPLOADS = ["create", "sign", "complete", "abort", "get"] as const
 type Bytes = Pick<Given, "content" | "bytes">
@@ -50,6 +63,10 @@ export interface Documents extends Plain {
   readonly deadLetters: { readonly [K in (typeof ON_LETTERS)[number]]: Promised<DeadLetters.Client[K]> } & {
     readonly export: (selection?: DeadLetters.Selection) => AsyncIterable<DeadLetters.Entry>
   }
+  /** Starts a rebuild, at low priority and with no notification, for each completed document that needs one. */
+  readonly reprocess: (request?: Reprocess.Request) => Promise<Reprocess.Summary>
+  /** `verify` for every document, newest first. */
+  readonly verifyAll: () => AsyncIterable<Verification.Report>
   /** Waits until the document is neither queued nor running. */
   readonly wait: (document: string, options?: Abortable) => Promise<Document.Document>
   /** Waits until none of the documents with these ids, or none at all, is queued, running or has an event to send. */
@@ -82,6 +99,8 @@ export const makeDocuments = (run: Run, docflow: Docflow.Client<unknown>): Docum
     ...promised(run, docflow.deadLetters, ON_LETTERS),
     export: (selection) => Stream.toAsyncIterable(docflow.deadLetters.export(selection))
   },
+  reprocess: (request) => run(() => docflow.reprocess(request)),
+  verifyAll: () => Stream.toAsyncIterable(docflow.verifyAll),
   wait: (document, options) => run(() => docflow.wait(document), options),
   idle: (documents, options) => run(() => docflow.idle(documents), options)
 })

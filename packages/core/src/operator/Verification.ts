@@ -1,0 +1,48 @@
+/** A document's lineage, from its input to each artifact, with the bytes hashed again. */
+import type * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Stream from "effect/Stream"
+import type { BlobError } from "../documents/Blobs.js"
+import { StoredArtifact } from "../documents/internal/stored.js"
+import type { NotFound, Store } from "../engine/index.js"
+
+/** `removed` is on purpose, by a cancel or a retention policy, and is no damage. */
+export const Condition = Schema.Literal("intact", "missing", "damaged", "removed")
+export type Condition = typeof Condition.Type
+
+/** `digest` and `bytes` are those on record. */
+export const Checked = Schema.Struct({
+  ...StoredArtifact.fields,
+  condition: Condition,
+  /** The digest that damaged bytes have now. */
+  found: Schema.optional(Schema.String),
+  remedy: Schema.optional(Schema.String)
+})
+export type Checked = typeof Checked.Type
+
+export const Artifact = Schema.Struct({
+  stage: Schema.String,
+  /** The run, and the stage's attempt in it, that recorded the artifact. */
+  run: Schema.String,
+  attempt: Schema.Number,
+  transform: Schema.optional(Schema.String),
+  ...Checked.fields
+})
+export type Artifact = typeof Artifact.Type
+
+export const Report = Schema.Struct({
+  document: Schema.String,
+  inputVersion: Schema.Number,
+  /** Nothing is missing or damaged. */
+  sound: Schema.Boolean,
+  input: Checked,
+  artifacts: Schema.Array(Artifact)
+})
+export type Report = typeof Report.Type
+
+export interface Calls<X = never> {
+  /** Reads the current input and every artifact in full. */
+  readonly verify: (document: string) => Effect.Effect<Report, X | NotFound | BlobError | Store.StoreError>
+  /** The same for every document, newest first. */
+  readonly verifyAll: Stream.Stream<Report, X | BlobError | Store.StoreError>
+}
