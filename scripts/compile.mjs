@@ -4,6 +4,7 @@ import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, write
 import { createRequire } from "node:module"
 import { basename, dirname, join } from "node:path"
 import { build } from "esbuild"
+import { writeDashboard } from "./dashboard.mjs"
 import { writeEmptyDatabase } from "./empty-database.mjs"
 
 rmSync("dist", { recursive: true, force: true })
@@ -66,4 +67,5 @@ for (const name of ["DejaVuSansMono.ttf", "DejaVuSansMono-Bold.ttf", "DejaVuSans
 }
 cpSync("node_modules/dejavu-fonts-ttf/LICENSE", "dist/fonts/LICENSE-DejaVu")
 
+await writeDashboard("dist/dashboard")
 await writeEmptyDatabase("dist/empty-database.tar.gz")

@@ -8,6 +8,7 @@ import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import * as Scope from "effect/Scope"
 import { about, probes } from "./handlers/about.js"
+import { dashboard } from "./handlers/dashboard.js"
 import { deadLetters, diagnosis } from "./handlers/diagnosis.js"
 import { documents } from "./handlers/documents.js"
 import { cron, jobs, queues } from "./handlers/engine.js"
@@ -36,10 +37,23 @@ export interface ListenOptions {
 
 export type Make = Effect.Effect<App, never, Docflow.Docflow | Scope.Scope>
 
-/** Every route. Its event streams end when the scope closes. */
+/** Every route, and the dashboard. Its event streams end when the scope closes. */
 export const make = ({ adminToken }: Options = {}): Make =>
   assemble(
-    Layer.mergeAll(documents, uploads, events, deadLetters, diagnosis, upkeep, jobs, queues, cron, about, probes),
+    Layer.mergeAll(
+      documents,
+      uploads,
+      events,
+      deadLetters,
+      diagnosis,
+      upkeep,
+      jobs,
+      queues,
+      cron,
+      about,
+      probes,
+      dashboard
+    ),
     adminToken
   )
 

@@ -1,9 +1,19 @@
 /** Says why work is not getting done, and how to mend that. Times are ISO 8601. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import { DOCUMENT } from "../documents/internal/stored.js"
 import { iso } from "../documents/internal/time.js"
-import { Engine, type InvalidInput, Model, type NotFound, Reader, Rules, type Store } from "../engine/index.js"
+import {
+  Engine,
+  type InvalidInput,
+  Model,
+  type NotFound,
+  type Plan,
+  Reader,
+  Rules,
+  type Store
+} from "../engine/index.js"
 import { Blocker, blockersOf, type Surroundings } from "./internal/blockers.js"
 import { groupsOf, Span } from "./internal/causes.js"
 import { documentOf, lookUp, millisOf, type Scope, tenantOf } from "./internal/scope.js"
@@ -18,7 +28,11 @@ export const Explanation = Schema.Struct({
   document: Schema.optional(Schema.String),
   state: Model.Phase,
   /** Causes come first, and then the stages that only wait for them. */
-  blockers: Schema.Array(Blocker)
+  blockers: Schema.Array(Blocker),
+  /** The run's stages, each with those that it waits for. */
+  graph: Schema.Array(Schema.Struct({ stage: Schema.String, after: Schema.Array(Schema.String) })),
+  /** What an operator could do to the run as it stands. */
+  actions: Schema.Array(Schema.Literal("cancel", "retry"))
 })
 export type Explanation = typeof Explanation.Type
 
@@ -99,6 +113,18 @@ export const explain = (
 const isOpen = ({ run }: Reader.RunView): boolean =>
   run.state === "active" || (run.state === "failed" && !run.dismissed)
 
+const graphOf = (plan: Plan.Plan, run: Model.Run): Explanation["graph"] => {
+  const isInRun = (stage: string): boolean => run.stages.some(({ name }) => name === stage)
+  return plan.stages.flatMap(({ after, name }) =>
+    isInRun(name) ? [{ stage: name, after: after.filter(isInRun) }] : []
+  )
+}
+
+const COMMANDS = { cancel: { _tag: "Cancel", reason: "cancelled" }, retry: { _tag: "Retry" } } as const
+
+const actionsOn = (run: Model.Run): Explanation["actions"] =>
+  Struct.keys(COMMANDS).filter((action) => Rules.objection(run, COMMANDS[action]) === undefined)
+
 /** It needs only the database. */
 export const make = (scope: Scope): Client => ({
   why: Effect.fnUntraced(function* (id) {
@@ -114,7 +140,9 @@ export const make = (scope: Scope): Client => ({
       workflow: run.workflow,
       document: documentOf(run),
       state: Rules.phaseOf(view),
-      blockers: [...own, ...aside]
+      blockers: [...own, ...aside],
+      graph: graphOf(yield* scope.engine.plan(run.plan), run),
+      actions: actionsOn(run)
     }
   }),
   summary: Effect.fnUntraced(function* ({ since, tenant } = {}) {

@@ -1,0 +1,6 @@
+import { render } from "preact"
+import { App } from "./App.js"
+import { resume } from "./lib/signIn.js"
+
+void resume()
+render(<App />, document.body)
