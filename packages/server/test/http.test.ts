@@ -1,7 +1,7 @@
 import { describe, expect } from "@effect/vitest"
 import { Server } from "docflow/server"
 import { Faults } from "docflow/testing"
-import { Effect, Exit, Fiber, Redacted, Scope, Stream, TestClock } from "effect"
+import { Effect, Exit, Fiber, Redacted, Scope, Stream, TestClock, Tracer } from "effect"
 import { eventually, until } from "../../../test/support/time.js"
 import { ADMIN, bytes, clientOf, test } from "./support.js"
 
@@ -173,6 +173,34 @@ describe("downloading", () => {
       expect([json.detail.includes(key), logs.at(-1).includes(key)]).toEqual([false, true])
     }
   })
+})
+
+test("a download that fails midway is cut off", function* ({ blobs, docflow, logs, url }) {
+  yield* docflow.submit({ filename: "a.pdf", content: new Uint8Array(9 * 2 ** 20) })
+  yield* blobs.remove(inputs(blobs)[0])
+  const headers = { authorization: `Bearer ${ADMIN}`, range: "bytes=0-9" }
+  const reading = fetch(`${url}/api/documents/doc_1/artifacts/input`, { headers }).then((response) => response.text())
+  yield* Effect.promise(() => expect(reading).rejects.toThrow())
+  expect(logs).toEqual([expect.stringContaining("is missing")])
+})
+
+test("a request joins its caller's trace, in a span that holds nothing of its URL", function* () {
+  const spans = []
+  const tracer = yield* Effect.tracerWith((own) =>
+    Effect.succeed(Tracer.make({ context: own.context, span: (...args) => spans[spans.push(own.span(...args)) - 1] }))
+  )
+  const app = Server.make({ adminToken: Redacted.make(ADMIN) })
+  const { ask } = clientOf(yield* Effect.withTracer(Server.listen(app, { port: 0, grace: 0 }), tracer))
+  const traceId = "ab".repeat(16)
+  const headers = { traceparent: `00-${traceId}-${"cd".repeat(8)}-01` }
+  yield* ask("POST /api/documents?filename=private.pdf", { body: "lease", headers })
+  const [request, submit] = spans
+  expect([request.name, submit.parent.value, request.parent.value.traceId]).toEqual([
+    "http.server POST",
+    request,
+    traceId
+  ])
+  expect(JSON.stringify(spans.map(({ attributes }) => [...attributes]))).not.toContain("private")
 })
 
 describe("an upload session", () => {

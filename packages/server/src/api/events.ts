@@ -8,7 +8,7 @@ import { Authentication, Count, exactly, summary, text } from "./common.js"
 export const EVENT_STREAM = "text/event-stream"
 
 /** A position, or `latest` for only what is yet to come. */
-export const After = Schema.optional(Schema.Union(Schema.Literal("latest"), Count))
+const After = Schema.optional(Schema.Union(Schema.Literal("latest"), Count))
 
 export const events = HttpApiGroup.make("events")
   .add(

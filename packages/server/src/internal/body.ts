@@ -57,21 +57,19 @@ const paced = (content: Content): Content =>
     })
   )
 
-const NO_BODY: Content = Stream.empty
-
 export const contentOf = ({ source }: HttpServerRequest): Content => {
   if (source instanceof Readable) return paced(chunksOf(source))
   const { body } = source as Request
-  return body ? paced(Stream.fromReadableStream(() => body, unreadable)) : NO_BODY
+  return body ? paced(Stream.fromReadableStream(() => body, unreadable)) : Stream.empty
 }
 
 export const lengthOf = ({ headers }: HttpServerRequest): number | undefined =>
   headers["content-length"] === undefined ? undefined : Number(headers["content-length"])
 
-export const atMost = (content: Content, maxBytes: number, what: string): Content =>
+const atMost = (content: Content, maxBytes: number): Content =>
   Stream.mapAccumEffect(content, 0, (seen, chunk) =>
     seen + chunk.length > maxBytes
-      ? Effect.fail(problem("too_large", `${what} is over the limit of ${maxBytes} bytes.`))
+      ? Effect.fail(problem("too_large", `A JSON body is over the limit of ${maxBytes} bytes.`))
       : Effect.succeed([seen + chunk.length, chunk] as const)
   )
 
@@ -83,7 +81,7 @@ export const decode = <A, I>(schema: Schema.Schema<A, I>, value: unknown): Effec
 /** The body as JSON, whatever type it claims. No body is an empty object. */
 export const json = <A, I>(schema: Schema.Schema<A, I>): Effect.Effect<A, Problem, HttpServerRequest> =>
   Effect.flatMap(HttpServerRequest, (request) =>
-    Stream.mkString(Stream.decodeText(atMost(contentOf(request), MAX_JSON_BYTES, "A JSON body")))
+    Stream.mkString(Stream.decodeText(atMost(contentOf(request), MAX_JSON_BYTES)))
   ).pipe(Effect.flatMap((body) => decode(Schema.parseJson(schema), body || "{}")))
 
 /** Closing on a sender at once would lose it the answer, so what is left of its body is dropped, for a short while. */

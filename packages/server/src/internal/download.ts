@@ -1,8 +1,10 @@
 /** Answers with a document's bytes, which a browser must never run. */
+import { IncomingMessage } from "node:http"
 import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as Response from "@effect/platform/HttpServerResponse"
 import type { Blobs, Docflow } from "docflow"
 import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
 import { problem } from "../api/Problem.js"
 import { respond } from "./problems.js"
 
@@ -40,10 +42,17 @@ const rangeOf = (header: string | undefined, bytes: number): Blobs.Range | undef
 const matches = (header: string | undefined, etag: string): boolean =>
   (header ?? "").split(",").some((each) => ["*", etag, `W/${etag}`].includes(each.trim()))
 
+/** The status has gone out, so only a broken connection tells the client at once that no more is coming. */
+const cutOff = ({ source }: HttpServerRequest, { message }: Blobs.BlobError): Effect.Effect<void> =>
+  Effect.map(Effect.logError(`A download failed: ${message}`), () => {
+    if (source instanceof IncomingMessage) source.socket.destroy()
+  })
+
 export const download = Effect.fnUntraced(function* (
-  { headers: asked, method }: HttpServerRequest,
+  request: HttpServerRequest,
   file: Docflow.Located
 ): Effect.fn.Return<Response.HttpServerResponse, Blobs.BlobError> {
+  const { headers: asked, method } = request
   const etag = `"${file.digest}"`
   const validators = { etag, "cache-control": "private, no-cache", vary: "authorization" }
   if (matches(asked["if-none-match"], etag)) return Response.empty({ status: 304, headers: validators })
@@ -63,5 +72,8 @@ export const download = Effect.fnUntraced(function* (
   const status = range ? 206 : 200
   return method === "HEAD"
     ? Response.empty({ status, headers })
-    : Response.stream(yield* file.open(range), { status, headers })
+    : Response.stream(
+        Stream.tapError(yield* file.open(range), (error) => cutOff(request, error)),
+        { status, headers }
+      )
 })

@@ -4,8 +4,12 @@ import { createServer, type RequestListener, type Server, type ServerResponse } 
 import type { AddressInfo } from "node:net"
 import type { Duplex } from "node:stream"
 import * as HttpMiddleware from "@effect/platform/HttpMiddleware"
+import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
+import * as HttpTraceContext from "@effect/platform/HttpTraceContext"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
+import { Telemetry } from "docflow"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { PROBLEM_JSON, type Problem, problem } from "../api/Problem.js"
@@ -57,14 +61,26 @@ const cannotListen = ({ host, port }: Place, error: unknown): ListenError => {
   return new ListenError({ message: `Cannot listen on ${host}, port ${port}: ${cause}.` })
 }
 
+/** In place of the library's span, which would hold the whole URL, and so a filename or key. */
+const traced = (app: App): App =>
+  Effect.flatMap(HttpServerRequest, ({ headers, method }) => {
+    const spanned = Telemetry.span(`http.server ${method}`, { kind: "server" })(app)
+    return Option.match(HttpTraceContext.fromHeaders(headers), {
+      onNone: () => spanned,
+      onSome: (parent) => Effect.withParentSpan(spanned, parent)
+    })
+  })
+
 /** Gives the server's URL. When the scope closes, `endStreams` runs and requests get their grace period. */
 export const listen = Effect.fnUntraced(function* (
   app: App,
   place: Place,
   endStreams: Effect.Effect<void>
 ): Effect.fn.Return<string, ListenError, Scope.Scope> {
-  // The library's spans would hold whole URLs, and so filenames and keys.
-  const handler = yield* HttpMiddleware.withTracerDisabledWhenEffect(NodeHttpServer.makeHandler(app), () => true)
+  const handler = yield* HttpMiddleware.withTracerDisabledWhenEffect(
+    NodeHttpServer.makeHandler(traced(app)),
+    () => true
+  )
   const server = create(handler)
   const stop = Effect.gen(function* () {
     const closed = once(server.close(), "close")
