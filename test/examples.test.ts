@@ -10,6 +10,7 @@ import { Effect } from "effect"
 import sharp from "sharp"
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
 import { cleanEnv, makeSite } from "./support/cli.js"
+import { hasPoppler } from "./support/poppler.js"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
 const node = (args: Array<string>, cwd = root) =>
@@ -20,6 +21,7 @@ const node = (args: Array<string>, cwd = root) =>
 const names = readdirSync(join(root, "examples")).flatMap((file) => /^(.*)\.ts$/.exec(file)?.[1] ?? [])
 const SERVER = "plain-node"
 const PRINTS = {
+  pdftoppm: [/^completed\npreview\/doc_1\/v1\/transform-v2-pdftoppm-v1\.webp\n/, /\nfonts\/doc_1\/.*fonts\.txt\n/],
   "effect-app": [/The total is 2100 cents\./],
   "custom-stage": [
     /clean\.png: completed .* thumbnail\/doc_1\/v1\/128px-v1\/small\.webp\n/,
@@ -45,10 +47,15 @@ const workingFolder = async (name: string) => {
   return site.folder
 }
 
-it.each(names.filter((name) => name !== SERVER && !name.endsWith(".test")))("%s runs to its end", async (name) => {
-  const { stdout } = await node([join(compiled, `${name}.js`)], await workingFolder(name))
-  for (const pattern of PRINTS[name] ?? [/\S/]) expect(stdout).toMatch(pattern)
-})
+const canRun = (name: string) => name !== "pdftoppm" || hasPoppler
+
+it.each(names.filter((name) => name !== SERVER && !name.endsWith(".test") && canRun(name)))(
+  "%s runs to its end",
+  async (name) => {
+    const { stdout } = await node([join(compiled, `${name}.js`)], await workingFolder(name))
+    for (const pattern of PRINTS[name] ?? [/\S/]) expect(stdout).toMatch(pattern)
+  }
+)
 
 for (const name of names.filter((name) => name.endsWith(".test"))) {
   it(`${name} passes`, async () => {

@@ -1,6 +1,6 @@
 /** docflow ready-made for Node: Postgres or the embedded database, blobs in a folder or S3, the real converter, and a notifier. */
 import { hostname } from "node:os"
-import { Docflow, Engine, EventLog, type Notifier, Reader, Store } from "docflow"
+import { type Converter, Docflow, Engine, EventLog, type Notifier, Reader, Store } from "docflow"
 import { PgStore } from "docflow/store-pg"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -10,6 +10,7 @@ import { type DatabaseError, folders, withDatabase } from "./internal/docflow/pl
 import { config, type Options as Settings } from "./internal/docflow/settings.js"
 import * as NodeConverter from "./NodeConverter.js"
 import * as S3Blobs from "./S3Blobs.js"
+import * as ToolConverter from "./ToolConverter.js"
 import * as WebhookNotifier from "./WebhookNotifier.js"
 
 export { type DatabaseError, type Folders, folders } from "./internal/docflow/places.js"
@@ -35,6 +36,11 @@ export const layerStore = (options: Options): Layer.Layer<Store.Store | Reader.R
     )
   )
 
+const layerConverter = ({ converter, tools }: Options): Layer.Layer<Converter.Converter> =>
+  tools
+    ? Layer.provide(ToolConverter.layer(tools, converter), NodeConverter.layer(converter))
+    : NodeConverter.layer(converter)
+
 /** The ports alone, for an application that replaces one of them under `layerService`. */
 export const layerPorts = (options: Options): Layer.Layer<Docflow.Ports, OpenError> =>
   Layer.unwrapEffect(
@@ -46,7 +52,7 @@ export const layerPorts = (options: Options): Layer.Layer<Docflow.Ports, OpenErr
       return Layer.mergeAll(
         notifying,
         inBucket ? S3Blobs.layer({ url: blobs }) : FileBlobs.layer(blobs),
-        NodeConverter.layer(options.converter)
+        layerConverter(options)
       )
     })
   )

@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { Discard, type Outcome, Retry } from "../engine/index.js"
 import type { Rendering } from "./Previews.js"
 
 export const Metadata = Schema.Struct({
@@ -44,6 +45,14 @@ export class ConverterError extends Schema.TaggedError<ConverterError>()("Conver
   message: Schema.String,
   exit: ExitClass
 }) {}
+
+/** A verdict rejects the document, a limit fails it, and an outage is tried again. */
+export const outcomeOf = ({ message, reason }: ConverterError): Outcome => {
+  if (Schema.is(Rejection)(reason)) return new Discard({ fault: "input", reason, message })
+  return Schema.is(Limit)(reason)
+    ? new Discard({ fault: "environment", reason, message })
+    : new Retry({ reason, message })
+}
 
 export interface Source {
   /** A local file, whose name says nothing of its type. */

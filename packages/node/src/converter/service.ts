@@ -11,6 +11,10 @@ type Converting<A> = Effect.Effect<A, Converter.ConverterError>
 
 export const TRANSFORMS: Converter.Service["transforms"] = { preview: "transform-v2", metadata: "transform-v1" }
 
+export const FIRST_PAGE: Converter.View = { ...Previews.DEFAULT_RENDERING, page: 1 }
+
+export const laneOf = ({ page }: Pick<Converter.View, "page">): Lane => (page === 1 ? "heavy" : "bulk")
+
 export const serviceOf = (call: Call<Request>): Required<Converter.Service> => {
   const ask = <A, I>(
     source: Converter.Source,
@@ -42,8 +46,8 @@ export const serviceOf = (call: Call<Request>): Required<Converter.Service> => {
   return {
     transforms: TRANSFORMS,
     validate: (source) => ask(source, { operation: "validate" }, Validated),
-    preview: (source, { format, page, size } = { ...Previews.DEFAULT_RENDERING, page: 1 }) =>
-      ask(source, { operation: "preview", format, page, size }, Previewed, page === 1 ? "heavy" : "bulk"),
+    preview: (source, { format, page, size } = FIRST_PAGE) =>
+      ask(source, { operation: "preview", format, page, size }, Previewed, laneOf({ page })),
     metadata: (source) => ask(source, { operation: "metadata" }, Converter.Metadata),
     // For some formats this takes a whole conversion.
     countPages: (source) =>

@@ -17,6 +17,7 @@ export {
   TooLarge
 } from "docflow"
 export { SettingError } from "../NodeDocflow.js"
+export type { Tools } from "../ToolConverter.js"
 export { WebhookConfigError } from "../WebhookNotifier.js"
 export { type Client, migrate, type Options, open, type TenantClient, type Transaction, type Worker } from "./client.js"
 export {
@@ -30,6 +31,7 @@ export {
 export type { Content } from "./internal/content.js"
 export type { Validator } from "./internal/validation.js"
 export { defineStages, type StageAttempt, type Stages } from "./stages.js"
+export { runTool } from "./tool.js"
 
 export const { BlobError } = Blobs
 export type BlobError = Blobs.BlobError

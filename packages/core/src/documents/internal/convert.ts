@@ -1,8 +1,7 @@
 /** How a stage calls the converter: on one local copy of the input, and on record. */
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
-import { Discard, type Outcome, Retry, type Workflow } from "../../engine/index.js"
+import { type Outcome, Retry, type Workflow } from "../../engine/index.js"
 import type * as Blobs from "../Blobs.js"
 import * as Converter from "../Converter.js"
 import type * as Previews from "../Previews.js"
@@ -20,13 +19,6 @@ export interface Ports {
 export type Convert = <A>(
   call: (source: Converter.Source) => Effect.Effect<A, Converter.ConverterError>
 ) => Effect.Effect<A, Outcome>
-
-const outcomeOf = ({ message, reason }: Converter.ConverterError): Outcome => {
-  if (Schema.is(Converter.Rejection)(reason)) return new Discard({ fault: "input", reason, message })
-  return Schema.is(Converter.Limit)(reason)
-    ? new Discard({ fault: "environment", reason, message })
-    : new Retry({ reason, message })
-}
 
 /** The input is fetched at the first call, if there is one. The record has the last exit class and the total time. */
 export const converting = <A>(
@@ -51,7 +43,7 @@ export const converting = <A>(
           Effect.tap(() => record("ok")),
           // Whatever the converter says stands only if it read the bytes that were submitted.
           Effect.tapError((error) => Effect.zipRight(record(error.exit), check)),
-          Effect.mapError((error) => (error._tag === "ConverterError" ? outcomeOf(error) : error)),
+          Effect.mapError((error) => (error._tag === "ConverterError" ? Converter.outcomeOf(error) : error)),
           Effect.tap(() => check)
         )
       })

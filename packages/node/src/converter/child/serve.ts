@@ -46,7 +46,8 @@ const answer = async <R>(handle: Handler<R>, request: R, setup: Setup): Promise<
   }
 }
 
-export const serve = <R>(makeHandler: (setup: Setup) => Handler<R>): void => {
+/** With `once` it takes one request, so that the pool then ends whatever that left running. */
+export const serve = <R>(makeHandler: (setup: Setup) => Handler<R>, { once = false } = {}): void => {
   const setup = JSON.parse(process.argv[2] ?? "") as Setup
   // A service manager signals every process at once. The worker decides when its conversions end.
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => {})
@@ -63,7 +64,7 @@ export const serve = <R>(makeHandler: (setup: Setup) => Handler<R>): void => {
     Atomics.notify(busy, 0)
     const reply = await answer(handle, request, setup)
     Atomics.store(busy, 0, 0)
-    await send(reply)
+    await send({ ...reply, spent: reply.spent || once })
   })
   void send({ _tag: "Ready" })
 }

@@ -9,6 +9,7 @@ import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { SETTINGS as CONVERTER } from "../../converter/failure.js"
 import * as NodeConverter from "../../NodeConverter.js"
+import type * as ToolConverter from "../../ToolConverter.js"
 import type * as WebhookNotifier from "../../WebhookNotifier.js"
 
 export interface Options extends Docflow.Options {
@@ -23,6 +24,8 @@ export interface Options extends Docflow.Options {
   /** Without one, notifications go to the event log. */
   readonly webhook?: WebhookNotifier.Options | undefined
   readonly converter?: NodeConverter.Options | undefined
+  /** External programs that take over some of the converter's calls, under its budgets. */
+  readonly tools?: ToolConverter.Tools | undefined
   /** Defaults for `Docflow.work`. The name is `<hostname>:<pid>` unless given. */
   readonly worker?: Worker.Options | undefined
 }
