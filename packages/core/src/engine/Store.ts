@@ -34,7 +34,9 @@ export interface Demand {
 
 export interface Exchange {
   readonly worker: string
-  /** Rises with each call. A call that repeats the last number changes nothing, and gets the first one's reply. */
+  /** A worker may have one call under way in each. Lane 1 claims nothing from a queue that has settings or a hold. Default 0. */
+  readonly lane?: 0 | 1 | undefined
+  /** Rises with each call. One that repeats its lane's last number changes nothing, and gets the first one's reply. */
   readonly sequence: number
   /** No two may touch the same run or record. */
   readonly changes: ReadonlyArray<Change>

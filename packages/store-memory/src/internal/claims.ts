@@ -102,6 +102,8 @@ const takeInTurns = (
 
 const serve = (db: Database, request: Store.Exchange, demand: Store.Demand, now: number): Array<Room> => {
   const { limit, queue, running } = demand
+  const isHeld = [...db.holds.values()].some((hold) => hold.queue === queue && hold.until > now)
+  if (request.lane === 1 && (isHeld || db.records.has(recordId({ kind: QueueSettings.QUEUE, id: queue })))) return []
   const { fair, scale, tenantConcurrency, tenantRate } = settingsOf(db, queue)
   const wanted = scale === undefined || running === undefined ? limit : scale - running
   const isSteered = Object.keys(settingsOf(db, queue)).length > 0

@@ -19,15 +19,15 @@ const claimsOf = (db: Database, jobs: ReadonlyArray<JobRow>): Array<Store.Claim>
   })
 
 export const exchange = (db: Database, request: Store.Exchange, now: number): Store.Reply | undefined => {
-  const { changes, sequence, worker: id } = request
+  const { changes, lane = 0, sequence, worker: id } = request
   const worker = openWorker(db, id)
   if (worker === undefined) return undefined
-  let { applied } = worker
+  let { applied = [], sequence: last = 0 } = worker.lanes[lane] ?? {}
   let reopensAt: number | undefined
-  if (sequence > worker.sequence) {
+  if (sequence > last) {
     applied = apply(db, changes, now)
     reopensAt = claim(db, request, now)
-    db.workers.set(id, { ...worker, sequence, applied })
+    db.workers.set(id, { ...worker, lanes: { ...worker.lanes, [lane]: { sequence, applied } } })
   }
   const conflicts = applied.flatMap((wasApplied, index) => {
     const change = changes[index] ?? { runs: [] }
@@ -47,7 +47,7 @@ export const exchange = (db: Database, request: Store.Exchange, now: number): St
 export const open = (db: Database, id: string, durationMs: number, offer: Store.Offer, now: number): void => {
   if (db.workers.has(id)) return
   const lease = { offer, startedAt: now, durationMs, expiresAt: now + durationMs }
-  db.workers.set(id, { ...lease, closed: false, sequence: 0, applied: [], progress: {} })
+  db.workers.set(id, { ...lease, closed: false, lanes: {}, progress: {} })
 }
 
 export const renew = (

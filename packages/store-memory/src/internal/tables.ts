@@ -33,9 +33,8 @@ export interface WorkerRow {
   readonly durationMs: number
   readonly expiresAt: number
   readonly closed: boolean
-  readonly sequence: number
-  /** Which changes of the call with that number were applied. */
-  readonly applied: ReadonlyArray<boolean>
+  /** Each lane's last call, and which of its changes were applied. */
+  readonly lanes: Readonly<Record<number, { readonly sequence: number; readonly applied: ReadonlyArray<boolean> }>>
   readonly progress: Readonly<Record<number, Model.Progress>>
 }
 

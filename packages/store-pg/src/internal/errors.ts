@@ -1,5 +1,4 @@
 /** Classifies the driver's errors, once. */
-import type { SqlError } from "@effect/sql/SqlError"
 import { Store } from "docflow"
 import * as Predicate from "effect/Predicate"
 
@@ -12,12 +11,12 @@ const field = (error: unknown, name: string): string | undefined =>
   Predicate.hasProperty(error, name) && typeof error[name] === "string" ? error[name] : undefined
 
 /** The SQLSTATE of an error from the server, or Node's code for one from the network. */
-export const codeOf = ({ cause }: SqlError): string => field(cause, "code") ?? ""
+export const codeOf = (cause: unknown): string => field(cause, "code") ?? ""
 
-export const classify = (error: SqlError): Store.StoreError => {
-  const code = codeOf(error)
+export const classify = (cause: unknown): Store.StoreError => {
+  const code = codeOf(cause)
   const reason = BUSY.test(code) ? "busy" : REFUSED.test(code) ? "refused" : "unavailable"
   // The cause's `detail` can quote a row, so only its message is passed on as text.
-  const message = field(error.cause, "message") || code || error.message
-  return new Store.StoreError({ reason, message, cause: error.cause })
+  const message = field(cause, "message") || code || String(cause)
+  return new Store.StoreError({ reason, message, cause })
 }

@@ -122,6 +122,6 @@ export const migrate = (pool: Pool, s: string): Effect.Effect<Migrated, SchemaEr
     return { from: version, to: Math.max(version, migrations.length) }
   }).pipe(
     pool.sql.withTransaction,
-    Effect.catchTag("SqlError", (error) => classify(error)),
+    Effect.catchTag("SqlError", (error) => classify(error.cause)),
     Effect.retry({ schedule: WHILE_BUSY, while: ({ reason }) => reason === "busy" })
   )

@@ -2,6 +2,7 @@
 import type { Reader, Store } from "docflow"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import { resultsOf } from "../migrations/001/views.js"
 import type { Pool } from "./connections.js"
 import { recordConditions, runConditions, type Statement, statement } from "./filters.js"
 import * as Replies from "./replies.js"
@@ -28,7 +29,7 @@ const views = (s: string): string => `
     array(
       select json_build_array(${s}.job_json(j), (select progress->j.id::text from ${s}.leases where id = j.worker))
       from ${s}.jobs j where j.run = r.id and j.item = 0 order by j.id),
-    (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = r.id and o.item = 0))::text
+    ${resultsOf(s, "r.id")})::text
   from ${s}.runs r`
 
 const tally = (s: string, conditions: string): string => `

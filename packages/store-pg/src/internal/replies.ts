@@ -1,6 +1,7 @@
 /** Decodes the JSON that the database returns. Runs and jobs come as arrays, which are cheaper to build and parse. */
 import { type Change, Model, Reader, Store } from "docflow"
 import * as Schema from "effect/Schema"
+import { checker } from "./shapes.js"
 
 const Text = Schema.String
 const OptionalText = Schema.NullOr(Text)
@@ -86,13 +87,12 @@ const recordOf = (row: typeof RecordRow.Type): Model.StoredRecord => ({
   run: row.run ?? undefined
 })
 
-/** A reply that does not fit is a bug, or a schema changed by hand, so it throws. */
 const decoder = <Row, A>(schema: Schema.Schema<Row>, build: (row: Row) => A): ((json: unknown) => A) => {
-  const decode = Schema.decodeUnknownSync(schema)
+  const decode = checker(schema)
   return (json) => build(decode(json))
 }
 
-const decodeReply = Schema.decodeUnknownSync(
+const decodeReply = checker(
   Schema.Tuple(Count, ConflictRows, ClaimRows, Count, SuccessorRows, Schema.Boolean, Schema.NullOr(Count))
 )
 

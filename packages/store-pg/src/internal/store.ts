@@ -6,7 +6,7 @@ import * as Option from "effect/Option"
 import type { Pool } from "./connections.js"
 import type { Hints } from "./hints.js"
 import * as Replies from "./replies.js"
-import { rowsOf, successorsFit } from "./requests.js"
+import { listsOf, markFitting, pack } from "./requests.js"
 
 export interface Dependencies {
   /** The schema's quoted name. */
@@ -28,40 +28,51 @@ const whileOpen = <A>(
 export const makeStore = ({ channel, hints, leasePool, now, pool, s }: Dependencies): Store.Service => {
   const inTransaction = Effect.map(Effect.serviceOption(TransactionConnection), Option.isSome)
 
+  /** Puts the time and the hints after the first of `params`. */
   const send = (
     text: string,
     changes: ReadonlyArray<Change.Change>,
-    joins: boolean,
-    more?: { readonly worker: string }
+    [lists, ...params]: ReadonlyArray<unknown>,
+    by: { readonly joins: boolean; readonly worker?: string }
   ): Effect.Effect<Array<unknown>, Store.StoreError> => {
     const news = Change.hintsOf(changes)
-    const payload = hints.toSend(news, joins)
-    const request = JSON.stringify({ ...rowsOf(changes), ...more, now: now(), channel, hints: payload })
-    const call = pool.query(text, [request])
-    return joins ? call : Effect.tap(call, () => hints.committed(news, payload !== undefined, more?.worker))
+    const payload = hints.toSend(news, by.joins)
+    const call = pool.query(text, [lists, now(), channel, payload ?? null, ...params])
+    return by.joins ? call : Effect.tap(call, () => hints.committed(news, payload !== undefined, by.worker))
   }
 
   return {
     inTransaction,
     commit: (changes) =>
-      Effect.flatMap(inTransaction, (joins) =>
-        // As text, since a caller's driver may encode a jsonb parameter a second time.
-        Effect.map(
-          send(`select to_json(${s}.commit_changes($1::text::jsonb, ${!joins}))::text`, changes, joins),
-          ([json]) => {
-            const conflicts = new Set(Replies.numbers(json))
-            return changes.map((_, index) => !conflicts.has(index))
-          }
-        )
-      ),
+      Effect.flatMap(inTransaction, (joins) => {
+        const text = `select to_json(${s}.commit_changes($1, $2, $3, $4, ${!joins}))::text`
+        return Effect.map(send(text, changes, [pack(listsOf(changes))], { joins }), ([json]) => {
+          const conflicts = new Set(Replies.numbers(json))
+          return changes.map((_, index) => !conflicts.has(index))
+        })
+      }),
     nextNumber: Effect.map(pool.query(`select nextval('${s}.numbers')::text`, []), ([json]) => Replies.number(json)),
     exchange: (exchange) =>
       Effect.suspend(() => {
-        const { bars, changes, ...request } = exchange
-        const barRows = bars.length > 0 ? bars.map(({ kind, record }) => ({ barred: kind, ...record })) : undefined
-        const more = { ...request, bars: barRows, changes: changes.length, fits: successorsFit(exchange) || undefined }
-        return whileOpen(send(`select ${s}.exchange($1)::text`, changes, false, more), (json) =>
-          Replies.reply(json, changes, request.worker)
+        const { alone, bars, changes, demands, lane = 0, sequence, worker } = exchange
+        const lists = listsOf(changes)
+        const marked = markFitting(lists, exchange)
+        const barred =
+          bars.length > 0 ? JSON.stringify(bars.map(({ kind, record }) => ({ barred: kind, ...record }))) : null
+        const params = [
+          pack(lists),
+          worker,
+          lane,
+          sequence,
+          changes.length,
+          JSON.stringify(demands),
+          barred,
+          alone,
+          marked
+        ]
+        const text = `select ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)::text`
+        return whileOpen(send(text, changes, params, { joins: false, worker }), (json) =>
+          Replies.reply(json, changes, worker)
         )
       }),
     openLease: (worker, durationMs, offer = { queues: [], bars: [] }) =>

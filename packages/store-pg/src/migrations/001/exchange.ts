@@ -1,11 +1,13 @@
 import { NEW_JOB, STABLE_PLANS } from "./apply.js"
 import { CLAIMED, hasRoom, nextJobs, WAITING } from "./claims.js"
+import { has, PARTS, rows } from "./lists.js"
+import { resultsOf } from "./views.js"
 
-const DEMANDS = `jsonb_to_recordset(request->'demands') d(queue text, kinds text[], "limit" int, running int)`
+const DEMANDS = `jsonb_to_recordset(demands) d(queue text, kinds text[], "limit" int, running int)`
 
 const aloneAndDue = (s: string): string => `
   worker is null and alone and not parked and due_at <= moment and kind <> all(barred)
-  and request->'demands' @> jsonb_build_array(jsonb_build_object('queue', queue, 'kinds', array[kind]))
+  and demands @> jsonb_build_array(jsonb_build_object('queue', queue, 'kinds', array[kind]))
   and case when queue <> all(steered) then true else ${hasRoom(s)} end`
 
 /** A queue is steered if it has settings or a hold, and otherwise backed up if any job is waiting in it. */
@@ -25,50 +27,34 @@ const surveyQueues = (s: string): string => `
     backed_up := array(select unnest(backed_up) except select unnest(steered));
   end if;`
 
-const describeSuccessors = (s: string): string => `json_agg(json_build_array(
-        id, stage, attempt, item, item_value, queue, run,
-        (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = j.run and o.item = 0)))`
-
 /**
- * In a queue where nothing waits, new jobs are the next in turn. Inserting as claimed those that the worker has room
- * for gives what a claim after the insert would, and writes each row once.
+ * In a queue where nothing waits, new jobs are the next in turn. The client marks those that the worker has room for.
+ * Inserting them as claimed gives what a claim after the insert would, and writes each row once.
  */
 const insertSuccessors = (s: string): string => `
-    -- The usual case of a worker that keeps up, with no ranking to plan or run.
-    if request ? 'fits' and steered = '{}' and backed_up = '{}' and barred = '{}' then
+    if ${has("jobs")} then
+      -- The marks do not allow for jobs that are left out.
+      if not marked or me.conflicts <> '{}' or barred <> '{}' then
+        backed_up := array(select queue from ${DEMANDS} where d."limit" > 0 and queue <> all(steered));
+      end if;
       with inserted as (
-        insert into ${s}.jobs (${NEW_JOB.columns}, attempt, worker, sequence, claimed_at)
-        select ${NEW_JOB.values}, attempt + 1, me.id, turn, moment
-        from jsonb_to_recordset(request->'jobs') c(${NEW_JOB.fields}) where c.n <> all(me.conflicts)
-        returning id, stage, attempt, queue, run, item, item_value
-      )
-      select ${describeSuccessors(s)} into successors from inserted j;
-    elsif request ? 'jobs' then
-      with clear as materialized (
-        select queue, kinds, "limit" from ${DEMANDS} where queue <> all(steered) and queue <> all(backed_up) and not solo
-      ), ranked as (
-        select c.*, coalesce(d."limit" >= count(d.queue) over (
-          partition by c.queue order by coalesce(c.priority, 0) desc, c.ordinality rows unbounded preceding), false) as mine
-        from rows from (jsonb_to_recordset(request->'jobs') as (${NEW_JOB.fields})) with ordinality c
-        left join clear d on d.queue = c.queue and c.kind = any(d.kinds) and c.kind <> all(barred)
-          and coalesce(c."delayMs", 0) = 0 and coalesce(to_timestamp(c."atMs" / 1000) <= moment, true)
-        where c.n <> all(me.conflicts)
-      ), inserted as (
         insert into ${s}.jobs (${NEW_JOB.columns}, attempt, worker, sequence, claimed_at)
         select ${NEW_JOB.values}, attempt + mine::int,
           case when mine then me.id end, case when mine then turn end, case when mine then moment end
-        from ranked order by ordinality
+        from (
+          select *, fits is true and queue <> all(steered) and queue <> all(backed_up) as mine
+          from ${rows("jobs")} c where c.n <> all(me.conflicts) offset 0) c
         returning id, stage, attempt, queue, run, item, item_value, worker
       )
-      select ${describeSuccessors(s)}
+      select json_agg(json_build_array(id, stage, attempt, item, item_value, queue, run, ${resultsOf(s, "j.run")}))
       into successors from inserted j where worker is not null;
     end if;`
 
 /** The arrays fix the rows once: as a join, the planner could run a limited scan again and claim too many. */
 const claimWaiting = (s: string): string => `
-    if steered <> '{}' then
+    if steered <> '{}' and me.lane = 0 then
       perform ${s}.lock_limits(steered);
-      moment := ${s}.clock((request->>'now')::float8);
+      moment := ${s}.clock(now_ms);
     end if;
     if solo then
       picked := array(
@@ -83,7 +69,7 @@ const claimWaiting = (s: string): string => `
     end if;
     if steered <> '{}' and solo then
       perform ${s}.count_starts(queue, picked, moment) from ${s}.jobs where id = any(picked);
-    elsif steered <> '{}' then
+    elsif steered <> '{}' and me.lane = 0 then
       for demand in select * from ${DEMANDS} where queue = any(steered) loop
         taken := ${s}.claim_steered(demand.queue, demand.kinds, barred, demand."limit", demand.running, me, moment);
         picked := picked || taken.picked;
@@ -92,31 +78,34 @@ const claimWaiting = (s: string): string => `
     end if;`
 
 const describeConflicts = (s: string): string => `
+    with touched as materialized (
+      select * from (${rows("updates", "n", "id")} union all ${rows("inserts", "n", "id")}) c where n = any(me.conflicts)
+    ), tokens as materialized (select * from ${rows("settlements", "n", "job", "attempt")} c where n = any(me.conflicts))
     select json_agg(json_build_array(
       i,
       array(
-        select ${s}.run_json(r)
-        from jsonb_to_recordset(coalesce(request->'updates', '[]') || coalesce(request->'inserts', '[]')) c(n int, id text)
-        join ${s}.runs r on r.id = c.id where c.n = i),
+        select r.run
+        from touched c, lateral (select ${s}.run_json(r) as run from ${s}.runs r where id = c.id offset 0) r where c.n = i),
       array(
-        select c.job from jsonb_to_recordset(request->'settlements') c(n int, job bigint, attempt int)
+        select c.job from tokens c
         where c.n = i
           and (select attempt from ${s}.jobs where id = c.job and claimed_at is not null) is distinct from c.attempt)
     ) order by i) into described
     from (select distinct unnest(me.conflicts)) u(i);`
 
-/** A worker's group commit. Its row stays locked throughout, so that no rescue can close the lease half-way. */
+/** A worker's group commit. Its lane's row stays locked throughout, so that no rescue can close the lease half-way. */
 export const exchange = (s: string): string => `
-create function ${s}.exchange(request jsonb) returns json language plpgsql
-set lock_timeout = '500ms' ${STABLE_PLANS} as $$
+create function ${s}.exchange(
+  lists text, now_ms float8, channel text, hints text,
+  lease text, own_lane int, turn bigint, change_count int, demands jsonb, bars jsonb, solo boolean, marked boolean
+) returns json language plpgsql set lock_timeout = '500ms' ${STABLE_PLANS} as $$
 declare
+  ${PARTS}
   me ${s}.workers;
-  turn bigint := request->'sequence';
   fresh boolean;
   applied record;
   moment timestamptz;
   barred text[] := '{}';
-  solo boolean := request->'alone';
   alone_waiting boolean;
   any_steered boolean;
   steered text[] := '{}';
@@ -130,27 +119,27 @@ declare
   successors json;
   described json;
 begin
-  update ${s}.workers set sequence = turn, changes = (request->'changes')::int, conflicts = '{}'
-  where id = request->>'worker' and not closed and sequence < turn returning * into me;
+  update ${s}.workers set sequence = turn, changes = change_count, conflicts = '{}'
+  where id = lease and lane = own_lane and not closed and sequence < turn returning * into me;
   fresh := found;
   if not fresh then
-    select * into me from ${s}.workers where id = request->>'worker' and not closed for no key update;
+    select * into me from ${s}.workers where id = lease and lane = own_lane and not closed for no key update;
     if not found then
       return null;
     end if;
   end if;
   if fresh and me.changes > 0 then
-    applied := ${s}.apply(request);
+    applied := ${s}.apply(parts, now_ms, channel, hints);
     moment := applied.moment;
     if applied.conflicts <> '{}' then
-      update ${s}.workers set conflicts = applied.conflicts where id = me.id returning * into me;
+      update ${s}.workers set conflicts = applied.conflicts where id = lease and lane = own_lane returning * into me;
     end if;
   else
-    moment := ${s}.clock((request->>'now')::float8);
+    moment := ${s}.clock(now_ms);
   end if;
-  if request ? 'bars' then
+  if bars is not null then
     barred := array(
-      select c.barred from jsonb_to_recordset(request->'bars') c(barred text, kind text, id text)
+      select c.barred from jsonb_to_recordset(bars) c(barred text, kind text, id text)
       where (select true from ${s}.records where kind = c.kind and id = c.id));
   end if;
   ${surveyQueues(s)}

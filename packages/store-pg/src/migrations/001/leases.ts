@@ -7,10 +7,10 @@ create function ${s}.has_run_out(l ${s}.leases, now_ms float8) returns boolean l
     < ${s}.clock(now_ms);
 
 create function ${s}.open_lease(lease text, duration_ms float8, offer json, now_ms float8) returns void language sql as $$
-  with opened as (insert into ${s}.workers (id) values (lease) on conflict do nothing returning id)
+  with opened as (insert into ${s}.workers (id, lane) values (lease, 0), (lease, 1) on conflict do nothing returning id, lane)
   insert into ${s}.leases (id, duration, started_at, expires_at, offer)
   select id, duration_ms * interval '1 ms', moment, moment + duration_ms * interval '1 ms', offer
-  from opened, ${s}.clock(now_ms) moment
+  from opened, ${s}.clock(now_ms) moment where lane = 0
 $$;
 
 create function ${s}.renew_lease(lease text, reports json, periods jsonb, now_ms float8) returns json language plpgsql
@@ -48,13 +48,13 @@ begin
   -- A row that is locked belongs to a worker in the middle of a call, or to another rescuer.
   expired := array(select id from ${s}.leases l where ${s}.has_run_out(l, now_ms) for update skip locked);
   perform ${s}.close_leases(array(
-    select id from ${s}.workers where closed or id = any(expired) for update skip locked));
+    select id from ${s}.workers where lane = 0 and (closed or id = any(expired)) for update skip locked));
   orphans := array(
     select j.id from ${s}.workers w, lateral (select id from ${s}.jobs where worker = w.id offset 0) j
-    where w.closed and j.id > after_job order by j.id limit page_size);
+    where w.lane = 0 and w.closed and j.id > after_job order by j.id limit page_size);
   -- Another rescuer may have put some of them back in the meantime, and a live worker have claimed them.
   return (
     select json_agg(claim order by id) from ${s}.claims c
-    where id = any(orphans) and (select closed from ${s}.workers where id = c.worker));
+    where id = any(orphans) and (select closed from ${s}.workers where id = c.worker and lane = 0));
 end $$;
 `

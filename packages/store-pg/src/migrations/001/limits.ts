@@ -30,7 +30,7 @@ begin
         when t is null then (select count(*) from ${s}.jobs where worker = w.id and queue = q)
         when t = '' then (select count(*) from ${s}.jobs where worker = w.id and queue = q and tenant is null)
         else (select count(*) from ${s}.jobs where worker = w.id and queue = q and tenant = t) end)
-      from ${s}.workers w);
+      from ${s}.workers w where lane = 0);
   end if;
   if rate is not null then
     select * into oldest from ${s}.starts where queue = q and scope = own and at > moment - period

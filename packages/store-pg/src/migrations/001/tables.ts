@@ -100,13 +100,15 @@ create index ledger_outbox on ${s}.ledger (position, id) where position is not n
 create table ${s}.published (position bigint not null) with (fillfactor = 20);
 insert into ${s}.published values (0);
 
--- sequence, changes and conflicts describe the worker's last exchange, so that a repeat gets the same reply.
+-- Two rows for each worker, one for each lane. They describe its last exchange, so that a repeat gets the same reply.
 create table ${s}.workers (
-  id text collate "C" primary key,
+  id text collate "C" not null,
+  lane smallint not null,
   closed boolean not null default false,
   sequence bigint not null default 0,
   changes integer not null default 0,
-  conflicts integer[] not null default '{}'
+  conflicts integer[] not null default '{}',
+  primary key (id, lane)
 ) with (fillfactor = 20);
 
 -- One for each worker that is not closed. It is a row apart, so that a long exchange delays no renewal.

@@ -1,3 +1,7 @@
+/** A run's results as one JSON object. */
+export const resultsOf = (s: string, run: string): string =>
+  `(select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = ${run} and o.item = 0)`
+
 /** Rows as the JSON that the ports return. The planner inlines all of these. */
 export const views = (s: string): string => `
 create function ${s}.epoch_ms(t timestamptz) returns bigint language sql stable
@@ -27,6 +31,6 @@ select j.id, j.worker, j.priority, j.due_at, json_build_array(
   ${s}.job_json(j),
   j.queue,
   (select ${s}.run_json(r) from ${s}.runs r where r.id = j.run),
-  (select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = j.run and o.item = 0)) as claim
+  ${resultsOf(s, "j.run")}) as claim
 from ${s}.jobs j;
 `
