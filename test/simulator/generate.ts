@@ -178,7 +178,8 @@ const setupOf = (dice: Dice, documents: boolean, runs: boolean): Setup => {
     latencyMs: dice.pick([0, 4, 15, 40]),
     hints: dice.odds(0.8),
     stopEvents: dice.odds(0.5),
-    timeSlice: dice.pick([2048, 2048, 2048, 61, 17])
+    timeSlice: dice.pick([2048, 2048, 2048, 61, 17]),
+    twoLanes: dice.below(3) === 0
   }
 }
 

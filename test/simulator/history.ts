@@ -32,6 +32,8 @@ export interface Setup {
   readonly stopEvents: boolean
   /** A fiber gives way after this many operations. */
   readonly timeSlice: number
+  /** Workers take a single claim for a flood, and so use both lanes. */
+  readonly twoLanes?: boolean
   /** Whether documents have a custom stage before validate. */
   readonly scan?: boolean
   /** Whether the workers of jobs have a schedule. */

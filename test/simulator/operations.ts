@@ -200,7 +200,15 @@ export const makeOperations = (dice: Dice): ((contents: Contents) => Operation) 
       running: maybe(dice, dice.below(3), 0.7)
     }))
     const bars = some(dice, KINDS, 0.2).map((barred) => ({ kind: barred, record: anyRecord(dice) }))
-    const request = { worker, sequence, changes: changes(dice, contents), demands, bars, alone: dice.odds(0.15) }
+    const request = {
+      worker,
+      lane: sequence % 3 === 2 ? (1 as const) : (0 as const),
+      sequence,
+      changes: changes(dice, contents),
+      demands,
+      bars,
+      alone: dice.odds(0.15)
+    }
     return { op: "exchange", kind, request }
   }
   const lease = (op: "openLease" | "closeLease") => (): Operation => ({ op, worker: dice.pick(WORKERS) })

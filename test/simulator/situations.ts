@@ -33,6 +33,8 @@ const DETECTORS: Detectors = {
       call.changes.some(({ runs }, index) => runs.length > 0 && !(exit.value as Array<boolean>)[index]),
     "lost reply fetched again": (fact) =>
       fact.call.op === "exchange" && fact.call.demands.length === 0 && replyOf(fact)?.claims.length,
+    "claim in the second lane": (fact) =>
+      fact.call.op === "exchange" && fact.call.lane === 1 && replyOf(fact)?.claims.length,
     "several runs in one commit": ({ call }) => call.op === "exchange" && call.changes.length > 1,
     "request of a dead process applied": ({ diffs, host }) => host.dead && diffs.length > 0
   },

@@ -9,6 +9,7 @@ import * as HashSet from "effect/HashSet"
 import * as Logger from "effect/Logger"
 import * as Random from "effect/Random"
 import * as Runtime from "effect/Runtime"
+import { FloodSize } from "../../../packages/core/src/engine/internal/worker/settings.js"
 import { DEADLINE_MS, LEASE_MS, MAX_SNOOZE_MS, QUEUE } from "../history.js"
 import { mount } from "../ports/blobs.js"
 import { makeConverter } from "../ports/converter.js"
@@ -96,6 +97,7 @@ export const launch = (world: World, host: Host, onOpen: (services: Services) =>
   })
   const main = program(world, host, onOpen, mismatch).pipe(
     Effect.provideService(Ids.Entropy, () => digits() + digits()),
+    Effect.provideService(FloodSize, world.history.setup.twoLanes ? 1 : FloodSize.defaultValue()),
     Effect.withClock(host.clock),
     Effect.withRandom(Random.make(dice.below(2 ** 31))),
     Effect.locally(FiberRef.currentLoggers, HashSet.make(logger))

@@ -52,7 +52,7 @@ export interface Client {
     input: NoInfer<Input>,
     options?: Start.StartOptions
   ) => Effect.Effect<Start.Started, StartError>
-  /** Like `start`, with one answer for each, in order. All are checked first, then committed 5,000 at a time. */
+  /** Like `start`, with one answer for each, in order. All are checked first, then committed by the thousand. */
   readonly startMany: <Input>(
     workflow: Startable<Input>,
     starts: Iterable<Start.StartOptions & { readonly input: NoInfer<Input> }>
@@ -200,7 +200,7 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
     Effect.flatMap(get(id), (view) => (view.run.state === "active" ? watcher.ended(id) : Effect.succeed(view)))
   const commands = makeCommands({ store, reader, get, transact, plan: plans.byId })
   const client: Client = {
-    ...makeStarts({ reader, commits, plans, newId }),
+    ...makeStarts({ store, reader, commits, plans, newId }),
     ...commands,
     get,
     wait,

@@ -18,11 +18,14 @@ export const generator: Effect.Effect<() => string> = Effect.gen(function* () {
   const clock = yield* Effect.clock
   const entropy = yield* Entropy
   let counter = 0
-  let lastMs = 0
+  let lastMs = Number.NaN
+  let time = ""
   return () => {
     const nowMs = Math.floor(clock.unsafeCurrentTimeMillis())
     counter = nowMs === lastMs ? (counter + 1) % COUNTER_SPAN : 0
+    if (nowMs !== lastMs) time = nowMs.toString(36).padStart(9, "0")
     lastMs = nowMs
-    return nowMs.toString(36).padStart(9, "0") + counter.toString(36).padStart(COUNTER_DIGITS, "0") + entropy()
+    // Joined, since `+` would make a rope, which every later use has to flatten.
+    return [time, counter.toString(36).padStart(COUNTER_DIGITS, "0"), entropy()].join("")
   }
 })

@@ -2,6 +2,7 @@
 import * as Duration from "effect/Duration"
 import * as Either from "effect/Either"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Due } from "./Change.js"
@@ -98,19 +99,25 @@ const EXPECTED: Readonly<Record<keyof StartOptions, string>> = {
   runAt: "a Date",
   delay: 'a duration, such as 500 or "5 minutes"'
 }
+const FIELDS = Record.keys(EXPECTED)
 const isShaped = Schema.is(Shape)
 
 /** Plain JavaScript can pass anything, and what is stored here is read by every worker. */
 const shapeFault = (start: StartOptions): InvalidInput => {
-  const fields = Record.keys(EXPECTED)
-  const field = fields.find((name) => !isShaped({ [name]: start?.[name] }))
+  const field = FIELDS.find((name) => !isShaped({ [name]: start?.[name] }))
   return new InvalidInput({
     message: field ? `The option ${field} must be ${EXPECTED[field]}.` : "Options are an object."
   })
 }
 
+const PLAIN = Either.right<Checked>({ tenant: undefined, options: undefined, due: undefined })
+
+const isPlain = (start: StartOptions): boolean =>
+  Predicate.isRecord(start) && FIELDS.every((field) => start[field] === undefined)
+
 /** The limits on a key and its tenant keep them within what an index entry can hold. */
 export const check = (start: StartOptions): Either.Either<Checked, InvalidInput> => {
+  if (isPlain(start)) return PLAIN
   if (!isShaped(start as unknown)) return Either.left(shapeFault(start))
   const { priority = 0, tags = [], tenant } = start
   const unique = uniquenessOf(start)

@@ -9,6 +9,7 @@ import { InvalidInput } from "../Errors.js"
 import type * as Reader from "../Reader.js"
 import * as Rules from "../Rules.js"
 import * as Start from "../Start.js"
+import type * as Store from "../Store.js"
 import type { StoreError } from "../Store.js"
 import type { Startable } from "../Workflow.js"
 import type { Commits } from "./commits.js"
@@ -17,9 +18,10 @@ import * as Keys from "./keys.js"
 import type { Current, Plans } from "./plans.js"
 import { starting } from "./telemetry/tracing.js"
 
-const MAX_COMMIT = 5000
+const MAX_COMMIT = 1000
 
 export interface Dependencies {
+  readonly store: Store.Service
   readonly reader: Reader.Service
   readonly commits: Commits
   readonly plans: Plans
@@ -135,7 +137,12 @@ export const makeStarts = (dependencies: Dependencies): Pick<Service, "start" | 
         else return yield* new InvalidInput({ message: `At index ${seeds.length}: ${seed.left.message}` })
       }
       const chunks = Arr.chunksOf(seeds, MAX_COMMIT)
-      return (yield* Effect.forEach(chunks, (chunk) => commit(workflow, chunk))).flat()
+      // The store works on one chunk while the next is made ready. Of two starts with one key, the first must win.
+      const inOrder = seeds.some(Keys.keyOf) || (yield* dependencies.store.inTransaction)
+      const started = yield* Effect.forEach(chunks, (chunk) => commit(workflow, chunk), {
+        concurrency: inOrder ? 1 : 3
+      })
+      return started.flat()
     })
   }
 }

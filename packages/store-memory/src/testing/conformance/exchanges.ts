@@ -1,7 +1,21 @@
 /** A worker's group commit: conflicts, fencing, repeats and hints. */
 import type { Change } from "docflow"
 import * as Effect from "effect/Effect"
-import { type Case, check, demand, each, first, insert, job, next, runsOf, same, settle } from "./kit.js"
+import {
+  type Case,
+  check,
+  demand,
+  each,
+  first,
+  insert,
+  isClosed,
+  job,
+  next,
+  record,
+  runsOf,
+  same,
+  settle
+} from "./kit.js"
 
 const NOTED = { ledger: [{ event: "retried" as const }] }
 
@@ -107,5 +121,24 @@ export const exchanges: ReadonlyArray<Case> = [
     yield* exchange({ changes: each(next(change.run, { stop: true, run: { state: "cancelled" } })) })
     same([hears("queued", "w"), hears("stop", "w"), hears("ended", "w")], [false, true, true])
     same(heardByClosed, [])
+  }),
+
+  check("each lane repeats its own last reply, and the second leaves a steered queue alone", function* (kit) {
+    const worker = yield* kit.worker()
+    const one = [demand({ limit: 1 })]
+    for (const id of ["a", "b", "c"]) yield* kit.write(insert(id))
+    const calls = [
+      { lane: 1, sequence: 2 },
+      { lane: 0, sequence: 1 }
+    ] as const
+    for (const call of [...calls, ...calls]) {
+      same(runsOf(yield* worker.claim({ ...call, demands: one })), [call.lane === 1 ? "a" : "b"])
+    }
+    yield* kit.write(record("q", { kind: "queue", body: { concurrency: 9 } }))
+    same(yield* worker.claim({ lane: 1, sequence: 3 }), [])
+    same(runsOf(yield* worker.claim({ sequence: 4 })), ["c"])
+    yield* kit.store.closeLease("w")
+    yield* isClosed(worker.claim({ lane: 1 }))
+    same(runsOf(yield* kit.store.rescue({ afterJob: 0, limit: 9 })), ["a", "b", "c"])
   })
 ]

@@ -96,5 +96,18 @@ export const records: ReadonlyArray<Case> = [
       const found = yield* reader.records({ kind: "note", ...filter })
       same({ filter, ids: found.map(({ id }) => id) }, { filter, ids: expected })
     }
+  }),
+
+  check("names and keys keep every character but NUL", function* ({ reader, view, write }) {
+    const text = `${String.fromCharCode(...Array.from({ length: 127 }, (_, index) => index + 1))}\\001e\\N é\u{1f4c4}`
+    const fields = { kind: text, tenant: text, key: text, run: text }
+    yield* write(
+      record("plain", { kind: text }),
+      record(text, fields),
+      insert(text, { run: { tenant: text, reason: text } })
+    )
+    same(yield* reader.records({ kind: text, id: text }), [{ ...fields, id: text, revision: 1, body: null }])
+    const { reason, tenant } = (yield* view(text)).run
+    same([reason, tenant], [text, text])
   })
 ]

@@ -15,7 +15,7 @@ const MAX_PARK_MS = 10_000
 /** A retry that is due sooner than this gets a timer; later ones are left to polling. */
 const MAX_TIMER_MS = 10_000
 
-export type Wants = Pick<Store.Exchange, "demands" | "bars" | "alone">
+export type Wants = Pick<Store.Exchange, "demands" | "bars" | "alone" | "lane">
 
 /** A caller's start that goes with an otherwise empty call. `done` is as a `Courier`'s, and only its first call counts. */
 export interface Passenger {
@@ -114,20 +114,21 @@ const absorb = ({ backlog, observer }: Dependencies, items: ReadonlyArray<Item>,
 
 export const makeCommit = (dependencies: Dependencies): Commit => {
   const { backlog, outage, store, wake, worker } = dependencies
-  let sequence = 0
+  let calls = 0
   let failures = 0
   let reopening: Fiber.Fiber<unknown> | undefined
 
   // An empty call with the same number either fetches the lost reply, or uses the number up,
   // so that the first call can no longer be applied however late it arrives.
-  const resolve = (): Effect.Effect<Store.Reply, Store.LeaseClosed> =>
-    outage.outlast(store.exchange({ worker, sequence, changes: [], demands: [], bars: [], alone: false }))
+  const resolve = ({ lane }: Wants, sequence: number): Effect.Effect<Store.Reply, Store.LeaseClosed> =>
+    outage.outlast(store.exchange({ worker, lane, sequence, changes: [], demands: [], bars: [], alone: false }))
 
   return Effect.fnUntraced(function* (wants, passenger) {
     const batch = passenger ? [] : backlog.take()
     const items = batch.map(itemOf)
     const changes = passenger ? [passenger.change] : items.map(({ decision }) => ({ runs: decision }))
-    const result = yield* Effect.either(store.exchange({ ...wants, worker, sequence: ++sequence, changes }))
+    const sequence = ++calls
+    const result = yield* Effect.either(store.exchange({ ...wants, worker, sequence, changes }))
     passenger?.done(Either.isRight(result) ? result.right.conflicts.length === 0 : undefined)
     let reply: Store.Reply
     if (Either.isRight(result)) {
@@ -143,7 +144,7 @@ export const makeCommit = (dependencies: Dependencies): Commit => {
       return yield* Effect.as(isolate(dependencies, batch, result.left), undefined)
     } else {
       yield* outage.pause(result.left, failures++)
-      reply = yield* resolve()
+      reply = yield* resolve(wants, sequence)
       wake()
     }
     for (const delayMs of absorb(dependencies, items, reply))

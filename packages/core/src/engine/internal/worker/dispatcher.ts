@@ -7,21 +7,21 @@ import type { Ending } from "../../Event.js"
 import * as Plan from "../../Plan.js"
 import * as Rules from "../../Rules.js"
 import type * as Store from "../../Store.js"
-import { makeSignal, type Signal } from "../signal.js"
+import { makeSignal } from "../signal.js"
 import { type Attempts, LEASE_LAPSED, type Report } from "./attempts.js"
 import { type Backlog, type Held, makeBacklog } from "./backlog.js"
 import { makeCommit, type Passenger, type Wants } from "./committer.js"
+import { openDesk } from "./desk.js"
 import type { Lease } from "./lease.js"
 import type { Observer } from "./observer.js"
 import type { Outage } from "./outage.js"
-import type { Settings } from "./settings.js"
+import { FloodSize, type Settings } from "./settings.js"
 
 export const SHUTDOWN: Ending = { _tag: "Interrupted", reason: "worker_shutdown" }
 export const RUN_STOPPED: Ending = { _tag: "Interrupted", reason: "run_stopped" }
-const NOTHING: Wants = { demands: [], bars: [], alone: false }
 
 export interface Dispatcher {
-  readonly loop: Effect.Effect<never, Store.LeaseClosed>
+  readonly loops: ReadonlyArray<Effect.Effect<never, Store.LeaseClosed>>
   /** Says that there may be jobs to claim. */
   readonly wake: () => void
   /** Records that these jobs lost their worker. */
@@ -40,40 +40,35 @@ export interface Dependencies<R> {
   readonly observer: Observer<R>
 }
 
-/** While a job waits to run alone, the worker claims nothing else, and takes that job once its hands are empty. */
-const wantsOf = <R>({ attempts, settings }: Dependencies<R>, backlog: Backlog, aloneWaiting: boolean): Wants => ({
-  demands: settings.queues.map(({ kinds, limit, queue }) => {
-    // Stalled attempts keep their slots, or a worker that keeps losing a fan-out's revision would hoard its items.
-    const running = attempts.inQueue(queue) + backlog.stalledIn(queue)
-    return aloneWaiting ? { queue, kinds, limit: 0 } : { queue, kinds, limit: Math.max(limit - running, 0), running }
-  }),
-  bars: settings.bars,
-  alone: aloneWaiting && attempts.count() === 0
-})
+type Lane = 0 | 1
 
-interface Desk {
-  /** True while the worker is waiting for something to do. */
-  open: boolean
-  passenger: Passenger | undefined
+interface State {
+  /** There may be jobs to claim. */
+  woken: boolean
+  finishing: boolean
+  aloneWaiting: boolean
+  runningAlone: boolean
+  /** Jobs are coming so fast that the store should work on one batch while this process works on another. */
+  flooded: boolean
+  /** What each lane's call has asked for, until its jobs have started. */
+  readonly asking: [Wants | undefined, Wants | undefined]
 }
 
-/** Takes one start at a time from this process's callers, if its first job is due and is one that the worker runs. */
-const openDesk = Effect.fnUntraced(function* <R>(
-  { engine, settings }: Dependencies<R>,
-  signal: Signal
-): Effect.fn.Return<Desk, never, Scope.Scope> {
-  const desk: Desk = { open: false, passenger: undefined }
-  yield* Effect.addFinalizer(() => Effect.sync(() => desk.passenger?.done(undefined)))
-  yield* engine.addCourier((change, done) => {
-    const job = change.runs[0]?.jobs[0]
-    if (!desk.open || !job || job.due || !settings.queues.some(({ kinds }) => kinds.includes(job.kind))) return false
-    desk.open = false
-    desk.passenger = { change, done }
-    signal.raise()
-    return true
+/** While a job waits to run alone, the worker claims nothing else, and takes that job once its hands are empty. */
+const wantsOf = <R>({ attempts, settings }: Dependencies<R>, backlog: Backlog, state: State, lane: Lane): Wants => {
+  const other = state.asking[1 - lane]
+  const demands = settings.queues.map(({ kinds, limit, queue }, index): Store.Demand => {
+    if (state.aloneWaiting) return { queue, kinds, limit: 0 }
+    // Stalled attempts keep their slots, or a worker that keeps losing a fan-out's revision would hoard its items.
+    const running = attempts.inQueue(queue) + backlog.stalledIn(queue) + (other?.demands[index]?.limit ?? 0)
+    const share = state.flooded ? Math.ceil(limit / 2) : limit
+    return { queue, kinds, limit: Math.max(Math.min(limit - running, share), 0), running }
   })
-  return desk
-})
+  return { lane, demands, bars: settings.bars, alone: state.aloneWaiting && attempts.count() === 0 && !other }
+}
+
+/** `Effect.forever` would yield between passes, and so add a hop to each round trip. */
+const repeat = <E>(pass: Effect.Effect<void, E>): Effect.Effect<never, E> => Effect.flatMap(pass, () => repeat(pass))
 
 export const makeDispatcher = Effect.fnUntraced(function* <R>(
   dependencies: Dependencies<R>
@@ -83,7 +78,17 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
   const signal = makeSignal()
   const finished = Effect.unsafeMakeLatch(false)
   const plans = new Map<string, Plan.Plan>()
-  const state = { woken: false, finishing: false, aloneWaiting: false, runningAlone: false, chance: 0 }
+  const state: State = {
+    woken: false,
+    finishing: false,
+    aloneWaiting: false,
+    runningAlone: false,
+    flooded: false,
+    asking: [undefined, undefined]
+  }
+  const flood = makeSignal()
+  const floodSize = yield* FloodSize
+  let chance = yield* Random.next
   const wake = (): void => {
     state.woken = true
     signal.raise()
@@ -100,8 +105,8 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
 
   const report = (held: Held, { job }: Store.Claim, outcome: Report): void => {
     // Steps of the golden ratio from one random draw spread a batch's retries evenly.
-    state.chance = (state.chance + 0.618033988749895) % 1
-    backlog.add(held, { _tag: "AttemptEnded", job, chance: state.chance, ...outcome })
+    chance = (chance + 0.618033988749895) % 1
+    backlog.add(held, { _tag: "AttemptEnded", job, chance, ...outcome })
     signal.raise()
   }
 
@@ -127,39 +132,51 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     else attempts.start(handler, held.plan, claim, done)
   }
 
-  const desk = yield* openDesk(dependencies, signal)
+  const desk = yield* openDesk(engine, settings, signal)
 
-  const loop = Effect.gen(function* () {
-    state.chance = yield* Random.next
-    while (true) {
-      state.runningAlone &&= attempts.count() > 0
-      const claiming = !state.finishing && !state.runningAlone && lease.holds()
-      if (!desk.passenger && !backlog.hasReady() && !(claiming && state.woken)) {
-        if (state.finishing && backlog.isEmpty()) yield* finished.open
-        desk.open = claiming && !state.aloneWaiting
-        yield* signal.next
-        desk.open = false
-        continue
-      }
-      // Slots that stalled attempts keep are free once they commit, and must then be asked for.
-      state.woken = settings.queues.some(({ queue }) => backlog.stalledIn(queue) > 0)
-      const wants = claiming ? wantsOf(dependencies, backlog, state.aloneWaiting) : NOTHING
-      const reply = yield* commit(wants, desk.passenger)
-      desk.passenger = undefined
-      if (reply === undefined) continue
-      if (claiming && reply.aloneWaiting !== state.aloneWaiting) {
-        state.woken = true
-        state.aloneWaiting = reply.aloneWaiting
-      }
-      state.runningAlone ||= wants.alone && reply.claims.length > 0
-      yield* holdEach(reply.claims, start)
-      // Lets handlers that are about to end join the next batch.
-      yield* Effect.yieldNow()
+  const isClaiming = (): boolean => !state.finishing && !state.runningAlone && lease.holds()
+
+  const turn = Effect.fnUntraced(function* (
+    lane: Lane,
+    passenger?: Passenger
+  ): Effect.fn.Return<void, Store.LeaseClosed> {
+    const claiming = isClaiming()
+    const wants = claiming ? wantsOf(dependencies, backlog, state, lane) : { lane, demands: [], bars: [], alone: false }
+    // Slots that stalled attempts keep, or that were left to the other lane, must be asked for later.
+    state.woken = state.flooded || settings.queues.some(({ queue }) => backlog.stalledIn(queue) > 0)
+    state.asking[lane] = wants
+    const { aloneWaiting = state.aloneWaiting, claims = [] } = (yield* commit(wants, passenger)) ?? {}
+    if (claiming && aloneWaiting !== state.aloneWaiting) {
+      state.woken = true
+      state.aloneWaiting = aloneWaiting
     }
+    state.runningAlone ||= wants.alone && claims.length > 0
+    state.flooded = claims.length >= floodSize
+    yield* holdEach(claims, start)
+    state.asking[lane] = undefined
+    if (state.flooded) flood.raise()
+    if (lane === 1) wake()
+    // Lets handlers that are about to end join the next batch.
+    yield* Effect.yieldNow()
   })
 
+  const mainLane = Effect.suspend(() => {
+    state.runningAlone &&= attempts.count() > 0
+    const { passenger } = desk
+    desk.open = false
+    if (passenger || backlog.hasReady() || (state.woken && isClaiming())) {
+      return Effect.map(turn(0, passenger), () => {
+        desk.passenger = undefined
+      })
+    }
+    if (state.finishing && backlog.isEmpty() && !state.asking[1]) finished.unsafeOpen()
+    desk.open = isClaiming() && !state.aloneWaiting
+    return signal.next
+  })
+  const sideLane = Effect.suspend(() => (state.flooded && !state.aloneWaiting && isClaiming() ? turn(1) : flood.next))
+
   return {
-    loop,
+    loops: [repeat(mainLane), repeat(sideLane)],
     wake,
     rescue: (orphans) => holdEach(orphans, (held, claim) => report(held, claim, { ending: { _tag: "Lost" } })),
     finish: Effect.suspend(() => {

@@ -105,7 +105,7 @@ const session = <R>(
         })
         const poll = Effect.forever(Effect.map(Effect.sleep(settings.pollMs), dispatcher.wake))
         const loops = [
-          dispatcher.loop,
+          ...dispatcher.loops,
           heartbeat(dependencies, dispatcher, beatNow),
           attempts.watch,
           poll,

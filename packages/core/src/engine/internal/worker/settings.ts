@@ -1,4 +1,5 @@
 /** A worker's options, checked and filled in. */
+import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { Engine } from "../../Engine.js"
@@ -10,6 +11,11 @@ import type { Handler, Runnable } from "../../Workflow.js"
 
 const DEFAULT_CONCURRENCY = 10
 const MAX_CONCURRENCY = 100_000
+
+/** From this many claims in one reply, a worker keeps two calls under way. Only the simulator asks for fewer. */
+export class FloodSize extends Context.Reference<FloodSize>()("docflow/FloodSize", {
+  defaultValue: (): number => 100
+}) {}
 
 export interface Settings<R> {
   readonly name: string
