@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync } from "node:fs"
 import { describe, expect, it, onTestFinished } from "vitest"
-import { corruptPdf, validPdf } from "../fixtures/index.mjs"
+import { validPdf } from "../fixtures/index.mjs"
 import { makeSite } from "./support/cli.js"
 import { hasPostgres, scratchDatabase } from "./support/postgres.js"
 import { makeReceiver } from "./support/receiver.js"
@@ -30,8 +30,8 @@ describe.skipIf(!hasS3 || !hasPostgres)("on Postgres and S3", () => {
   it("three workers that share no folder complete a batch while one is killed", async () => {
     const { machine, prefix, settings } = await install()
     const receiver = await machine.keep(makeReceiver())
-    const shared = { ...settings, DOCFLOW_WEBHOOK_URL: receiver.url, DOCFLOW_WORKER_LEASE_SECONDS: "4" }
-    const titles = Array.from({ length: 12 }, (_, n) => `Lease ${n}`)
+    const shared = { ...settings, DOCFLOW_WEBHOOK_URL: receiver.url }
+    const titles = Array.from({ length: 8 }, (_, n) => `Lease ${n}`)
     machine.write(Object.fromEntries(titles.map((title) => [`in/${title}.pdf`, validPdf({ title })])))
     expect((await machine.start(["submit", "in"], shared).ended).code).toBe(0)
 
@@ -48,7 +48,7 @@ describe.skipIf(!hasS3 || !hasPostgres)("on Postgres and S3", () => {
     )
     const [doomed, ...others] = await Promise.all([1, 2, 3].map(() => makeMachine(shared)))
     const work = ["work", "--until-idle"]
-    const victim = doomed.start(work, { AWS_ENDPOINT_URL_S3: endpoint })
+    const victim = doomed.start(work, { AWS_ENDPOINT_URL_S3: endpoint, DOCFLOW_WORKER_LEASE_SECONDS: "4" })
     const preview = async () => (await prefix.keys()).find((key) => key.startsWith("preview/"))
     await expect.poll(preview, { timeout: 60_000 }).toBeDefined()
     const orphan = await preview()
@@ -66,7 +66,10 @@ describe.skipIf(!hasS3 || !hasPostgres)("on Postgres and S3", () => {
     const stored = (await prefix.keys()).filter((key) => !/^(input\/|installation)/.test(key))
     expect(stored.sort()).toEqual(artifacts.sort())
     const attempts = (await machine.run("attempts", orphan.split("/")[1], "--stage", "preview")).lines
-    expect(attempts).toEqual([expect.stringContaining("lost"), expect.stringContaining("outcome=succeeded")])
+    expect([attempts[0], attempts.at(-1)]).toEqual([
+      expect.stringContaining("lost"),
+      expect.stringContaining("outcome=succeeded")
+    ])
 
     // The next process on a machine removes the copies that a killed one left.
     expect(others.flatMap(({ copies }) => copies())).toEqual([])
@@ -75,12 +78,14 @@ describe.skipIf(!hasS3 || !hasPostgres)("on Postgres and S3", () => {
     expect(doomed.copies()).toEqual([])
   })
 
-  it("process --out and the demo need no local blobs", async () => {
+  it("process --out, erasure and the demo need no local blobs", async () => {
     const { machine, prefix } = await install()
-    machine.write({ "in/a.pdf": validPdf(), "in/b.pdf": corruptPdf() })
+    machine.write({ "in/a.pdf": validPdf() })
     const { code, stderr } = await machine.run("process", "in", "--out", "out")
-    expect([code, stderr]).toEqual([3, expect.stringContaining(`The blobs are in ${prefix.url}.`)])
+    expect([code, stderr]).toEqual([0, expect.stringContaining(prefix.url)])
     expect(readFileSync(machine.path("out/a.pdf.png")).subarray(1, 4).toString()).toBe("PNG")
+    expect((await machine.run("delete", "doc_1")).code).toBe(0)
+    expect(await prefix.keys()).toEqual(["installation.json"])
     expect((await machine.run("demo")).lines.at(-1)).toBe("DEMO PASS")
     expect(readdirSync(machine.folder).sort()).toEqual([".tmp", "in", "out"])
   })

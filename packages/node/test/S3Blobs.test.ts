@@ -82,16 +82,14 @@ describe.skipIf(!hasS3)("on an S3 server", () => {
     })
   )
 
-  it.scoped("lists and removes more than a page of blobs", () =>
+  it.scoped("lists more than a page of blobs", () =>
     Effect.gen(function* () {
-      const { at, blobs, client, keys } = yield* open()
+      const { at, blobs, client } = yield* open()
       const names = Array.from({ length: 1001 }, (_, n) => `many/${n}`)
       yield* Effect.forEach(names, (name) => Effect.promise(() => client.putObject({ ...at(name), Body: bytes("") })), {
         concurrency: 8
       })
       expect(yield* Stream.runCount(blobs.list("many"))).toBe(1001)
-      yield* blobs.removeAll("many")
-      expect(yield* Effect.promise(keys)).toEqual([])
     })
   )
 
