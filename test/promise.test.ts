@@ -143,6 +143,21 @@ describe("documents", () => {
     expect(await failure(events(docflow.forTenant(undefined)))).toBeInstanceOf(InvalidInput)
   })
 
+  it("have their ends followed until a signal, or until the client closes", async () => {
+    const docflow = await install()
+    const controller = new AbortController()
+    const [aborted, closed] = [controller, {}].map(({ signal }) =>
+      docflow.outbox({ follow: true, signal })[Symbol.asyncIterator]()
+    )
+    await docflow.cancel((await docflow.submit({ ...pdf, ref: "r" })).document.document)
+    const event = { position: await docflow.lastEvent(), type: "document.cancelled", data: { ref: "r" } }
+    for (const events of [aborted, closed]) expect((await events.next()).value).toMatchObject(event)
+    controller.abort()
+    expect(await failure(aborted.next())).toBe(controller.signal.reason)
+    await docflow.close()
+    expect(await failure(closed.next())).toBeInstanceOf(NotAllowed)
+  })
+
   it("are announced to a webhook given as text, with the rest from the environment", async () => {
     const receiver = await site.keep(makeReceiver())
     vi.stubEnv("DOCFLOW_WEBHOOK_EVENTS", "cancelled")

@@ -55,6 +55,8 @@ const CASES: Record<string, Case> = {
   "POST /api/documents/:document/replace": ["operate", "hidden", "completed", FILE],
   "POST /api/documents/:document/cancel": ["operate", "hidden", "failed"],
   "POST /api/documents/:document/retry": ["operate", "hidden", "failed"],
+  "GET /api/documents/:document/verify": ["read", "hidden", "completed"],
+  "POST /api/reprocess": ["operate", "own", "completed"],
   "DELETE /api/documents/:document": ["operate", "hidden", "completed"],
 
   "POST /api/uploads": ["submit", "own", undefined, { json: { filename: "a.pdf" } }],
@@ -94,6 +96,8 @@ const CASES: Record<string, Case> = {
   "DELETE /api/cron/:schedule": ["operate", "installation", "schedule"],
 
   "GET /api/overview": ["read", "installation", "failed"],
+  "GET /api/health": ["read", "installation"],
+  "POST /api/doctor": ["operate", "installation"],
   "GET /api/workers": ["read", "installation"],
   "GET /api/actions": ["read", "installation"],
   "DELETE /api/tenants/:tenant": ["operate", "installation", "completed"],
@@ -104,6 +108,7 @@ const CASES: Record<string, Case> = {
   "GET /metrics": ["read", "installation"],
   "GET /api/me": ["any", "own"],
   "GET /api/openapi.json": ["none", "own"],
+  "GET /readyz": ["none", "own"],
   "GET /healthz": ["none", "own"]
 }
 
@@ -191,6 +196,8 @@ test("each route admits its role and its tenant, and no others", function* (give
       if (endpoint.method !== "GET") id = yield* prepare
     }
     yield* given.docflow.queues.resume("metadata")
+    // Whatever `south` can count must then be another's.
+    if (role === "submit") yield* given.docflow.deleteTenant("south")
   }
 })
 

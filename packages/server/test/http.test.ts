@@ -299,6 +299,13 @@ describe("the server", () => {
     expect([json.code, headers["retry-after"], logs.length]).toEqual(["unavailable", "5", 1])
   })
 
+  test("is alive but not ready while its blobs are away", function* ({ ask }) {
+    yield* (yield* Faults.Faults).outage("Blobs")
+    const [live, ready] = yield* Effect.all([ask("GET /healthz"), ask("GET /readyz")])
+    expect([live.status, ready.status]).toEqual([200, 503])
+    expect(ready.json.detail).toBe("The database is up, and the blob store is down.")
+  })
+
   test("lets no other site act or read", function* ({ ask }) {
     const headers = { origin: "https://other.example", cookie: `token=${ADMIN}` }
     const answers = [

@@ -45,7 +45,7 @@ import { makeCleanup } from "./internal/cleanup.js"
 import { forTenant, makeClient } from "./internal/client.js"
 import { actingAs } from "./internal/guard.js"
 import type { PERMISSIONS } from "./internal/permissions.js"
-import type { Guarded, Intaking } from "./internal/rules.js"
+import type { Generic, Guarded } from "./internal/rules.js"
 import { makeDeleteTenant } from "./internal/tenantErasure.js"
 import * as Jobs from "./Jobs.js"
 import * as Maintenance from "./Maintenance.js"
@@ -194,7 +194,7 @@ export interface Service extends Client, Doctor.Calls, Cleanup.Service, Erasure.
 }
 
 /** What `Service.as` gives. Any call can also fail with `Forbidden`. */
-export type Operator = Intaking &
+export type Operator = Generic &
   Guarded<Service, typeof PERMISSIONS> & {
     readonly principal: Principal
     /** The calls that it will not be forbidden, such as `list` and `queues.pause`. */

@@ -22,6 +22,11 @@ const Status = Schema.Struct({ status: Schema.Literal("ok") })
 export const probes = HttpApiGroup.make("probes")
   .add(Endpoint.get("live", "/healthz").addSuccess(Status).annotateContext(summary("The process answers")))
   .add(
+    Endpoint.get("ready", "/readyz")
+      .addSuccess(Status)
+      .annotateContext(summary("The database and the blob store answer"))
+  )
+  .add(
     Endpoint.get("metrics", "/metrics")
       .addSuccess(HttpApiSchema.Text({ contentType: Telemetry.PROMETHEUS_CONTENT_TYPE }))
       .middleware(Authentication)

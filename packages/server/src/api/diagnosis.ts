@@ -1,10 +1,12 @@
 import * as Endpoint from "@effect/platform/HttpApiEndpoint"
 import * as HttpApiGroup from "@effect/platform/HttpApiGroup"
-import { Audit, Diagnosis, Overview } from "docflow"
+import { Audit, Diagnosis, Doctor, Health, Overview, Verification } from "docflow"
 import * as Schema from "effect/Schema"
-import { Authentication, Count, exactly, paging, summary, text } from "./common.js"
+import { Authentication, Count, exactly, flag, paging, summary, text, Why } from "./common.js"
 import { document, InTenant } from "./documents.js"
 import { job } from "./engine.js"
+
+export const Examining = exactly({ fix: flag, ...Why.fields })
 
 export const diagnosis = HttpApiGroup.make("diagnosis")
   .add(
@@ -40,5 +42,22 @@ export const diagnosis = HttpApiGroup.make("diagnosis")
       .setUrlParams(exactly({ tenant: text, ...paging }))
       .addSuccess(Audit.Page)
       .annotateContext(summary("The audit log, newest first"))
+  )
+  .add(
+    Endpoint.get("verify")`/api/documents/${document}/verify`
+      .setUrlParams(InTenant)
+      .addSuccess(Verification.Report)
+      .annotateContext(summary("A document's lineage, with its input and artifacts hashed again"))
+  )
+  .add(
+    Endpoint.get("health", "/api/health")
+      .addSuccess(Health.Health)
+      .annotateContext(summary("What /readyz says, with the causes"))
+  )
+  .add(
+    Endpoint.post("doctor", "/api/doctor")
+      .setPayload(Examining)
+      .addSuccess(Doctor.Report)
+      .annotateContext(summary('Check the installation and, with "fix", mend what is safe'))
   )
   .middleware(Authentication)

@@ -1,9 +1,9 @@
 import * as Endpoint from "@effect/platform/HttpApiEndpoint"
 import * as HttpApiGroup from "@effect/platform/HttpApiGroup"
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
-import { Cleanup, Erasure, Retention } from "docflow"
+import { Cleanup, Document, Erasure, Reprocess, Retention } from "docflow"
 import * as Schema from "effect/Schema"
-import { Authentication, exactly, flag, millis, summary, Why } from "./common.js"
+import { Authentication, exactly, flag, millis, summary, text, Why } from "./common.js"
 import { document, InTenant } from "./documents.js"
 
 export const Cleaning = exactly({ apply: flag, olderThanMs: Schema.optional(millis), ...Why.fields })
@@ -11,6 +11,19 @@ export const Cleaning = exactly({ apply: flag, olderThanMs: Schema.optional(mill
 const period = Schema.optional(Schema.NullOr(millis))
 
 export const Retaining = exactly({ replacedMs: period, documentsMs: period, ...Why.fields })
+
+export const Reprocessing = exactly({
+  document: text,
+  stage: text,
+  state: Schema.optional(Document.State),
+  reason: text,
+  warning: text,
+  pages: text,
+  tenant: text,
+  limit: Schema.optional(Schema.Number),
+  dryRun: flag,
+  ...Why.fields
+})
 
 export const upkeep = HttpApiGroup.make("upkeep")
   .add(
@@ -42,5 +55,11 @@ export const upkeep = HttpApiGroup.make("upkeep")
       .setPayload(Retaining)
       .addSuccess(Retention.Policy)
       .annotateContext(summary("Change the retention policy; null keeps for ever"))
+  )
+  .add(
+    Endpoint.post("reprocess", "/api/reprocess")
+      .setPayload(Reprocessing)
+      .addSuccess(Reprocess.Summary)
+      .annotateContext(summary("Rebuild or backfill the stages that need it, with no second notification"))
   )
   .middleware(Authentication)

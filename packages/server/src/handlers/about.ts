@@ -1,8 +1,10 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
+import { Docflow, type Health } from "docflow"
 import * as Effect from "effect/Effect"
 import { Api } from "../api/Api.js"
 import { Caller } from "../api/common.js"
 import { describe } from "../api/openapi.js"
+import { type Problem, problem } from "../api/Problem.js"
 import { call } from "./calling.js"
 
 export const about = HttpApiBuilder.group(Api, "about", (handlers) =>
@@ -15,6 +17,17 @@ export const about = HttpApiBuilder.group(Api, "about", (handlers) =>
 
 const OK = { status: "ok" } as const
 
+/** Anyone may ask, so the answer names no host or path. */
+const readiness = ({ blobs, database, ready }: Health.Health): Effect.Effect<typeof OK, Problem> =>
+  ready
+    ? Effect.succeed(OK)
+    : Effect.fail(problem("unavailable", `The database is ${database}, and the blob store is ${blobs}.`))
+
 export const probes = HttpApiBuilder.group(Api, "probes", (handlers) =>
-  handlers.handle("live", () => Effect.succeed(OK)).handle("metrics", () => call(({ metrics }) => metrics))
+  Effect.map(Docflow.Docflow, ({ health }) =>
+    handlers
+      .handle("live", () => Effect.succeed(OK))
+      .handle("ready", () => Effect.flatMap(health, readiness))
+      .handle("metrics", () => call(({ metrics }) => metrics))
+  )
 )

@@ -1,6 +1,7 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import { Api } from "../api/Api.js"
 import { Order } from "../api/deadLetters.js"
+import { Examining } from "../api/diagnosis.js"
 import { act, call, named, within } from "./calling.js"
 
 export const diagnosis = HttpApiBuilder.group(Api, "diagnosis", (handlers) =>
@@ -11,6 +12,9 @@ export const diagnosis = HttpApiBuilder.group(Api, "diagnosis", (handlers) =>
     .handle("whyDocument", ({ path, urlParams }) => call(({ why }) => why(path.document), urlParams))
     .handle("whyJob", ({ path }) => call(({ why }) => why(path.job)))
     .handle("summary", ({ urlParams }) => call(({ summary }) => summary(urlParams), urlParams))
+    .handle("verify", ({ path, urlParams }) => call(({ verify }) => verify(path.document), urlParams))
+    .handle("health", () => call(({ health }) => health))
+    .handleRaw("doctor", () => act(Examining, ({ doctor }, options) => doctor(options)))
     .handle("workers", () => call(({ workers }) => workers).pipe(named("workers")))
     .handle("actions", ({ urlParams }) => call(({ actions }) => actions(urlParams)))
 )

@@ -2,8 +2,8 @@ import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import type { Retention } from "docflow"
 import { Api } from "../api/Api.js"
 import { Why } from "../api/common.js"
-import { Cleaning, Retaining } from "../api/upkeep.js"
-import { act, call } from "./calling.js"
+import { Cleaning, Reprocessing, Retaining } from "../api/upkeep.js"
+import { act, call, within } from "./calling.js"
 
 const periodOf = (ms: number | null | undefined): Retention.Period | undefined => (ms === null ? "forever" : ms)
 
@@ -16,6 +16,7 @@ export const upkeep = HttpApiBuilder.group(Api, "upkeep", (handlers) =>
     .handleRaw("cleanup", () =>
       act(Cleaning, ({ cleanup }, { olderThanMs, ...options }) => cleanup({ ...options, olderThan: olderThanMs }))
     )
+    .handleRaw("reprocess", () => act(Reprocessing, (docflow, request) => within(docflow, request).reprocess(request)))
     .handle("retention", () => call(({ retention }) => retention.get))
     .handleRaw("retain", () =>
       act(Retaining, ({ retention }, { documentsMs, replacedMs, ...why }) =>

@@ -52,14 +52,17 @@ type Taking<Call, E, R> = Call extends (...args: never) => Effect.Effect<infer A
 
 declare const client: Client
 
-/** `Guarded` would lose the type parameters of the calls that take content, so these overloads go before its own. */
-export interface Intaking {
+/** `Guarded` would lose the type parameters of these calls, so their overloads here go before its own. */
+export interface Generic {
   readonly submit: <E = never, R = never>(
     ...args: Parameters<typeof client.submit<E, R>>
   ) => Taking<typeof client.submit<never, never>, E, R>
   readonly stage: <E = never, R = never>(
     ...args: Parameters<typeof client.stage<E, R>>
   ) => Taking<typeof client.stage<never, never>, E, R>
+  readonly reprocess: <E = never>(
+    ...args: Parameters<typeof client.reprocess<E>>
+  ) => Taking<typeof client.reprocess<never>, E, never>
   readonly uploads: {
     readonly write: <E = never, R = never>(
       ...args: Parameters<typeof client.uploads.write<E, R>>
