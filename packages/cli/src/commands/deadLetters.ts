@@ -40,12 +40,21 @@ const dryRun = switchFlag("dry-run", "Only count them")
 const service = (tenant?: string): Effect.Effect<DeadLetters.Client, never, Installation.EngineServices> =>
   Effect.map(Installation.scope(tenant), DeadLetters.make)
 
+/** A misspelt filter would otherwise look like good news. */
+const NONE_MATCH = 'No dead letter matches. "docflow dlq stats" shows the reasons and stages of any there are.'
+
 const listing = (name: string, description: string): AnyCommand =>
   Command.make(name, { ...criteria, limit: limitFlag }, (filter) =>
     Effect.flatMap(service(), ({ list }) =>
       printPages(
         filter.limit,
-        (page) => Effect.map(list({ ...filter, ...page }), ({ entries, next }) => [entries, next] as const),
+        (page) =>
+          list({ ...filter, ...page }).pipe(
+            Effect.tap(({ entries }) =>
+              entries.length === 0 && page.cursor === undefined ? Output.note(NONE_MATCH) : Effect.void
+            ),
+            Effect.map(({ entries, next }) => [entries, next] as const)
+          ),
         Views.letterSummary
       )
     ).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
@@ -79,10 +88,13 @@ const acting = (verb: "retry" | "remove", past: string, description: string): An
         "InvalidInput",
         ({ message }) => new UsageError({ message, hint: `"docflow dlq ${verb} --help" lists the filters and --all.` })
       )
-      const { done, failed, failures, matched } = report
+      const { done, failed, failures, matched, outdated } = report
       for (const { message } of failures) yield* Output.note(message)
       if (failed > failures.length) yield* Output.note(`And ${failed - failures.length} more.`)
-      const counts = report.dryRun ? { matched, dry_run: true } : { matched, [past]: done, failed }
+      if (matched + failed === 0) yield* Output.note(NONE_MATCH)
+      const counts = report.dryRun
+        ? { matched, dry_run: true }
+        : { matched, [past]: done, outdated: outdated || undefined, failed }
       yield* Output.result(report, pairs(counts))
       if (failed > 0) yield* exitWith(EXIT.failed)
     }, Installation.openExistingEngine)

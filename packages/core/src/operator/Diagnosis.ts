@@ -64,7 +64,7 @@ export const Worker = Schema.Struct({
 export type Worker = typeof Worker.Type
 
 export interface Client {
-  /** Takes a document's id or key, or a job's id. */
+  /** Takes a document's id or key, a job's id, or the number of a stage's job that has not ended. */
   readonly why: (id: string) => Effect.Effect<Explanation, NotFound | InvalidInput | Store.StoreError>
   /** Why documents have failed, been rejected or are being retried. */
   readonly summary: (filter?: SummaryFilter) => Effect.Effect<Summary, InvalidInput | Store.StoreError>

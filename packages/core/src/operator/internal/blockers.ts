@@ -194,12 +194,13 @@ const pending = (facts: Facts, stage: Model.StageProgress): Array<Blocker> => {
 }
 
 const waiting = ({ plan, view: { run } }: Facts, name: string): Array<Blocker> => {
-  // A stage that the run does not have passes on the wait for its own predecessors.
-  const unfinished = (child: string): Array<string> =>
-    Plan.stageOf(plan, child).after.flatMap((parent) => {
-      const state = run.stages.find((stage) => stage.name === parent)?.state
-      return state === undefined ? unfinished(parent) : state === "succeeded" ? [] : [parent]
-    })
+  const unfinished = (child: string): Array<string> => {
+    const { after } = Plan.stageOf(plan, child)
+    const own = run.stages.filter((stage) => after.includes(stage.name) && stage.state !== "succeeded")
+    if (own.length > 0) return own.map((stage) => stage.name)
+    // A stage that the run does not have passes on the wait for its own predecessors.
+    return after.filter((parent) => !run.stages.some((stage) => stage.name === parent)).flatMap(unfinished)
+  }
   const parents = [...new Set(unfinished(name))]
   if (parents.length > 0) return [{ kind: "dependency", message: `It waits for ${parents.join(", ")}.` }]
   // A failed run starts nothing new.

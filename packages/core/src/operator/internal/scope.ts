@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { Engine, InvalidInput, type Model, NotFound, type Reader, type Store } from "../../engine/index.js"
+import { Engine, InvalidInput, type Model, NotFound, type Reader, type Store, Text } from "../../engine/index.js"
 import { isName, makeCurrent } from "./queries.js"
 
 export interface Scope {
@@ -32,7 +32,7 @@ export interface Named {
   readonly others: ReadonlyArray<Reader.RunView>
 }
 
-/** Takes a run's id, or a document's id or key. */
+/** Takes a run's id, a document's id or key, or the number of a stage's job that has not ended. */
 export const lookUp = Effect.fnUntraced(function* (
   reader: Reader.Service,
   tenant: string | undefined,
@@ -40,9 +40,13 @@ export const lookUp = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Named, NotFound | Store.StoreError> {
   const [own] = isName(name) ? yield* reader.runs({ ids: [name], tenant }) : []
   if (own) return { view: own, others: [] }
-  const view = yield* Effect.catchTag(makeCurrent(reader, tenant)(name), "NotFound", ({ message }) =>
-    Effect.fail(new NotFound({ message: `${message} Nor has any job that id.` }))
-  )
-  const all = yield* reader.runs({ subject: { kind: DOCUMENT, ids: [view.subject.id] } })
-  return { view, others: all.filter(({ run }) => run.id !== view.run.id) }
+  const view = yield* Effect.catchTag(makeCurrent(reader, tenant)(name), "NotFound", () => Effect.succeed(undefined))
+  if (view) {
+    const all = yield* reader.runs({ subject: { kind: DOCUMENT, ids: [view.subject.id] } })
+    return { view, others: all.filter(({ run }) => run.id !== view.run.id) }
+  }
+  const [owner] = /^\d{1,15}$/.test(name) ? yield* reader.runs({ job: Number(name), tenant }) : []
+  if (owner) return { view: owner, others: [] }
+  const quoted = JSON.stringify(Text.clean(String(name), 512))
+  return yield* new NotFound({ message: `No document or job has the id or key ${quoted}.` })
 })

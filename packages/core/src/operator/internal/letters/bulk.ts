@@ -1,16 +1,17 @@
 /** Retries or removes many dead letters, a page at a time. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Struct from "effect/Struct"
 import { stopBackingOff, wasRateLimited } from "../../../documents/internal/webhook.js"
-import { type Engine, InvalidInput, type Model, NotAllowed, type Store } from "../../../engine/index.js"
+import { type Engine, InvalidInput, type Model, type Store } from "../../../engine/index.js"
 import * as Audit from "../../Audit.js"
 import type { Order } from "../../DeadLetters.js"
 import { documentOf, type Scope } from "../scope.js"
-import { dropOutdatedEvents, eventOf, OUTDATED, outdatedEvents } from "./events.js"
-import { Criteria, pagesOf, resolve } from "./select.js"
+import { dropOutdatedEvents, eventOf, outdatedEvents } from "./events.js"
+import { Criteria, PAGE, pagesOf, resolve } from "./select.js"
 
 const MAX_LISTED = 100
 /** Enough at once that they share commits. */
@@ -20,6 +21,8 @@ export const Report = Schema.Struct({
   dryRun: Schema.Boolean,
   matched: Schema.Number,
   done: Schema.Number,
+  /** Events that were not resent, since their documents have moved on. */
+  outdated: Schema.Number,
   /** Those that could not be done, and ids that name no dead letter. */
   failed: Schema.Number,
   /** The first 100 of them. */
@@ -33,6 +36,7 @@ type Failure = InvalidInput | Store.StoreError
 interface Progress {
   matched: number
   done: number
+  outdated: number
   failed: number
   readonly failures: Array<Report["failures"][number]>
 }
@@ -77,12 +81,10 @@ const carryOut = Effect.fnUntraced(function* (
   runs: ReadonlyArray<Model.Run>,
   progress: Progress
 ): Effect.fn.Return<void, Store.StoreError> {
-  const { engine, reader } = scope
-  const events = verb === "retry" ? runs.filter(eventOf) : []
-  const outdated = new Set((yield* outdatedEvents(reader, events)).map(({ id }) => id))
+  const { engine } = scope
   const one = ({ dismissed, id }: Model.Run): Effect.Effect<void, Engine.SteerError> => {
     if (verb === "remove") return dismissed ? Effect.void : engine.command(id, { _tag: "Dismiss", actor, message })
-    return outdated.has(id) ? new NotAllowed({ message: OUTDATED }) : engine.retry(id, { actor, message })
+    return engine.retry(id, { actor, message })
   }
   yield* Effect.forEach(
     runs,
@@ -110,24 +112,27 @@ export const act = Effect.fnUntraced(function* (
     return yield* new InvalidInput({ message: `Say which dead letters to ${verb}: give ids, a filter, or all.` })
   }
   const { actor, dryRun = false, message } = order
-  const progress: Progress = { matched: 0, done: 0, failed: 0, failures: [] }
+  const progress: Progress = { matched: 0, done: 0, outdated: 0, failed: 0, failures: [] }
   const ids = yield* namedBy(scope, order, progress)
-  const pass = (wanted: (run: Model.Run) => boolean): Effect.Effect<void, Failure> =>
-    Stream.runForEach(pagesOf(scope, order, { ids }), (views) => {
-      const runs = views.map(({ run }) => run).filter(wanted)
-      progress.matched += runs.length
-      return dryRun ? Effect.void : carryOut(scope, verb, order, runs, progress)
-    })
-  if (verb === "retry" && !dryRun) {
-    // Events go last, since a document's retry outdates the event of its failure.
-    let anyEvent = false
-    yield* pass((run) => {
-      const isEvent = eventOf(run) !== undefined
-      anyEvent ||= isEvent
-      return !isEvent
-    })
-    if (anyEvent) yield* pass((run) => eventOf(run) !== undefined && !(ids && run.dismissed))
-  } else yield* pass(() => true)
+  // Events go last, since a document's retry outdates the event of its failure.
+  const events: Array<Model.Run> = []
+  yield* Stream.runForEach(pagesOf(scope, order, { ids }), (views) => {
+    const [now, later] = Arr.partition(
+      views.map(({ run }) => run),
+      (run) => verb === "retry" && eventOf(run) !== undefined
+    )
+    progress.matched += views.length
+    if (dryRun) return Effect.void
+    events.push(...later)
+    return carryOut(scope, verb, order, now, progress)
+  })
+  for (const page of Arr.chunksOf(events, PAGE)) {
+    const outdated = new Set((yield* outdatedEvents(scope.reader, page)).map(({ id }) => id))
+    const [current, stale] = Arr.partition(page, ({ id }) => outdated.has(id))
+    progress.outdated += stale.length
+    yield* dropOutdatedEvents(scope, stale)
+    yield* carryOut(scope, verb, order, current, progress)
+  }
 
   const { done, failed, matched } = progress
   if (done > 0) {

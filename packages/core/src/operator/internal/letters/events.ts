@@ -5,7 +5,7 @@ import { DOCUMENT } from "../../../documents/internal/stored.js"
 import { Model, type Reader, type Store } from "../../../engine/index.js"
 import { documentOf, type Scope } from "../scope.js"
 
-export const OUTDATED = "its document has moved on since this event"
+const OUTDATED = "Not sent: the document has moved on since this event."
 
 const isStopped = Schema.is(Model.Stopped)
 
@@ -43,7 +43,7 @@ export const dropOutdatedEvents = Effect.fnUntraced(function* (
   yield* Effect.forEach(
     outdated,
     ({ id }) =>
-      Effect.catchTags(engine.command(id, { _tag: "Dismiss", actor: "docflow", message: `Not sent: ${OUTDATED}.` }), {
+      Effect.catchTags(engine.command(id, { _tag: "Dismiss", actor: "docflow", message: OUTDATED }), {
         NotFound: () => Effect.void,
         NotAllowed: () => Effect.void
       }),
