@@ -45,19 +45,15 @@ const NONE_MATCH = 'No dead letter matches. "docflow dlq stats" shows the reason
 
 const listing = (name: string, description: string): AnyCommand =>
   Command.make(name, { ...criteria, limit: limitFlag }, (filter) =>
-    Effect.flatMap(service(), ({ list }) =>
-      printPages(
+    Effect.gen(function* () {
+      const { list } = yield* service()
+      if ((yield* list({ ...filter, limit: 1 })).entries.length === 0) return yield* Output.note(NONE_MATCH)
+      yield* printPages(
         filter.limit,
-        (page) =>
-          list({ ...filter, ...page }).pipe(
-            Effect.tap(({ entries }) =>
-              entries.length === 0 && page.cursor === undefined ? Output.note(NONE_MATCH) : Effect.void
-            ),
-            Effect.map(({ entries, next }) => [entries, next] as const)
-          ),
+        (page) => Effect.map(list({ ...filter, ...page }), ({ entries, next }) => [entries, next] as const),
         Views.letterSummary
       )
-    ).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
+    }).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
   ).pipe(Command.withDescription(description))
 
 const show: AnyCommand = Command.make(
