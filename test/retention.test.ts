@@ -124,6 +124,26 @@ describe("cleanup", () => {
     expect(yield* textOf(docflow.download(id, "preview"))).toBe("picture of a lease")
   })
 
+  test("keeps a rebuild from starting while it removes a file, and then keeps what that makes", function* (given) {
+    const { blobs, converter, docflow, keys, open, plant } = given
+    const [id, first] = [yield* docflow.add(), yield* docflow.work()]
+    yield* Effect.all([docflow.idle(), first.stop, plant(`preview/${id}/v1/old.png`)])
+    const base = converter()
+    const newer = yield* open({ converter: { ...base, transforms: { ...base.transforms, preview: "newer" } } })
+    const seen = []
+    const remove = (key) =>
+      Effect.zipRight(
+        Effect.tap(newer.reprocess(), (summary) => void seen.push(summary.skipped)),
+        blobs.remove(key)
+      )
+    yield* (yield* open({ blobs: { ...blobs, remove } })).cleanup({ apply: true })
+    expect([seen, (yield* newer.reprocess()).started]).toEqual([[{ busy: 1 }], 1])
+    yield* Effect.zipRight(newer.work(), docflow.idle([id]))
+    expect([found(yield* docflow.cleanup()), keys("preview/").length]).toEqual([[], 2])
+    yield* docflow.delete(id)
+    expect(blobs.keys()).toEqual(["installation.json"])
+  })
+
   test("makes a submit or replace fail that wakes after its input was taken", function* ({ docflow, keys, open }) {
     const [id, frozen] = [yield* docflow.add(), yield* open()]
     frozen.link.freeze()

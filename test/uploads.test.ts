@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto"
 import { describe, expect } from "@effect/vitest"
+import { S3Blobs } from "docflow/node"
 import { PgTransaction } from "docflow/store-pg"
 import { Effect, Fiber, Logger, Stream, TestClock } from "effect"
 import pg from "pg"
 import { memoryDatabase, use } from "./support/backends.js"
-import { bytes, upload } from "./support/installation.js"
+import { bytes, makeInstallation, upload } from "./support/installation.js"
 import { hasPostgres } from "./support/postgres.js"
+import { hasS3, scratchPrefix } from "./support/s3.js"
 import { scenarios } from "./support/scenario.js"
 import { until } from "./support/time.js"
 import { MAINTENANCE, tagOf, textOf, withUpkeep } from "./support/upkeep.js"
@@ -199,6 +201,24 @@ describe("the sweeps", () => {
     ])
     expect(yield* textOf(docflow.download("doc_1", "input"))).toBe("a lease")
   })
+})
+
+describe.skipIf(!hasS3)("on S3", () => {
+  scenarios(Effect.flatMap(memoryDatabase, makeInstallation)).live(
+    "a signed URL takes the bytes",
+    function* ({ open }) {
+      const bucket = scratchPrefix()
+      const docflow = yield* open({ blobs: yield* S3Blobs.make({ url: bucket.url }) })
+      const { id } = yield* docflow.uploads.create({ filename, bytes: 7, digest: digestOf("a lease") })
+      const { url, ...request } = yield* docflow.uploads.sign(id)
+      const send = (body: string) => Effect.promise(() => fetch(url, { ...request, body }))
+      expect((yield* send("a lease")).ok).toBe(true)
+      yield* Effect.zipRight(docflow.uploads.complete(id), send("swapped"))
+      expect(yield* textOf(docflow.download("doc_1", "input"))).toBe("a lease")
+      yield* docflow.delete("doc_1")
+      expect(yield* Effect.promise(bucket.keys)).toEqual(["installation.json"])
+    }
+  )
 })
 
 describe.skipIf(!hasPostgres)("on Postgres, a sweep", () => {

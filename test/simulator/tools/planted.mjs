@@ -20,11 +20,7 @@ export const BUGS = [
   bug(
     "a replace whose reply is lost is made again",
     2,
-    [
-      `${documents}/intake.ts`,
-      "const { run: old, subject: stored } = yield* find(id)",
-      "$&; if (again) run = engine.newId()"
-    ],
+    [`${documents}/intake.ts`, "const { run: old, subject: stored } = view", "$&; if (again) run = engine.newId()"],
     [
       `${documents}/intake.ts`,
       "const run = engine.newId()\n  const kept = yield* keep(dependencies, run, upload)",
@@ -83,7 +79,11 @@ export const BUGS = [
     "attempts.interrupt(RUN_STOPPED, stopped)",
     ""
   ]),
-  bug("a replace does not stop the version before", 5, [`${documents}/intake.ts`, "[...stop, next.run]", "[next.run]"]),
+  bug("a replace does not stop the version before", 5, [
+    `${documents}/intake.ts`,
+    "[...stop, ...stopRebuild,",
+    "[...stopRebuild,"
+  ]),
   bug("the history hides a notification in flight", 5, [
     `${core}/operator/History.ts`,
     "!mayHaveArrived(entry)",
@@ -96,8 +96,8 @@ export const BUGS = [
   ]),
   bug("notification keys name only the document", 6, [
     `${documents}/notification.ts`,
-    /msg_\$\{identity\}/,
-    "msg_$${document.document}"
+    "eventKey(identity)",
+    "eventKey(body.data.document)"
   ]),
   bug("a retry has its own artifact key", 7, [
     `${documents}/artifacts.ts`,
@@ -151,7 +151,7 @@ export const BUGS = [
   bug(
     "a filename goes into the run's input",
     12,
-    [`${documents}/intake.ts`, "version: 1, ...kept", "$&, filename"],
+    [`${documents}/intake.ts`, "version: 1,\n        ...kept", "$&, filename"],
     [`${documents}/stored.ts`, "blob: Schema.String,", "$& filename: Schema.optional(Schema.String),"]
   ),
   bug("failure messages are stored as they come", 12, [attempt, "prose(raw.message)", "raw.message"]),
