@@ -3,7 +3,7 @@ import { Converter, Discard, type Outcome } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Commands from "./converter/command.js"
 import * as Budgets from "./converter/options.js"
-import { config } from "./internal/docflow/settings.js"
+import { converterConfig } from "./internal/docflow/settings.js"
 
 /** A budget that is not given here is that of the `DOCFLOW_CONVERTER_*` settings. */
 export interface Command
@@ -19,14 +19,14 @@ export type Result = Commands.Ran
 export const run: (command: Command) => Effect.Effect<Result, Outcome> = Effect.fnUntraced(function* (
   command: Command
 ) {
-  const { converter } = yield* Effect.mapError(
-    config,
+  const converter = yield* Effect.mapError(
+    converterConfig,
     ({ message }) => new Discard({ fault: "environment", reason: "invalid_setting", message })
   )
   const {
-    deadline = converter?.deadline,
-    maxOutputBytes = converter?.maxOutputBytes,
-    memoryMiB = converter?.memoryMiB
+    deadline = converter.deadline,
+    maxOutputBytes = converter.maxOutputBytes,
+    memoryMiB = converter.memoryMiB
   } = command
   const start = yield* Commands.makeRun(Budgets.budgetsOf({ deadline, maxOutputBytes, memoryMiB }))
   return yield* Effect.catchTag(

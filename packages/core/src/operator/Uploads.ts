@@ -5,6 +5,7 @@ import { BlobInfo, type SignedUpload } from "../documents/Blobs.js"
 import type { KeyConflict } from "../documents/Errors.js"
 import type { IntakeError } from "../documents/internal/intake.js"
 import { State } from "../documents/internal/sessions.js"
+import type { Settings } from "../documents/Previews.js"
 import type { Labels, Lifetime, Upload } from "../documents/Upload.js"
 import type { Event, InvalidInput, NotAllowed, NotFound, Store } from "../engine/index.js"
 import type { Submitted } from "./Docflow.js"
@@ -40,7 +41,7 @@ export type Declared = Pick<Upload, "bytes" | "digest">
 export interface Request extends Pick<Upload, "filename">, Declared, Labels, Lifetime {}
 
 /** A key or ref takes the place of the session's. A size or digest is checked as well as the session's. */
-export interface Completion extends Declared, Omit<Labels, "tenant"> {}
+export interface Completion extends Declared, Omit<Labels, "tenant">, Settings {}
 
 /** `NotAllowed` means that the session has ended, or is not ready for the call. */
 export type SessionError = IntakeError | NotFound | NotAllowed

@@ -7,6 +7,7 @@ import * as Sessions from "../../documents/internal/sessions.js"
 import { iso } from "../../documents/internal/time.js"
 import { removeInput, stagingKey } from "../../documents/internal/tombstone.js"
 import * as Uploading from "../../documents/internal/uploading.js"
+import * as Previews from "../../documents/Previews.js"
 import type { Lifetime, Staged, StagedSubmission, Submission, Upload } from "../../documents/Upload.js"
 import { InvalidInput, NotAllowed } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
@@ -44,13 +45,13 @@ export const stage = Effect.fnUntraced(function* <E, R>(
 
 export const submitStaged = (
   dependencies: Intake.Dependencies,
-  { key, ref, staged, tenant }: StagedSubmission
+  { key, ref, staged, tenant, ...given }: StagedSubmission
 ): Effect.Effect<Intake.Accepted, Intake.IntakeError | KeyConflict> => {
   const unknown = (): InvalidInput =>
     new InvalidInput({ message: "Nothing is staged with that id for this tenant. It may have expired." })
   return Uploading.find(dependencies, staged?.id).pipe(
     Effect.filterOrFail(({ record }) => record.tenant === tenant, unknown),
-    Effect.flatMap((session) => Completion.submit(dependencies, session, { key, ref })),
+    Effect.flatMap((session) => Completion.submit(dependencies, session, { key, ref, ...Previews.merge(given) })),
     Effect.catchTags({ NotFound: unknown, NotAllowed: ({ message }) => new InvalidInput({ message }) })
   )
 }

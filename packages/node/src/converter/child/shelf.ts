@@ -51,9 +51,9 @@ export const makeShelf = (open: (input: Input) => Promise<Shelved>): Shelf => {
   return async (source, use) => {
     clearTimeout(expiry)
     try {
-      entries.splice(0, entries.length - KEPT_OPEN).forEach(close)
       const entry = await take(source)
       entries.push(entry)
+      entries.splice(0, entries.length - KEPT_OPEN).forEach(close)
       return await use(entry.document)
     } finally {
       expiry = setTimeout(() => entries.splice(0).forEach(close), IDLE_MS).unref()

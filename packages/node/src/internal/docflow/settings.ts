@@ -170,9 +170,16 @@ const explain = (error: ConfigError.ConfigError): SettingError => {
   return new SettingError({ variable, message })
 }
 
+const load = <A>(wanted: Config.Config<A>): Effect.Effect<A, SettingError> =>
+  Effect.mapError(
+    Effect.flatMap(given, (provider) => provider.load(wanted)),
+    explain
+  )
+
+export const converterConfig: Effect.Effect<NodeConverter.Options, SettingError> = load(NodeConverter.config)
+
 export const config: Effect.Effect<Options, SettingError> = Effect.gen(function* () {
-  const loading = Effect.flatMap(given, (provider) => provider.load(values))
-  const { events, secret, url, ...rest } = yield* Effect.mapError(loading, explain)
+  const { events, secret, url, ...rest } = yield* load(values)
   if (secret && !url) {
     const { variable } = settings.webhookSecret
     const message = `${variable} is set and ${settings.webhookUrl.variable} is not. Set both, or neither.`
