@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import { locate } from "./converter/office/locate.js"
+import { INSTALL_LIBREOFFICE, locate } from "./converter/office/locate.js"
 import * as Budgets from "./converter/options.js"
 import * as Pool from "./converter/pool.js"
 import { serviceOf } from "./converter/service.js"
@@ -24,9 +24,19 @@ export const findLibreOffice: Effect.Effect<Option.Option<string>, ConfigError.C
   ({ libreOffice }) => Option.fromNullable(locate(libreOffice))
 )
 
+const NO_LIBREOFFICE = {
+  message: "LibreOffice was not found, so office files complete without a preview.",
+  remedy: `${INSTALL_LIBREOFFICE} Then run "docflow reprocess --warning preview_unavailable".`
+}
+
 /** No process starts until the first call, and all end with the scope. An option out of range is a defect. */
 export const make = (options: Options = {}): Effect.Effect<Converter.Service, never, Scope.Scope> =>
-  Effect.suspend(() => Pool.make("converter", Budgets.budgetsOf(options))).pipe(Effect.map(serviceOf))
+  Effect.suspend(() => Pool.make("converter", Budgets.budgetsOf(options))).pipe(
+    Effect.map((pool) => ({
+      ...serviceOf(pool),
+      shortcomings: () => (options.libreOffice === false || locate(options.libreOffice) ? [] : [NO_LIBREOFFICE])
+    }))
+  )
 
 export const layer = (options?: Options): Layer.Layer<Converter.Converter> =>
   Layer.scoped(Converter.Converter, make(options))

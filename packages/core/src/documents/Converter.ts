@@ -95,6 +95,8 @@ export interface Service {
   readonly countPages?: (source: TypedSource) => Effect.Effect<number, ConverterError>
   /** Up to `maxBytes` of the document's text, or undefined if it has none. */
   readonly text?: (source: TypedSource, maxBytes: number) => Effect.Effect<TextLayer | undefined, ConverterError>
+  /** What it cannot do on this machine for want of a program. `doctor` shows each as a warning. */
+  readonly shortcomings?: () => ReadonlyArray<{ readonly message: string; readonly remedy: string }>
 }
 
 export class Converter extends Context.Tag("docflow/Converter")<Converter, Service>() {}

@@ -15,7 +15,7 @@ export const FIRST_PAGE: Converter.View = { ...Previews.DEFAULT_RENDERING, page:
 
 export const laneOf = ({ page }: Pick<Converter.View, "page">): Lane => (page === 1 ? "heavy" : "bulk")
 
-export const serviceOf = (call: Call<Request>): Required<Converter.Service> => {
+export const serviceOf = (call: Call<Request>): Required<Omit<Converter.Service, "shortcomings">> => {
   const ask = <A, I>(
     source: Converter.Source,
     question: Question,

@@ -70,7 +70,7 @@ const blobs: Examination = (visit) =>
 
 const converter: Examination = (visit) =>
   probeConverter(visit, visit.converter).pipe(
-    Effect.as([]),
+    Effect.map(() => (visit.converter.shortcomings?.() ?? []).map(({ message, remedy }) => warning(message, remedy))),
     Effect.catchTag("ConverterError", ({ message, reason }) =>
       Effect.succeed([
         error(
