@@ -16,7 +16,12 @@ describe.skipIf(!canBreakPostgres).concurrent("connections", () => {
       const site = await open(scope)
       const proxy = await startProxy(scope, site.database.url)
       const settings = { url: proxy.url, lease: "1 hour" }
-      await site.puppet("polls", { ...settings, queues: { validation: 1 } })
+      await site.puppet("polls", { ...settings, queues: { validation: 1 }, reportsHealth: true })
+      const healthWith = (hints: string) =>
+        until(
+          () => site.calls.all("health").at(-1)?.detail,
+          (health) => health?.hints === hints
+        )
       const others = { conversion: 1, metadata: 1, notification: 1 }
       await site.puppet("listens", { ...settings, queues: others, pollInterval: "1 day" })
       await site.submit("before")
@@ -26,14 +31,18 @@ describe.skipIf(!canBreakPostgres).concurrent("connections", () => {
         ({ length }) => length === 2
       )
 
+      await healthWith("live")
+
       // Replacements are silenced too, so that only polling can find the next document.
       const born = performance.now()
       proxy.blackHole(({ listens, openedAt }) => listens && (fate === "black-holed" || openedAt > born))
       if (fate === "killed") expect(await site.database.killBackends(LISTENING)).toBe(2)
       await site.submit("during")
       expect((await site.reaches("during", "succeeded", "validate")).stages.preview.state).toBe("queued")
+      expect(await healthWith("down")).toMatchObject({ ready: true, problems: [expect.stringContaining("LISTEN")] })
 
       proxy.mend()
+      expect(await healthWith("live")).toMatchObject({ ready: true, problems: [] })
       await site.reaches("during", "completed")
       await site.submit("after")
       await expectSound(site)

@@ -7,9 +7,11 @@ import { PgStore } from "docflow/store-pg"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
+import * as Schedule from "effect/Schedule"
+import * as Stream from "effect/Stream"
 import { errandOf } from "./errand.mjs"
 
-const { errands, faults, migrate, pausesRescue, webhook, ...rest } = JSON.parse(process.argv[2])
+const { errands, faults, migrate, pausesRescue, reportsHealth, webhook, ...rest } = JSON.parse(process.argv[2])
 const options = { ...rest, webhook: { url: Redacted.make(webhook), timeout: "10 minutes" } }
 const waiting = new Map()
 let asked = 0
@@ -77,9 +79,18 @@ const installation = NodeDocflow.layerService(options).pipe(
   Layer.provideMerge(NodeDocflow.layerPorts(options))
 )
 
+/** Tells the parent of each change. */
+const watchHealth = (docflow) =>
+  Stream.repeatEffectWithSchedule(docflow.health, Schedule.spaced(250)).pipe(
+    Stream.changesWith((before, now) => before.hints === now.hints && before.ready === now.ready),
+    Stream.runForEach((health) => ask("health", "", health))
+  )
+
 const work = errands
   ? Worker.run([errandOf(perform)], options.worker)
-  : Effect.flatMap(Docflow.Docflow, (docflow) => docflow.work())
+  : Effect.flatMap(Docflow.Docflow, (docflow) =>
+      Effect.zipRight(reportsHealth ? Effect.fork(watchHealth(docflow)) : Effect.void, docflow.work())
+    )
 
 Effect.zipRight(
   migrate
