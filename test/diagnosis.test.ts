@@ -74,7 +74,7 @@ describe.each(MEMORY_AND_SQL)("diagnosis on %s", (backend) => {
     expect((yield* blockedBy(stock, id, "unknown_stage")).message).toContain("document/scan")
     yield* (yield* open({ stages })).work()
     expect(yield* blockedBy(stock, id, "no_webhook")).toMatchObject({ stage: "notify" })
-    yield* stock.forgetWebhook
+    yield* stock.forgetWebhook()
     yield* blockedBy(stock, id, "completed")
   })
 

@@ -257,7 +257,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       yield* plain.work()
       yield* plain.reaches(id, "notify", "queued")
       expect(logs).toEqual([expect.stringContaining("DOCFLOW_WEBHOOK_URL")])
-      yield* plain.forgetWebhook
+      yield* plain.forgetWebhook()
       yield* advance(0)
       expect((yield* plain.wait(id)).notification.receipt).toBe("event log")
     })

@@ -14,7 +14,7 @@ import { A_TIME, milliseconds } from "../terminal/values.js"
 import { historyEntry } from "../terminal/views.js"
 import {
   type AnyCommand,
-  actor,
+  authorFlag as by,
   type Failure,
   nameArgument,
   optional,
@@ -25,7 +25,6 @@ import {
 import { emptyListing, limitFlag, printPages, stateFlag } from "./listing.js"
 
 const id = Args.text({ name: "id" })
-const note = textFlag("note", "TEXT", "Why, for the job's history")
 
 const list: AnyCommand = Command.make(
   "jobs",
@@ -60,18 +59,18 @@ const show: AnyCommand = Command.make(
 
 const cancel: AnyCommand = Command.make(
   "jobs cancel",
-  { id, note },
-  Effect.fnUntraced(function* ({ id, note }) {
-    const job = yield* (yield* Jobs.make).cancel(id, { actor: actor(), message: note })
+  { id, by },
+  Effect.fnUntraced(function* ({ id, by }) {
+    const job = yield* (yield* Jobs.make).cancel(id, by)
     yield* Output.result(job, Views.jobSummary(job))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Stop a job that is under way or has failed"))
 
 const retry: AnyCommand = Command.make(
   "jobs retry",
-  { id, stage: textFlag("stage", "S", "Only this stage"), note },
-  Effect.fnUntraced(function* ({ id, note, stage }) {
-    const job = yield* (yield* Jobs.make).retry(id, { actor: actor(), message: note, stage })
+  { id, stage: textFlag("stage", "S", "Only this stage"), by },
+  Effect.fnUntraced(function* ({ id, by, stage }) {
+    const job = yield* (yield* Jobs.make).retry(id, { ...by, stage })
     yield* Output.result(job, Views.jobSummary(job))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Queue a failed job again, or end its wait for a retry"))

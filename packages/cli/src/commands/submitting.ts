@@ -11,7 +11,7 @@ import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/views.js"
 import {
   type AnyCommand,
-  actor,
+  authorFlag as by,
   clientFor,
   documentArgument,
   optional,
@@ -55,10 +55,10 @@ export const submit: AnyCommand = Command.make(
 
 export const replace: AnyCommand = Command.make(
   "replace",
-  { doc: documentArgument, tenant: tenantFlag, pages, file: Args.text({ name: "file" }) },
-  Effect.fnUntraced(function* ({ doc, tenant, pages, file }) {
+  { doc: documentArgument, tenant: tenantFlag, pages, file: Args.text({ name: "file" }), by },
+  Effect.fnUntraced(function* ({ doc, tenant, pages, file, by }) {
     const upload = yield* uploadOf(file)
-    const document = yield* (yield* clientFor(tenant)).replace(doc, { ...upload, pages, actor: actor() })
+    const document = yield* (yield* clientFor(tenant)).replace(doc, { ...upload, pages, ...by })
     yield* Output.result({ ...document, file }, Views.accepted(document))
   }, Installation.openExisting)
 ).pipe(Command.withDescription("Start a document's next input version"))

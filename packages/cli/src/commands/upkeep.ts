@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
 import { pairs } from "../terminal/text.js"
-import type { AnyCommand } from "./definition.js"
+import { type AnyCommand, authorFlag } from "./definition.js"
 
 export const migrate: AnyCommand = Command.make("migrate", {}, () =>
   Effect.gen(function* () {
@@ -15,9 +15,9 @@ export const migrate: AnyCommand = Command.make("migrate", {}, () =>
   })
 ).pipe(Command.withDescription("Create or update the schema on a Postgres server"))
 
-export const forgetWebhook: AnyCommand = Command.make("webhook forget", {}, () =>
+export const forgetWebhook: AnyCommand = Command.make("webhook forget", { by: authorFlag }, ({ by }) =>
   Effect.gen(function* () {
-    yield* (yield* Docflow.Docflow).forgetWebhook
+    yield* (yield* Docflow.Docflow).forgetWebhook(by)
     yield* Output.result({ webhook: "forgotten" }, pairs({ webhook: "forgotten" }))
     yield* Output.note("Notifications go to the event log, until a command runs with DOCFLOW_WEBHOOK_URL set.")
   }).pipe(Installation.openExisting, Installation.withoutWebhook)

@@ -125,7 +125,7 @@ export interface Client<X = never>
   /** Starts the next input version, and stops any work on the one before. Settings that are not given carry over. */
   readonly replace: <E = never, R = never>(
     document: string,
-    upload: Upload<E, R> & Previews.Settings & Pick<Event.Author, "actor">
+    upload: Upload<E, R> & Previews.Settings & Event.Author
   ) => Effect.Effect<Document, E | Intake.IntakeError | NotFound, R>
   /** For a document that is queued, running or failed. Cancelling a cancelled one succeeds. */
   readonly cancel: (document: string, options?: Event.Author) => Effect.Effect<Document, X | ReadError | NotAllowed>
@@ -190,7 +190,7 @@ export interface Service extends Client, Doctor.Calls, Cleanup.Service, Erasure.
   /** The audit log of actions that belong to no single run. */
   readonly actions: (filter?: Audit.Filter) => Effect.Effect<Audit.Page, InvalidInput | Store.StoreError>
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
-  readonly forgetWebhook: Effect.Effect<void, Store.StoreError>
+  readonly forgetWebhook: (by?: Event.Author) => Effect.Effect<void, Store.StoreError>
 }
 
 /** What `Service.as` gives. Any call can also fail with `Forbidden`. */
@@ -283,7 +283,8 @@ export const make = Effect.fnUntraced(function* <R = never>(
     maintenance,
     workers: Diagnosis.workers(reader),
     actions: (filter) => Audit.list(reader, filter),
-    forgetWebhook: forgetWebhook(engine, reader, name)
+    forgetWebhook: (by) =>
+      Audit.transact(engine, { ...by, action: "webhook forget" }, () => forgetWebhook(reader, name))
   }
   return service
 })

@@ -17,6 +17,7 @@ import {
   Text
 } from "../engine/index.js"
 import { type Entry, entryOf, State, Underway, type View, viewOf } from "./internal/jobView.js"
+import { checkPage } from "./internal/paging.js"
 import { DEFAULT_LIMIT, MAX_LIMIT } from "./Search.js"
 
 export { Entry, Stage, State, View } from "./internal/jobView.js"
@@ -78,15 +79,14 @@ const isUnderway = Schema.is(Underway)
 const isDocument = ({ run }: Reader.RunView): boolean => run.subject?.kind === DOCUMENT
 
 const checkFilter = Effect.fnUntraced(function* (filter: Filter): Effect.fn.Return<number, InvalidInput> {
-  for (const field of ["name", "tag", "tenant", "reason", "cursor"] as const) {
+  for (const field of ["name", "tag", "tenant", "reason"] as const) {
     yield* Engine.checkText(field, filter[field], 200)
   }
-  const { limit = DEFAULT_LIMIT, state } = filter
+  const { state } = filter
   if (state !== undefined && !isState(state)) {
     return yield* new InvalidInput({ message: `A job's state is one of ${State.literals.join(", ")}.` })
   }
-  if (Number.isInteger(limit) && limit >= 1 && limit <= MAX_LIMIT) return limit
-  return yield* new InvalidInput({ message: `A page's limit is a whole number from 1 to ${MAX_LIMIT}.` })
+  return yield* checkPage(filter)
 })
 
 /** Lets the store pass over the bulk of documents. Those under another name are told by their subject. */

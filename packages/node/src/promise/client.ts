@@ -88,7 +88,7 @@ export interface Client extends TenantClient {
   /** Starts a worker in this process. */
   readonly work: (options?: WorkOptions) => Worker
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
-  readonly forgetWebhook: () => Promise<void>
+  readonly forgetWebhook: Promised<Docflow.Service["forgetWebhook"]>
   /** Stops the workers, rejects the calls that are still under way, and closes the connections. */
   readonly close: () => Promise<void>
 }
@@ -189,7 +189,7 @@ const makeClient = (
       }
     },
     work,
-    forgetWebhook: () => run(() => docflow.forgetWebhook),
+    forgetWebhook: (by) => run(() => docflow.forgetWebhook(by)),
     close: () => (closing ??= close())
   }
 }

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Encoding from "effect/Encoding"
 
-export const EXPORTED_LETTERS = "dead-letters/"
+const EXPORTED_LETTERS = "dead-letters/"
 
 export const lettersOfDocument = (document: string): string => `${EXPORTED_LETTERS}${document}/`
 

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { Engine, InvalidInput, type Model, type Reader, Store, Text } from "../../engine/index.js"
+import { Engine, type Event, InvalidInput, type Model, type Reader, Store, Text } from "../../engine/index.js"
 import * as Blobs from "../Blobs.js"
 import { KeyConflict, TooLarge } from "../Errors.js"
 import * as Previews from "../Previews.js"
@@ -208,12 +208,13 @@ export const replace = Effect.fnUntraced(function* <E, R, E2>(
   dependencies: Dependencies,
   find: (document: string) => Effect.Effect<Rebuilds.View & { readonly subject: Model.StoredRecord }, E2>,
   document: string,
-  upload: Upload<E, R> & Previews.Settings & { readonly actor?: string | undefined }
+  upload: Upload<E, R> & Previews.Settings & Event.Author
 ): Effect.fn.Return<string, E | E2 | IntakeError, R> {
   const { engine, workflow } = dependencies
   yield* refuseInTransaction(dependencies, "Replace a document after it has ended.")
   yield* Previews.check(upload)
   const { id } = (yield* find(document)).subject
+  const { actor, message } = upload
   const filename = yield* nameOf(upload)
   const run = engine.newId()
   const kept = yield* keep(dependencies, run, upload)
@@ -226,8 +227,8 @@ export const replace = Effect.fnUntraced(function* <E, R, E2>(
       const before = Schema.decodeUnknownSync(Input)(old.input)
       const settings = Previews.merge(upload, dependencies.settings, before.settings)
       const input: Input = { ...before, version: before.version + 1, ...kept, settings }
-      const stop = yield* engine.steer(old, { _tag: "Cancel", reason: REPLACED, actor: upload.actor })
-      const stopRebuild = yield* Rebuilds.stop(engine, view, REPLACED, { actor: upload.actor })
+      const stop = yield* engine.steer(old, { _tag: "Cancel", reason: REPLACED, actor, message })
+      const stopRebuild = yield* Rebuilds.stop(engine, view, REPLACED, { actor, message })
       const next = yield* engine.begin(workflow, input, {
         id: run,
         tenant: old.tenant,

@@ -45,20 +45,17 @@ export const stopBackingOff = (engine: Engine.Service): Effect.Effect<void, Stor
   engine.transact(() => Effect.succeed({ change: { lift: NOTIFICATION_QUEUE, runs: [] }, value: undefined }))
 
 export const forgetWebhook = (
-  engine: Engine.Service,
   reader: Reader.Service,
   workflow: string
-): Effect.Effect<void, Store.StoreError> =>
-  engine.transact(() =>
-    Effect.map(reader.records(webhookRef(workflow)), ([stored]): Engine.Proposal<void> => {
-      if (stored === undefined) return { value: undefined }
-      return {
-        change: {
-          record: { ...stored, revision: stored.revision + 1, remove: true },
-          lift: NOTIFICATION_QUEUE,
-          runs: []
-        },
-        value: undefined
-      }
-    })
-  )
+): Effect.Effect<Engine.Proposal<void>, Store.StoreError> =>
+  Effect.map(reader.records(webhookRef(workflow)), ([stored]): Engine.Proposal<void> => {
+    if (stored === undefined) return { value: undefined }
+    return {
+      change: {
+        record: { ...stored, revision: stored.revision + 1, remove: true },
+        lift: NOTIFICATION_QUEUE,
+        runs: []
+      },
+      value: undefined
+    }
+  })

@@ -48,10 +48,7 @@ export interface Documents extends Plain {
     readonly write: (id: string, upload: Bytes) => Promise<Uploads.Session>
   }
   /** Starts the next input version, and stops any work on the one before. */
-  readonly replace: (
-    document: string,
-    upload: Given<Previews.Settings & Pick<Event.Author, "actor">>
-  ) => Promise<Document.Document>
+  readonly replace: (document: string, upload: Given<Previews.Settings & Event.Author>) => Promise<Document.Document>
   /** `input`, or an artifact by its stage, as `<stage>/<name>` or by its key. A refusal comes before the stream does. */
   readonly download: (document: string, artifact: string) => Promise<Readable>
   /** The local event log so far: the notifications of an installation that has no webhook. */
