@@ -15,6 +15,8 @@ export interface Upload<E = never, R = never> {
   readonly digest?: string | undefined
 }
 
+export type Declared = Pick<Upload, "bytes" | "digest">
+
 export interface Labels {
   /** The same key, tenant and bytes return the same document, for ever. At most 512 characters. */
   readonly key?: string | undefined

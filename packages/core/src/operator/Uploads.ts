@@ -5,12 +5,13 @@ import { BlobInfo, type SignedUpload } from "../documents/Blobs.js"
 import type { KeyConflict } from "../documents/Errors.js"
 import type { IntakeError } from "../documents/internal/intake.js"
 import { State } from "../documents/internal/sessions.js"
+import type { SessionError } from "../documents/internal/uploading.js"
 import type { Settings } from "../documents/Previews.js"
-import type { Labels, Lifetime, Upload } from "../documents/Upload.js"
-import type { Event, InvalidInput, NotAllowed, NotFound, Store } from "../engine/index.js"
+import type { Declared, Labels, Lifetime, Upload } from "../documents/Upload.js"
+import type { Event, InvalidInput, NotFound, Store } from "../engine/index.js"
 import type { Submitted } from "./Docflow.js"
 
-export { State }
+export { type Declared, type SessionError, State }
 
 /** Times are ISO 8601. */
 export const Session = Schema.Struct({
@@ -36,15 +37,10 @@ export const Session = Schema.Struct({
 })
 export type Session = typeof Session.Type
 
-export type Declared = Pick<Upload, "bytes" | "digest">
-
 export interface Request extends Pick<Upload, "filename">, Declared, Labels, Lifetime {}
 
 /** A key or ref takes the place of the session's. A size or digest is checked as well as the session's. */
 export interface Completion extends Declared, Omit<Labels, "tenant">, Settings {}
-
-/** `NotAllowed` means that the session has ended, or is not ready for the call. */
-export type SessionError = IntakeError | NotFound | NotAllowed
 
 export interface Client {
   readonly create: (request: Request) => Effect.Effect<Session, IntakeError>

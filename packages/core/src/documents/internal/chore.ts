@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Job, type Outcome, Retry, type Store, type Workflow } from "../../engine/index.js"
 import type { BlobError } from "../Blobs.js"
+import { blobTrouble } from "./artifacts.js"
 
 export const MAINTENANCE_QUEUE = "maintenance"
 export const MAINTENANCE_CONCURRENCY = 2
@@ -26,7 +27,7 @@ export interface Options<Args, Encoded>
 
 export const outcomeOf = (error: Trouble | Outcome): Outcome => {
   if (error._tag === "StoreError") return new Retry({ reason: "store_unavailable", message: error.message })
-  return error._tag === "BlobError" ? new Retry({ reason: error.reason, message: error.message }) : error
+  return error._tag === "BlobError" ? blobTrouble(error) : error
 }
 
 export const jobName = (name: string): string => `docflow.${name}`

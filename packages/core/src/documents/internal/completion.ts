@@ -6,14 +6,13 @@ import { InvalidInput, NotAllowed } from "../../engine/index.js"
 import type { BlobInfo } from "../Blobs.js"
 import type { KeyConflict } from "../Errors.js"
 import * as Previews from "../Previews.js"
-import type { Labels, Upload } from "../Upload.js"
+import type { Declared, Labels } from "../Upload.js"
 import * as Intake from "./intake.js"
 import * as Sessions from "./sessions.js"
 import { DOCUMENT, DocumentBody } from "./stored.js"
 import { inputKey, stagingKey } from "./tombstone.js"
 import { checkDeclared, checkOpen, closeUnlessJoined, ended, find, type SessionError } from "./uploading.js"
 
-type Declared = Pick<Upload, "bytes" | "digest">
 type Completing = Effect.fn.Return<Intake.Accepted, SessionError | KeyConflict>
 
 const isMissing = (error: Intake.IntakeError): boolean => error._tag === "BlobError" && error.reason === "blob_missing"

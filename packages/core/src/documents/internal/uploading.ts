@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { InvalidInput, NotAllowed, NotFound, type Store, Text } from "../../engine/index.js"
-import type { Labels, Lifetime, Upload } from "../Upload.js"
+import type { Declared, Labels, Lifetime, Upload } from "../Upload.js"
 import * as Intake from "./intake.js"
 import * as Sessions from "./sessions.js"
 import { iso } from "./time.js"
@@ -14,8 +14,8 @@ import { inputKey, isTombstone, removeInput } from "./tombstone.js"
 const MAX_TTL_MS = 7 * 86_400_000
 const DIGEST = /^sha256:[0-9a-f]{64}$/
 
-type Declared = Pick<Upload, "bytes" | "digest">
 type Opening = Pick<Upload, "filename"> & Declared & Labels & Lifetime
+/** `NotAllowed` means that the session has ended, or is not ready for the call. */
 export type SessionError = Intake.IntakeError | NotFound | NotAllowed
 
 export const checkDeclared = ({ bytes, digest }: Declared): Effect.Effect<void, InvalidInput> => {
