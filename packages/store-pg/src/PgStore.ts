@@ -56,7 +56,7 @@ export const make = Effect.fnUntraced(function* (
   const hints = yield* makeHints(options, channel, pool)
   const now = (): number | null => options.clock?.unsafeCurrentTimeMillis() ?? null
   return {
-    store: makeStore({ s, channel, pool, leasePool, hints, now }),
+    store: makeStore({ s, channel, pool, leasePool, hints, now, scope: yield* Effect.scope }),
     reader: makeReader(s, pool, now, hints.state)
   }
 })

@@ -166,3 +166,7 @@ export const outboxEvent: (json: unknown) => Reader.OutboxEvent = decoder(
     return { position, at, entry, run: id, workflow, tenant, subject, input }
   }
 )
+
+const Floors = Schema.Struct({ floors: Schema.Record({ key: Text, value: Text }), tookMs: Count })
+export type Floors = typeof Floors.Type
+export const floors: (json: unknown) => Floors = Schema.decodeUnknownSync(Floors)

@@ -3,7 +3,9 @@ import { TransactionConnection } from "@effect/sql/SqlClient"
 import { Change, Store } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
 import type { Pool } from "./connections.js"
+import { makeTracker, type Tracker } from "./floors.js"
 import type { Hints } from "./hints.js"
 import * as Replies from "./replies.js"
 import { listsOf, markFitting, pack } from "./requests.js"
@@ -17,6 +19,7 @@ export interface Dependencies {
   readonly leasePool: Pool
   readonly hints: Hints
   readonly now: () => number | null
+  readonly scope: Scope.Scope
 }
 
 const whileOpen = <A>(
@@ -25,84 +28,78 @@ const whileOpen = <A>(
 ): Effect.Effect<A, Store.StoreError | Store.LeaseClosed> =>
   Effect.flatMap(call, ([json]) => (json === null ? new Store.LeaseClosed() : Effect.succeed(decode(json))))
 
-export const makeStore = ({ channel, hints, leasePool, now, pool, s }: Dependencies): Store.Service => {
-  const inTransaction = Effect.map(Effect.serviceOption(TransactionConnection), Option.isSome)
+/** Calls a function that applies changes. Each takes the lists, the time and the hints, and then its own `params`. */
+const send = (
+  { channel, hints, now, pool }: Dependencies,
+  text: string,
+  changes: ReadonlyArray<Change.Change>,
+  [lists, ...params]: ReadonlyArray<unknown>,
+  by: { readonly joins: boolean; readonly worker?: string }
+): Effect.Effect<Array<unknown>, Store.StoreError> => {
+  const news = Change.hintsOf(changes)
+  const payload = hints.toSend(news, by.joins)
+  const call = pool.query(text, [lists, now(), channel, payload ?? null, ...params])
+  return by.joins ? call : Effect.tap(call, () => hints.committed(news, payload !== undefined, by.worker))
+}
 
-  /** Puts the time and the hints after the first of `params`. */
-  const send = (
-    text: string,
-    changes: ReadonlyArray<Change.Change>,
-    [lists, ...params]: ReadonlyArray<unknown>,
-    by: { readonly joins: boolean; readonly worker?: string }
+const makeExchange = (dependencies: Dependencies, tracker: Tracker): Store.Service["exchange"] => {
+  const text = `select ${dependencies.s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)::text`
+  return (request) =>
+    Effect.suspend(() => {
+      const { alone, bars, changes, demands, lane = 0, sequence, worker } = request
+      const lists = listsOf(changes)
+      const marked = markFitting(lists, request)
+      const barred =
+        bars.length > 0 ? JSON.stringify(bars.map(({ kind, record }) => ({ barred: kind, ...record }))) : null
+      const wants = [JSON.stringify(demands), barred, alone, marked, tracker.floorsOf(worker)]
+      const params = [pack(lists), worker, lane, sequence, changes.length, ...wants]
+      const call = send(dependencies, text, changes, params, { joins: false, worker })
+      const reply = whileOpen(call, (json) => Replies.reply(json, changes, worker))
+      return Effect.tap(reply, (decoded) => tracker.claimed(request, decoded))
+    })
+}
+
+export const makeStore = (dependencies: Dependencies): Store.Service => {
+  const { hints, leasePool, now, pool, s, scope } = dependencies
+  const inTransaction = Effect.map(Effect.serviceOption(TransactionConnection), Option.isSome)
+  /** Calls one of the schema's functions that take the time last. */
+  const call = (
+    via: Pool,
+    name: string,
+    ...params: ReadonlyArray<unknown>
   ): Effect.Effect<Array<unknown>, Store.StoreError> => {
-    const news = Change.hintsOf(changes)
-    const payload = hints.toSend(news, by.joins)
-    const call = pool.query(text, [lists, now(), channel, payload ?? null, ...params])
-    return by.joins ? call : Effect.tap(call, () => hints.committed(news, payload !== undefined, by.worker))
+    const places = [...params, null].map((_, index) => `$${index + 1}`)
+    return Effect.suspend(() => via.query(`select ${s}.${name}(${places})::text`, [...params, now()]))
   }
+  const look = (demands: Store.Exchange["demands"]): Effect.Effect<Replies.Floors, Store.StoreError> =>
+    Effect.map(call(pool, "floors", JSON.stringify(demands)), ([json]) => Replies.floors(json))
+  const tracker = makeTracker(look, scope)
 
   return {
     inTransaction,
     commit: (changes) =>
       Effect.flatMap(inTransaction, (joins) => {
         const text = `select to_json(${s}.commit_changes($1, $2, $3, $4, ${!joins}))::text`
-        return Effect.map(send(text, changes, [pack(listsOf(changes))], { joins }), ([json]) => {
+        return Effect.map(send(dependencies, text, changes, [pack(listsOf(changes))], { joins }), ([json]) => {
           const conflicts = new Set(Replies.numbers(json))
           return changes.map((_, index) => !conflicts.has(index))
         })
       }),
     nextNumber: Effect.map(pool.query(`select nextval('${s}.numbers')::text`, []), ([json]) => Replies.number(json)),
-    exchange: (exchange) =>
-      Effect.suspend(() => {
-        const { alone, bars, changes, demands, lane = 0, sequence, worker } = exchange
-        const lists = listsOf(changes)
-        const marked = markFitting(lists, exchange)
-        const barred =
-          bars.length > 0 ? JSON.stringify(bars.map(({ kind, record }) => ({ barred: kind, ...record }))) : null
-        const params = [
-          pack(lists),
-          worker,
-          lane,
-          sequence,
-          changes.length,
-          JSON.stringify(demands),
-          barred,
-          alone,
-          marked
-        ]
-        const text = `select ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)::text`
-        return whileOpen(send(text, changes, params, { joins: false, worker }), (json) =>
-          Replies.reply(json, changes, worker)
-        )
-      }),
+    exchange: makeExchange(dependencies, tracker),
     openLease: (worker, durationMs, offer = { queues: [], bars: [] }) =>
-      Effect.suspend(() =>
-        leasePool.query(`select ${s}.open_lease($1, $2, $3, $4)::text`, [
-          worker,
-          durationMs,
-          JSON.stringify(offer),
-          now()
-        ])
-      ),
+      call(leasePool, "open_lease", worker, durationMs, JSON.stringify(offer)),
     renewLease: (worker, progress = {}, activity = []) =>
-      Effect.suspend(() => {
-        const params = [worker, JSON.stringify(progress), JSON.stringify(activity), now()]
-        return whileOpen(leasePool.query(`select ${s}.renew_lease($1, $2, $3, $4)::text`, params), Replies.renewal)
-      }),
-    closeLease: (worker) => leasePool.query(`select ${s}.close_leases($1)::text`, [[worker]]),
-    rescue: ({ afterJob, limit }) =>
-      Effect.suspend(() =>
-        Effect.map(leasePool.query(`select ${s}.rescue($1, $2, $3)::text`, [afterJob, limit, now()]), ([json]) =>
-          Replies.claims(json)
-        )
+      whileOpen(
+        call(leasePool, "renew_lease", worker, JSON.stringify(progress), JSON.stringify(activity)),
+        Replies.renewal
       ),
+    closeLease: (worker) =>
+      Effect.tap(leasePool.query(`select ${s}.close_leases($1)::text`, [[worker]]), () => tracker.forget(worker)),
+    rescue: ({ afterJob, limit }) =>
+      Effect.map(call(leasePool, "rescue", afterJob, limit), ([json]) => Replies.claims(json)),
     prune: (limit, only) =>
-      Effect.suspend(() => {
-        const params = [limit, only ?? null, Store.ACTIVITY_KEPT_MS, now()]
-        return Effect.map(pool.query(`select ${s}.prune($1, $2, $3, $4)::text`, params), ([json]) =>
-          Replies.number(json)
-        )
-      }),
+      Effect.map(call(pool, "prune", limit, only ?? null, Store.ACTIVITY_KEPT_MS), ([json]) => Replies.number(json)),
     publish: (limit) =>
       Effect.map(pool.query(`select ${s}.publish($1)::text`, [limit]), ([json]) => Replies.published(json)),
     subscribe: hints.subscribe

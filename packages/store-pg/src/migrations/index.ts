@@ -1,6 +1,7 @@
 import { apply } from "./001/apply.js"
 import { claims } from "./001/claims.js"
 import { exchange } from "./001/exchange.js"
+import { floors } from "./001/floors.js"
 import { leases } from "./001/leases.js"
 import { limits } from "./001/limits.js"
 import { prune } from "./001/prune.js"
@@ -20,6 +21,8 @@ export const migrations: ReadonlyArray<Migration> = [
   {
     incompatible: true,
     sql: (schema) =>
-      [tables, views, apply, limits, claims, exchange, leases, prune, publish].map((part) => part(schema)).join("")
+      [tables, views, apply, limits, claims, floors, exchange, leases, prune, publish]
+        .map((part) => part(schema))
+        .join("")
   }
 ]

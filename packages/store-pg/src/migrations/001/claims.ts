@@ -16,24 +16,32 @@ interface Scan {
   readonly lanes: ReadonlyArray<string>
   readonly kinds: string
   readonly limit: string
+  /** No job that fell due before this is looked at, and nor are the dead index entries there. */
+  readonly floor?: string | undefined
 }
+
+/** Every priority that a job can be given, highest first. */
+export const LEVELS = "generate_series(10, -11, -1) priorities(level)"
 
 /**
  * Steps from each priority that has jobs to the next. One scan in index order would read through all the jobs
  * scheduled for later at one priority before it reached those due at the next.
  */
-const scan = (s: string, { kinds, lanes, limit, range }: Scan): string => `
-  with recursive priorities(level) as (
+const levelsIn = (s: string, range: string): string => `(
+  with recursive steps(level) as (
     select max(priority) from ${s}.jobs where ${range}
     union all
-    select (select max(priority) from ${s}.jobs where ${range} and priority < level) from priorities where level is not null
-  )
-  select due.id from priorities, lateral (
+    select (select max(priority) from ${s}.jobs where ${range} and priority < level) from steps where level is not null
+  ) select level from steps) priorities`
+
+const scan = (s: string, { floor, kinds, lanes, limit, range }: Scan): string => `
+  select due.id from ${floor ? LEVELS : levelsIn(s, range)}, lateral (
     select id from (${lanes
       .map(
         (lane) => `select * from (
           select id, due_at from ${s}.jobs
-          where ${range} and priority = level and ${lane} and due_at <= moment and kind = any(${kinds}) and kind <> all(barred)
+          where ${range} and priority = level and ${lane} and due_at <= moment ${floor ? `and due_at >= ${floor}` : ""}
+            and kind = any(${kinds}) and kind <> all(barred)
           order by due_at, id limit ${limit} for update skip locked) lane`
       )
       .join(" union all ")}) lanes
@@ -41,7 +49,10 @@ const scan = (s: string, { kinds, lanes, limit, range }: Scan): string => `
   limit ${limit}`
 
 /** Locks a queue's next jobs, whoever's they are. `except` is an array of tenants. */
-export const nextJobs = (s: string, of: { queue: string; kinds: string; limit: string; except?: string }): string =>
+export const nextJobs = (
+  s: string,
+  of: Pick<Scan, "kinds" | "limit" | "floor"> & { readonly queue: string; readonly except?: string }
+): string =>
   scan(s, {
     ...of,
     range: `${WAITING} and queue = ${of.queue}`,

@@ -1,24 +1,31 @@
 import { NEW_JOB, STABLE_PLANS } from "./apply.js"
 import { CLAIMED, hasRoom, nextJobs, WAITING } from "./claims.js"
+import { heads } from "./floors.js"
 import { has, PARTS, rows } from "./lists.js"
 import { resultsOf } from "./views.js"
 
 const DEMANDS = `jsonb_to_recordset(demands) d(queue text, kinds text[], "limit" int, running int)`
+const FLOOR = "coalesce((floors->>d.queue)::timestamptz, '-infinity')"
 
 const aloneAndDue = (s: string): string => `
   worker is null and alone and not parked and due_at <= moment and kind <> all(barred)
   and demands @> jsonb_build_array(jsonb_build_object('queue', queue, 'kinds', array[kind]))
   and case when queue <> all(steered) then true else ${hasRoom(s)} end`
 
+const survey = (s: string, waiting: string): string => `
+    select
+      array(select queue from ${DEMANDS} where d."limit" > 0 and (select true from ${waiting} limit 1)),
+      (select true from ${s}.records where kind = 'queue' limit 1) or (select true from ${s}.holds limit 1),
+      coalesce((select true from ${s}.jobs where worker is null and alone limit 1), false)
+    into backed_up, any_steered, alone_waiting;`
+
 /** A queue is steered if it has settings or a hold, and otherwise backed up if any job is waiting in it. */
 const surveyQueues = (s: string): string => `
-  select
-    array(
-      select queue from ${DEMANDS}
-      where d."limit" > 0 and (select true from ${s}.jobs where ${WAITING} and queue = d.queue limit 1)),
-    (select true from ${s}.records where kind = 'queue' limit 1) or (select true from ${s}.holds limit 1),
-    coalesce((select true from ${s}.jobs where worker is null and alone limit 1), false)
-  into backed_up, any_steered, alone_waiting;
+  if floors is null then
+    ${survey(s, `${s}.jobs where ${WAITING} and queue = d.queue`)}
+  else
+    ${survey(s, heads(s, `due_at >= ${FLOOR}`))}
+  end if;
   if any_steered then
     steered := array(
       select queue from ${DEMANDS}
@@ -51,6 +58,10 @@ const insertSuccessors = (s: string): string => `
     end if;`
 
 /** The arrays fix the rows once: as a join, the planner could run a limited scan again and claim too many. */
+const nextOfEach = (s: string, floor: string | undefined): string => `array(
+        select j.id from (select * from ${DEMANDS} where queue = any(backed_up) offset 0) d,
+        lateral (${nextJobs(s, { queue: "d.queue", kinds: "d.kinds", limit: 'd."limit"', floor })}) j)`
+
 const claimWaiting = (s: string): string => `
     if steered <> '{}' and me.lane = 0 then
       perform ${s}.lock_limits(steered);
@@ -59,10 +70,10 @@ const claimWaiting = (s: string): string => `
     if solo then
       picked := array(
         select id from ${s}.jobs where ${aloneAndDue(s)} order by due_at, id limit 1 for update skip locked);
+    elsif backed_up <> '{}' and floors is null then
+      picked := ${nextOfEach(s, undefined)};
     elsif backed_up <> '{}' then
-      picked := array(
-        select j.id from (select * from ${DEMANDS} where queue = any(backed_up) offset 0) d,
-        lateral (${nextJobs(s, { queue: "d.queue", kinds: "d.kinds", limit: 'd."limit"' })}) j);
+      picked := ${nextOfEach(s, FLOOR)};
     end if;
     if picked <> '{}' then
       update ${s}.jobs set ${CLAIMED} where id = any(picked);
@@ -97,7 +108,8 @@ const describeConflicts = (s: string): string => `
 export const exchange = (s: string): string => `
 create function ${s}.exchange(
   lists text, now_ms float8, channel text, hints text,
-  lease text, own_lane int, turn bigint, change_count int, demands jsonb, bars jsonb, solo boolean, marked boolean
+  lease text, own_lane int, turn bigint, change_count int, demands jsonb, bars jsonb, solo boolean, marked boolean,
+  floors jsonb
 ) returns json language plpgsql set lock_timeout = '500ms' ${STABLE_PLANS} as $$
 declare
   ${PARTS}

@@ -25,8 +25,9 @@ begin
   from jsonb_to_recordset(periods) p(at float8, queue text, attempts int, succeeded int, failed int, "delayMs" float8)
   on conflict (at, queue, worker) do update
   set attempts = excluded.attempts, succeeded = excluded.succeeded, failed = excluded.failed, delay_ms = excluded.delay_ms;
+  -- Written so that only the small index of stopped jobs can serve: the worker's own keeps every job that vacuum cannot take.
   return json_build_object(
-    'stopped', array(select id from ${s}.jobs where worker = lease and stopped order by id),
+    'stopped', array(select id from ${s}.jobs where stopped and worker || '' = lease order by id),
     'rescuable', 
       exists(select from ${s}.workers where closed) or exists(select from ${s}.leases l where ${s}.has_run_out(l, now_ms)));
 end $$;

@@ -72,6 +72,7 @@ create index jobs_in_tenant_order on ${s}.jobs (queue, tenant, priority desc, du
   where claimed_at is null and tenanted and not alone and not parked;
 create index jobs_alone on ${s}.jobs (due_at, id) where worker is null and alone;
 create index jobs_by_worker on ${s}.jobs (worker, queue, tenant) where worker is not null;
+create index jobs_stopped on ${s}.jobs (id) where stopped;
 create index jobs_by_run on ${s}.jobs (run, item);
 
 -- Item 0 is the stage's own result.
