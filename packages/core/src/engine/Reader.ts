@@ -29,6 +29,8 @@ export interface RunFilter {
         readonly ids?: ReadonlyArray<string> | undefined
         /** Only the run that the record points to. */
         readonly current?: boolean | undefined
+        /** This field of the record's body has the text in it, in any letter case. */
+        readonly contains?: { readonly field: string; readonly text: string } | undefined
       }
     | undefined
   readonly states?: ReadonlyArray<RunState> | undefined
@@ -92,7 +94,7 @@ export type RunView = typeof RunView.Type
 export const LedgerRow = Schema.Struct({ run: Schema.String, at: Schema.Number, entry: LedgerEntry })
 export type LedgerRow = typeof LedgerRow.Type
 
-/** A queue that has jobs or holds. Parked jobs are not counted. */
+/** A queue that has jobs or holds. Parked jobs are not counted. Past 50,000 waiting jobs, the counts may be estimates. */
 export const QueueLoad = Schema.Struct({
   queue: Schema.String,
   due: Schema.Number,

@@ -16,6 +16,8 @@ export interface Filter {
   readonly reason?: string | undefined
   /** One of its stages has been due, running or retrying for at least this long. */
   readonly stuckFor?: Duration.DurationInput | undefined
+  /** Part of its filename, in any letter case. */
+  readonly name?: string | undefined
   readonly tenant?: string | undefined
   /** Default 50, at most 1000. */
   readonly limit?: number | undefined
@@ -30,11 +32,18 @@ export interface Page {
   readonly next: string | undefined
 }
 
-export const toRunFilter = ({ cursor, reason, stage, state, stuckFor, tenant }: Filter): Reader.RunFilter => ({
-  subject: { kind: DOCUMENT, current: true },
+const UNFINISHED = ["active", "rejected", "failed", "cancelled"] as const
+
+export const toRunFilter = ({ cursor, name, reason, stage, state, stuckFor, tenant }: Filter): Reader.RunFilter => ({
+  subject: {
+    kind: DOCUMENT,
+    current: true,
+    contains: name === undefined ? undefined : { field: "filename", text: name }
+  },
   ...(state === "queued" || state === "running"
     ? { states: ["active"], started: state === "running" }
-    : { states: state && [state] }),
+    : // No completed document has any of these, and saying so spares a look at each.
+      { states: state ? [state] : (reason ?? stage ?? stuckFor) === undefined ? undefined : UNFINISHED }),
   stage: stage === undefined ? undefined : { name: stage, states: ["pending", "failed", "rejected", "cancelled"] },
   jobAgeMs: stuckFor === undefined ? undefined : Duration.toMillis(stuckFor),
   reason,

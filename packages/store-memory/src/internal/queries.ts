@@ -1,6 +1,7 @@
 /** The Reader's filters, over the memory store's tables. */
 import { type Model, Reader, type Store } from "docflow"
 import * as Arr from "effect/Array"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { compare, type Database, jobOf, jobsOf, type RunRow, recordId } from "./tables.js"
 
@@ -9,6 +10,8 @@ const given = <A>(field: A | undefined, test: (field: A) => boolean): boolean =>
 
 const subjectOf = (db: Database, run: Model.Run): Model.StoredRecord | undefined =>
   run.subject && db.records.get(recordId(run.subject))
+
+const textIn = (body: unknown, field: string): string => (Predicate.hasProperty(body, field) ? String(body[field]) : "")
 
 const matches = (db: Database, { run, updatedAt }: RunRow, filter: Reader.RunFilter, now: number): boolean =>
   given(filter.ids, (ids) => ids.includes(run.id)) &&
@@ -33,9 +36,12 @@ const matches = (db: Database, { run, updatedAt }: RunRow, filter: Reader.RunFil
   ) &&
   given(
     filter.subject,
-    ({ current, ids, kind }) =>
+    ({ contains, current, ids, kind }) =>
       run.subject?.kind === kind &&
       (ids?.includes(run.subject.id) ?? true) &&
+      given(contains, ({ field, text }) =>
+        textIn(subjectOf(db, run)?.body, field).toLowerCase().includes(text.toLowerCase())
+      ) &&
       (!current || subjectOf(db, run)?.run === run.id)
   ) &&
   given(filter.started, (started) => started === (run.revision > 1 || jobsOf(db, run.id).some((job) => job.claim))) &&

@@ -27,12 +27,14 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
     workflows && `r.workflow = any(${bind(workflows)})`,
     tenant !== undefined && `r.tenant = ${bind(tenant)}`,
     tag !== undefined && `(r.options->'tags')::jsonb ? ${bind(tag)}`,
-    // One state is an equality, so that the index also gives the order.
-    states && (states.length === 1 ? `r.state = ${bind(states[0])}` : `r.state = any(${bind(states)})`),
+    states && `r.state = any(${bind(states)})`,
     before !== undefined && `r.id < ${bind(before)}`,
     subject && `r.subject_kind = ${bind(subject.kind)}`,
     subject?.ids && `r.subject_id = any(${bind(subject.ids)})`,
     subject?.current && `r.id = (select run from ${s}.records where kind = r.subject_kind and id = r.subject_id)`,
+    subject?.contains &&
+      `(select strpos(lower(body->>${bind(subject.contains.field)}), lower(${bind(subject.contains.text)})) > 0
+        from ${s}.records where kind = r.subject_kind and id = r.subject_id)`,
     started !== undefined && `(r.revision > 1 or ${hasJob("j.claimed_at is not null")}) = ${bind(started)}`,
     dismissed !== undefined && `r.dismissed is ${dismissed ? "true" : "not true"}`,
     changedFrom !== undefined && `r.updated_at >= ${time(changedFrom)}`,
@@ -56,6 +58,40 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
         ])
       )
   ])
+}
+
+const GROUP = "state, coalesce(subject_kind, ''), workflow"
+
+/**
+ * The runs that match, in order. A walk by id could pass a million runs of other workflows or states before its first
+ * match, so a search with nothing narrower to go by steps through the groups, and takes the newest of each that fits.
+ */
+export const matchingRuns = (s: string, filter: Reader.RunFilter, now: number | null, sql: Statement): string => {
+  const { ids, job, oldestFirst, states, subject, tenant, workflows } = filter
+  const limit = `limit ${sql.bind(filter.limit ?? null)}`
+  const order = `order by ${oldestFirst ? "r.updated_at, r.id" : "r.id desc"} ${limit}`
+  if (ids || subject?.ids || job !== undefined || oldestFirst || (tenant !== undefined && !states)) {
+    return `select * from ${s}.runs r where ${runConditions(s, filter, now, sql)} ${order}`
+  }
+  const fits = all([
+    states && `g.state = any(${sql.bind(states)})`,
+    subject && `g.kind = ${sql.bind(subject.kind)}`,
+    workflows && `g.workflow = any(${sql.bind(workflows)})`
+  ])
+  const rest = runConditions(s, { ...filter, states: undefined, workflows: undefined }, now, sql)
+  // The state is not a plain equality, so that only the groups' index can give this order.
+  return `
+    with recursive groups(state, kind, workflow) as (
+      (select ${GROUP} from ${s}.runs order by 1, 2, 3 limit 1)
+      union all
+      select next.* from groups g, lateral (
+        select ${GROUP} from ${s}.runs where (${GROUP}) > (g.state, g.kind, g.workflow) order by 1, 2, 3 limit 1) next
+    )
+    select r.* from (select * from groups g where ${fits} offset 0) g, lateral (
+      select * from ${s}.runs r
+      where r.state = any(array[g.state]) and coalesce(r.subject_kind, '') = g.kind and r.workflow = g.workflow and ${rest}
+      order by r.state desc, r.id desc ${limit}) r
+    ${order}`
 }
 
 export const recordConditions = (filter: Reader.RecordFilter, { bind }: Statement): string => {

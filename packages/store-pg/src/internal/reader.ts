@@ -4,25 +4,10 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { resultsOf } from "../migrations/001/views.js"
 import type { Pool } from "./connections.js"
-import { recordConditions, runConditions, type Statement, statement } from "./filters.js"
+import { matchingRuns, recordConditions, runConditions, type Statement, statement } from "./filters.js"
 import * as Replies from "./replies.js"
 
-const queues = (s: string): string => `
-  with moment as materialized (select ${s}.clock($1) as t),
-  loads as (
-    select queue, count(*) filter (where worker is null and due_at <= t) as due,
-      count(*) filter (where worker is null and due_at > t) as scheduled, count(worker) as running,
-      ${s}.epoch_ms(min(t)) - ${s}.epoch_ms(min(due_at) filter (where worker is null)) as delay
-    from ${s}.jobs, moment where not parked group by queue),
-  held as (
-    select queue, json_agg(json_build_object('tenant', nullif(tenant, ''), 'until', ${s}.epoch_ms(ends_at)) order by tenant) as holds
-    from ${s}.holds, moment where ends_at > t group by queue)
-  select json_strip_nulls(json_build_object(
-    'queue', queue, 'due', coalesce(due, 0), 'scheduled', coalesce(scheduled, 0), 'running', coalesce(running, 0),
-    'delayMs', greatest(delay, 0), 'holds', coalesce(holds, '[]')))::text
-  from loads full join held using (queue) order by queue`
-
-const views = (s: string): string => `
+const views = (s: string, runs: string): string => `
   select json_build_array(
     ${s}.run_json(r), ${s}.epoch_ms(r.created_at), ${s}.epoch_ms(r.updated_at),
     (select ${s}.record_json(d) from ${s}.records d where d.kind = r.subject_kind and d.id = r.subject_id),
@@ -30,7 +15,7 @@ const views = (s: string): string => `
       select json_build_array(${s}.job_json(j), (select progress->j.id::text from ${s}.leases where id = j.worker))
       from ${s}.jobs j where j.run = r.id and j.item = 0 order by j.id),
     ${resultsOf(s, "r.id")})::text
-  from ${s}.runs r`
+  from (${runs}) r`
 
 const tally = (s: string, conditions: string): string => `
   select json_strip_nulls(json_build_object(
@@ -95,7 +80,7 @@ export const makeReader = (
 
   return {
     now: one(fixed(Replies.number, `select ${s}.epoch_ms(${s}.clock($1))::text`, () => [now()])),
-    queues: fixed(Replies.queueLoad, queues(s), () => [now()]),
+    queues: fixed(Replies.queueLoad, `select ${s}.queue_loads($1)`, () => [now()]),
     workers: fixed(Replies.worker, workers(s), () => [now()]),
     health: one(fixed(Replies.health, HEALTH, () => [hints()])),
     activity: ({ sinceMs, stepMs }) => fixed(Replies.activity, activity(s), () => [sinceMs, stepMs, now()]),
@@ -104,11 +89,7 @@ export const makeReader = (
         run,
         stage
       ]),
-    runs: (filter) =>
-      select(Replies.runView, (sql) => {
-        const order = filter.oldestFirst ? "r.updated_at, r.id" : "r.id desc"
-        return `${views(s)} where ${runConditions(s, filter, now(), sql)} order by ${order} limit ${sql.bind(filter.limit ?? null)}`
-      }),
+    runs: (filter) => select(Replies.runView, (sql) => views(s, matchingRuns(s, filter, now(), sql))),
     tally: (filter) => select(Replies.tally, (sql) => tally(s, runConditions(s, filter, now(), sql))),
     records: (filter) =>
       select(Replies.record, (sql) => {

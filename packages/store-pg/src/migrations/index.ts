@@ -4,6 +4,7 @@ import { exchange } from "./001/exchange.js"
 import { floors } from "./001/floors.js"
 import { leases } from "./001/leases.js"
 import { limits } from "./001/limits.js"
+import { queueLoads } from "./001/loads.js"
 import { prune } from "./001/prune.js"
 import { publish } from "./001/publish.js"
 import { tables } from "./001/tables.js"
@@ -21,7 +22,7 @@ export const migrations: ReadonlyArray<Migration> = [
   {
     incompatible: true,
     sql: (schema) =>
-      [tables, views, apply, limits, claims, floors, exchange, leases, prune, publish]
+      [tables, views, apply, limits, claims, floors, exchange, leases, prune, publish, queueLoads]
         .map((part) => part(schema))
         .join("")
   }

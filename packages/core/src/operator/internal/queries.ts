@@ -48,7 +48,7 @@ export const makeCurrent = (reader: Reader.Service, tenant: string | undefined):
 }
 
 export const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): Effect.fn.Return<number, InvalidInput> {
-  for (const field of ["stage", "reason", "tenant", "cursor"] as const) {
+  for (const field of ["name", "stage", "reason", "tenant", "cursor"] as const) {
     yield* Engine.checkText(field, filter[field], 200)
   }
   const { limit = Search.DEFAULT_LIMIT, stuckFor = 0 } = filter

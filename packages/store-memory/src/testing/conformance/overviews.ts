@@ -74,6 +74,18 @@ export const overviews: ReadonlyArray<Case> = [
     ])
   }),
 
+  check("runs are found by text in their subject, which is never a pattern", function* ({ ids, write }) {
+    for (const [id, name] of [
+      ["a", "Lease 100%.pdf"],
+      ["b", "lease 1000.pdf"]
+    ] as const) {
+      yield* write(record(id, { body: { name } }), insert(id, { run: { subject: { kind: "note", id } } }))
+    }
+    const having = (text: string): ReturnType<typeof ids> =>
+      ids({ subject: { kind: "note", contains: { field: "name", text } } })
+    same([yield* having("LEASE"), yield* having("100%"), yield* having("_")], [["b", "a"], ["a"], []])
+  }),
+
   check("records are found by ids and tenant, and page backwards", function* ({ reader, write }) {
     yield* write(record("a", { tenant: "t" }), record("b"), record("c", { tenant: "t" }))
     const filters = [{ ids: ["a", "b", "z"] }, { tenant: "t" }, { tenant: "" }, { before: "c", newestFirst: true }]

@@ -37,7 +37,8 @@ create table ${s}.runs (
   stages json not null
 ) with (fillfactor = 70);
 create index runs_by_subject on ${s}.runs (subject_kind, subject_id) where subject_id is not null;
-create index runs_unfinished on ${s}.runs (state, id) where state <> 'completed';
+create index runs_by_group on ${s}.runs (state, coalesce(subject_kind, ''), workflow, id);
+create index runs_by_tenant on ${s}.runs (tenant, id) where tenant is not null;
 create index runs_to_prune on ${s}.runs (prune_at) where prune_at is not null;
 
 -- Live jobs only. Every row is deleted in the end, so vacuum goes by their number and not their share.
