@@ -47,6 +47,12 @@ const formatter = (options: Intl.DateTimeFormatOptions): ((at: string | number) 
   return (at) => format.format(new Date(at))
 }
 
+/** The server's messages give times in ISO 8601. */
+export const withLocalTimes = (text: string): string =>
+  text.replace(/\d{4}-\d\d-\d\dT[\d:.]{12}Z/g, (iso) => (Number.isNaN(Date.parse(iso)) ? iso : moment(iso)))
+
+export const compact = (json: unknown): string => (json == null ? "" : JSON.stringify(json).slice(0, 200))
+
 export const minute = formatter({ timeStyle: "short" })
 export const second = formatter({ timeStyle: "medium" })
 export const dayAndMinute = formatter({ weekday: "short", hour: "2-digit", minute: "2-digit" })

@@ -1,5 +1,6 @@
 import type { VNode } from "preact"
 import { post } from "../lib/api.js"
+import { compact } from "../lib/format.js"
 import { useLive } from "../lib/live.js"
 import { linkTo, pathOf, withQuery } from "../lib/route.js"
 import type { Reply, Schedule } from "../lib/types.js"
@@ -31,7 +32,7 @@ const COLUMNS: ReadonlyArray<Column<Schedule>> = [
     class: "fill",
     cell: ({ args, job, name }) => (
       <a class="entry" href={withQuery(linkTo("jobs"), { tag: `cron:${name}` })}>
-        <Stacked under={<code>{`${job} ${JSON.stringify(args) ?? ""}`}</code>}>{name}</Stacked>
+        <Stacked under={<code>{`${job === name ? "" : job} ${compact(args)}`}</code>}>{name}</Stacked>
       </a>
     )
   },

@@ -93,6 +93,7 @@ const Causes = ({ filters, stats }: { readonly filters: Params; readonly stats: 
 const COLUMNS: ReadonlyArray<Column<Letter>> = [
   {
     title: "Run",
+    class: "short",
     cell: ({ document, id, tenant, workflow }) => (
       <a class="entry" href={document ? linkTo("documents", document) : linkTo("jobs", id)}>
         <Stacked under={[document ? workflow : id, tenant].filter(Boolean).join(" · ")}>{document ?? workflow}</Stacked>
@@ -154,7 +155,7 @@ export const DeadLettersPage = ({ params }: Route): VNode => {
         <Filters>
           <TextFilter name="reason" label="Reason" />
           <TextFilter name="stage" label="Stage" />
-          <TextFilter name="workflow" label="Workflow or job" />
+          <TextFilter name="workflow" label="Workflow" />
           {!isTenant() && <TextFilter name="tenant" label="Tenant" />}
         </Filters>
         <Loaded live={stats}>{(data) => <Causes stats={data} filters={filters} />}</Loaded>

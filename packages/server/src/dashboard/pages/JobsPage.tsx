@@ -1,4 +1,5 @@
 import type { VNode } from "preact"
+import { compact } from "../lib/format.js"
 import { useLive } from "../lib/live.js"
 import { linkTo, pick, type Route, withQuery } from "../lib/route.js"
 import { isTenant } from "../lib/session.js"
@@ -26,7 +27,7 @@ const COLUMNS: ReadonlyArray<Column<Job>> = [
     class: "fill",
     cell: ({ id, input, name }) => (
       <a class="entry" href={linkTo("jobs", id)}>
-        <Stacked under={<code>{JSON.stringify(input)?.slice(0, 200)}</code>}>{name}</Stacked>
+        <Stacked under={<code>{compact(input) || id}</code>}>{name}</Stacked>
       </a>
     )
   },

@@ -9,7 +9,7 @@ import { Page, Panel } from "../parts/Page.js"
 import { Queues } from "../parts/Queues.js"
 import { Empty, Loaded } from "../parts/States.js"
 import { Table } from "../parts/Table.js"
-import { Count, Stacked, Status, Time } from "../parts/Values.js"
+import { Count, Status, Time } from "../parts/Values.js"
 
 const HOUR_MS = 3_600_000
 const SPANS = [
@@ -111,9 +111,10 @@ const Workers = ({ workers }: Overview): VNode => (
           title: "Worker",
           class: "fill",
           cell: ({ id, queues }) => (
-            <Stacked under={queues.map(({ limit, queue }) => `${queue} ${limit}`).join(" · ")}>
+            <>
               <strong>{id}</strong>
-            </Stacked>
+              <p class="small muted wrap">{queues.map(({ limit, queue }) => `${queue}\u00a0${limit}`).join(", ")}</p>
+            </>
           )
         },
         { title: "Running", class: "end", cell: ({ running }) => <Count value={running} /> },

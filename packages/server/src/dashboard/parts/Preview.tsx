@@ -31,10 +31,11 @@ export const Preview = ({ doc, size }: { readonly doc: Doc; readonly size: "thum
     }
   }, [path])
 
+  const extension = /\.(\w{1,4})$/.exec(doc.filename)?.[1]
   const absence = image.failed ? "The preview cannot be read" : path ? "" : "No preview"
   return (
-    <div ref={frame} class={size}>
-      {image.url ? <img src={image.url} alt={size === "sheet" ? "The first page" : ""} /> : size === "sheet" && absence}
+    <div ref={frame} class={size} aria-hidden={size === "thumbnail"}>
+      {image.url ? <img src={image.url} alt="The first page" /> : size === "sheet" ? absence : extension}
     </div>
   )
 }

@@ -31,7 +31,10 @@ const Controls = ({ holds, paused, queue, scale }: Queue): VNode => {
   const path = pathOf("queues", queue)
   return (
     <div class="actions">
-      <Toggle group="queues" path={path} name={queue} paused={paused || holds.length > 0} />
+      {!paused && holds.length > 0 && (
+        <Action needs="queues.resume" label="End holds" subject={queue} run={() => post(`${path}/resume`)} />
+      )}
+      <Toggle group="queues" path={path} name={queue} paused={paused} />
       <Action
         needs="queues.scale"
         label="Scale"
@@ -68,14 +71,14 @@ export const Queues = ({ queues, throughput, workers }: Props): VNode => {
         id={({ queue }) => queue}
         columns={[
           { title: "Queue", cell: ({ queue }) => <strong>{queue}</strong> },
-          { title: "State", cell: (queue) => <Status state={stateOf(queue)} /> },
-          { title: "Limits", class: "fill extra muted", cell: (queue) => limitsOf(queue) || <None /> },
-          { title: "Throughput", class: "extra", cell: ({ queue }) => <Sparkline series={throughput(queue)} /> },
+          { title: "State", class: "extra", cell: (queue) => <Status state={stateOf(queue)} /> },
+          { title: "Limits", class: "extra muted", cell: (queue) => limitsOf(queue) || <None /> },
+          { title: "Throughput", class: "fill extra", cell: ({ queue }) => <Sparkline series={throughput(queue)} /> },
           { title: "Workers", class: "end extra", cell: ({ queue }) => <Count value={serving(queue)} /> },
           { title: "Running", class: "end", cell: ({ running }) => <Count value={running} /> },
           { title: "Due", class: "end", cell: ({ due }) => <Count value={due} /> },
           { title: "Scheduled", class: "end extra", cell: ({ scheduled }) => <Count value={scheduled} /> },
-          { title: "Delay", class: "end", cell: ({ delayMs, due }) => (due > 0 ? duration(delayMs) : <None />) },
+          { title: "Delay", class: "end extra", cell: ({ delayMs, due }) => (due > 0 ? duration(delayMs) : <None />) },
           { title: "", cell: (queue) => <Controls {...queue} /> }
         ]}
       />

@@ -1,6 +1,7 @@
 /** What a document and a job have in common: a run, which can be explained and steered. */
 import type { VNode } from "preact"
 import { post } from "../lib/api.js"
+import { withLocalTimes } from "../lib/format.js"
 import { type Live, useLive } from "../lib/live.js"
 import type { Entry, Explanation } from "../lib/types.js"
 import { Action, MessageField } from "./Action.js"
@@ -51,10 +52,10 @@ const Blockers = ({ blockers }: Pick<Explanation, "blockers">): VNode => (
     {blockers
       .filter(({ kind }) => kind !== "completed" && kind !== "dependency")
       .map(({ kind, message, remedy, run, stage, until }) => (
-        <li key={`${run} ${stage} ${kind} ${remedy}`} class={toneOf(kind)}>
+        <li key={`${run} ${stage} ${kind} ${remedy}`} class={toneOf(kind, remedy ? "warn" : "plain")}>
           <p>
             {stage && <strong>{stage}: </strong>}
-            {message}
+            {withLocalTimes(message)}
           </p>
           {(remedy ?? until) && (
             <p class="small muted">

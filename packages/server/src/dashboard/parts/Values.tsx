@@ -8,11 +8,12 @@ const TONES = {
   warn: ["retrying", "temporary_failure", "worker_lost", "paused", "held", "overdue"],
   bad: ["failed", "exhausted", "discarded", "missing", "damaged", "refused"],
   refused: ["rejected"],
+  plain: ["cancelled"],
   idle: ["waiting", "scheduled"]
 }
 
-export const toneOf = (state: string): string =>
-  Object.entries(TONES).find(([, states]) => states.includes(state))?.[0] ?? "plain"
+export const toneOf = (state: string, otherwise = "plain"): string =>
+  Object.entries(TONES).find(([, states]) => states.includes(state))?.[0] ?? otherwise
 
 export const Status = ({ state }: { readonly state: string }): VNode => (
   <span class={`status ${toneOf(state)}`}>{Format.words(state)}</span>
