@@ -31,6 +31,8 @@ it("serves a tenant's document from its upload to its preview, until the token i
   const find = await started(server)
   const url = find(URL_FORM)
   expect(await (await fetch(`${url}/api/me`, bearing(find(/dft_\w+/)))).json()).toMatchObject({ name: "admin" })
+  expect(find(/http\S+#\S+/)).toBe(`${url}/#token=${find(/dft_\w+/)}`)
+  expect(await (await fetch(url)).text()).toContain("<title>docflow</title>")
 
   const [token] = (await site.run("tokens", "create", "shop", "--role", "submit,read", "--tenant", "north")).lines
   const sent = { ...bearing(token), method: "POST", body: validPdf() }

@@ -56,6 +56,9 @@ export const listen = Effect.fnUntraced(function* (
   const { Server } = yield* Effect.promise(() => import("docflow/server"))
   const url = yield* Server.listen(Server[routes]({ adminToken }), { host, port })
   const first = routes === "make" && adminToken === undefined ? yield* Server.firstToken : undefined
-  if (first) yield* Output.note(`Made the token "admin", which is shown only now: ${Redacted.value(first)}`)
+  if (first) {
+    yield* Output.note(`Made the token "admin", which is shown only now: ${Redacted.value(first)}`)
+    yield* Output.note(`This link opens the dashboard with it: ${url}/#token=${Redacted.value(first)}`)
+  }
   return url
 })

@@ -1,26 +1,37 @@
-/** A document's input and what was made from it. */
+/** A document's input and what was made from it. Their bytes are hashed again only on request. */
 import type { VNode } from "preact"
-import { download } from "../lib/api.js"
+import { useState } from "preact/hooks"
+import { download, request } from "../lib/api.js"
 import { bytes } from "../lib/format.js"
 import { pathOf } from "../lib/route.js"
-import type { Doc } from "../lib/types.js"
+import type { Doc, Reply } from "../lib/types.js"
 import { Action } from "./Action.js"
 import { Panel } from "./Page.js"
 import { Table } from "./Table.js"
 import { Stacked, Status } from "./Values.js"
 
+type Report = Reply<"diagnosis", "verify">
 type File = Doc["artifacts"][number]
 
 const INPUT = "input"
 
 export const Lineage = ({ doc }: { readonly doc: Doc }): VNode => {
+  const [report, setReport] = useState<Report | undefined>(undefined)
   const path = pathOf("documents", doc.document)
-  const conditionOf = ({ retention }: File): string | undefined => (retention === "kept" ? undefined : retention)
+  const checks = new Map(report?.artifacts.map((each): [string, Report["input"]] => [each.key, each]))
+  if (report) checks.set(INPUT, report.input)
+  const conditionOf = ({ key, retention }: File): string | undefined =>
+    retention === "kept" ? checks.get(key)?.condition : retention
   const save = ({ key }: File): Promise<void> =>
     download(`${path}/${pathOf("artifacts", key)}`, key === INPUT ? doc.filename : key.replaceAll("/", "-"))
+  const verify = async (): Promise<void> => setReport(await (await request(`${path}/verify`)).json())
   const files: ReadonlyArray<File> = [{ stage: INPUT, key: INPUT, retention: "kept", ...doc.input }, ...doc.artifacts]
   return (
-    <Panel title="Lineage" note={`Input version ${doc.inputVersion}`}>
+    <Panel
+      title="Lineage"
+      note={`Input version ${doc.inputVersion}`}
+      actions={<Action needs="verify" label="Verify" run={verify} />}
+    >
       <Table
         rows={files}
         id={({ key }) => key}
@@ -30,7 +41,7 @@ export const Lineage = ({ doc }: { readonly doc: Doc }): VNode => {
             class: "fill",
             cell: ({ key, name, stage }) => (
               <div class={key === INPUT ? undefined : "derived"}>
-                <Stacked under={key === INPUT ? doc.filename : key}>
+                <Stacked under={checks.get(key)?.remedy ?? (key === INPUT ? doc.filename : key)}>
                   <strong>{name ? `${stage}/${name}` : stage}</strong>
                 </Stacked>
               </div>
@@ -38,7 +49,7 @@ export const Lineage = ({ doc }: { readonly doc: Doc }): VNode => {
           },
           files.some(conditionOf) && {
             title: "Condition",
-            cell: (file) => <Status state={conditionOf(file) ?? "kept"} />
+            cell: (file) => <Status state={conditionOf(file) ?? "unchecked"} />
           },
           {
             title: "Digest",
