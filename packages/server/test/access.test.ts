@@ -4,7 +4,7 @@ import { expect, it } from "@effect/vitest"
 import { Cron, Discard, Engine, Job, Reader } from "docflow"
 import { Api, Server } from "docflow/server"
 import { Effect, Option, Redacted, Schema, Stream } from "effect"
-import { ADMIN, bytes, clientOf, type Given, test } from "./support.js"
+import { bytes, clientOf, type Given, test } from "./support.js"
 
 const doomed = Job.make("doomed", {
   args: Schema.Struct({}),
@@ -149,14 +149,17 @@ test("each route admits its role and its tenant, and no others", function* (give
     }))
   )
   const revoked = yield* Effect.zipLeft(given.token("old", ["operate"]), given.docflow.tokens.revoke("old"))
-  const forged = callers[2].token.replace(/.$/, (digit) => (digit === "0" ? "1" : "0"))
   // The key that signs uploads is made on first use.
   yield* given.docflow.tokens.sign("")
 
+  let unchanged: { id?: string; target?: string } | undefined
   for (const [route, endpoint] of routes) {
     const [role, , target, { query = "", status, ...sent } = {}] = CASES[route]
     const prepare = target ? make[target](given) : Effect.succeed("")
-    let id = yield* prepare
+    // A route that only reads can share its target with the one before.
+    const reads = endpoint.method === "GET"
+    let id = reads && target === unchanged?.target ? unchanged?.id : yield* prepare
+    unchanged = reads ? { id, target } : undefined
     const ask = (token, naming?: string) => {
       const filled = { artifact: "preview", name: `${id}%2Fv1%2Ftransform-v2.png`, tenant: "north" }
       const path = route.replace(/:(\w+)/g, (_, name) => filled[name] ?? id)
@@ -166,7 +169,7 @@ test("each route admits its role and its tenant, and no others", function* (give
     }
     const before = yield* state
 
-    for (const token of role === "none" ? [] : [null, "wrong", forged, revoked]) {
+    for (const token of role === "none" ? [] : [null, revoked]) {
       expect((yield* ask(token)).json?.code, `${route} with ${token}`).toBe("unauthorized")
     }
     const namesTenant = [endpoint.urlParamsSchema, endpoint.payloadSchema].some((each) => "tenant" in fieldsOf(each))
@@ -191,9 +194,9 @@ test("each route admits its role and its tenant, and no others", function* (give
     expect(yield* state, `what ${route} changed`).toEqual(before)
 
     const others = allowed.filter(({ tenant }) => tenant !== "south").map(({ token }) => token)
-    for (const token of [...others, role === "none" ? null : ADMIN]) {
+    for (const token of role === "none" ? [null] : others) {
+      if (!reads && token !== others[0]) id = yield* prepare
       yield* check(token, "one who may")
-      if (endpoint.method !== "GET") id = yield* prepare
     }
     yield* given.docflow.queues.resume("metadata")
     // Whatever `south` can count must then be another's.
@@ -236,6 +239,8 @@ test("the service refuses by itself, streams too, and offers no principal its to
 test("the first token is made once, and only its hash is kept", function* ({ ask, docflow }) {
   const token = Redacted.value(yield* Server.firstToken)
   expect([yield* Server.firstToken, (yield* ask("GET /api/me", { token })).json.name]).toEqual([undefined, "admin"])
+  const forged = token.replace(/.$/, (digit) => (digit === "0" ? "1" : "0"))
+  for (const wrong of [forged, "wrong"]) expect((yield* ask("GET /api/me", { token: wrong })).status).toBe(401)
   const records = yield* (yield* Reader.Reader).records({ kind: "token" })
   expect([records.length, JSON.stringify(records).includes(token.slice(-64))]).toEqual([1, false])
   const namesake = docflow.tokens.create({ name: "admin", roles: ["read"], tenant: "north" })

@@ -78,6 +78,11 @@ describe("submitting", () => {
       [form(["a", "x".repeat(2 ** 20)], ["b", "x".repeat(2 ** 20)], ["file", "a", "a.pdf"]), "over the limit"],
       [{ body: cut, headers }, "cut short"],
       [{ body: cut.slice(0, 30), headers }, "cut short"],
+      [{ body: "--b\r\n\r\nno headers\r\n--b--\r\n", headers }, /cut short|no file/],
+      [{ body: "--b\r\n bad header\r\n\r\nx\r\n--b--\r\n", headers }, /cut short|no file/],
+      [{ body: "--b\r\n--b\r\n--b--\r\n", headers }, /cut short|no file/],
+      [{ body: `${cut}\r\n--b\r\n`, headers }, "cut short"],
+      [{ body: `${cut}\r\n--b`, headers }, "cut short"],
       [{ body: "", headers }, /cut short|no file/],
       [{ body: cut, headers: { "content-type": "multipart/form-data" } }, "malformed"]
     ]
@@ -339,6 +344,8 @@ describe("the server", () => {
     const { requestBody, responses } = json.paths["/api/documents"].post
     expect(Object.keys(requestBody.content)).toEqual(["application/octet-stream", "multipart/form-data"])
     expect(Object.keys(responses)).toEqual(["200", "201", "default"])
+    const required = (path) => json.paths[path].post.requestBody.required
+    expect(["/api/jobs/{job}/cancel", "/api/uploads"].map(required)).toEqual([false, true])
     const referred = new Set([...text.matchAll(/#\/components\/schemas\/(\w+)/g)].map(([, name]) => name))
     expect([...referred].sort()).toEqual(Object.keys(json.components.schemas).sort())
   })

@@ -1,7 +1,6 @@
 /** The file in a request: its whole body, or the one file of a form. Neither is held in memory or in a temporary file. */
-import type { Readable } from "node:stream"
 import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
-import { Busboy } from "@fastify/busboy"
+import { Busboy, type BusboyFileStream } from "@fastify/busboy"
 import type { Upload } from "docflow"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -32,8 +31,8 @@ const readForm = Effect.fnUntraced(function* (
   const parser = yield* Effect.try({ try: () => new Busboy({ headers }), catch: unreadable })
   const [found, ended] = yield* Effect.all([Deferred.make<Received, Problem>(), Deferred.make<void, Problem>()])
   const fields: Record<string, string> = {}
-  let file: Readable | undefined
-  let overhead = 0
+  let file: BusboyFileStream | undefined
+  let received = 0
   const refuse = (cause: Problem): void => {
     Deferred.unsafeDone(found, Exit.fail(cause))
     Deferred.unsafeDone(ended, Exit.fail(cause))
@@ -51,7 +50,6 @@ const readForm = Effect.fnUntraced(function* (
     file = stream
     // The file ends only with the form, so that nothing is kept of a form that turns out to be bad.
     const content = chunksOf(stream).pipe(
-      Stream.tap(({ length }) => Effect.sync(() => (overhead -= length))),
       Stream.concat(Stream.execute(Deferred.await(ended))),
       Stream.interruptWhen(Effect.zipRight(Deferred.await(ended), Effect.never))
     )
@@ -62,15 +60,17 @@ const readForm = Effect.fnUntraced(function* (
 
   const write = (chunk: Uint8Array): Effect.Effect<void, Problem> =>
     Effect.async((resume) => {
-      if (overhead - (file?.readableLength ?? 0) > MAX_FORM_BYTES) {
+      if (received - (file?.bytesRead ?? 0) > MAX_FORM_BYTES) {
         const detail = `The form, apart from its file, is over the limit of ${MAX_FORM_BYTES} bytes.`
         return resume(Effect.fail(problem("too_large", detail)))
       }
-      overhead += chunk.length
+      received += chunk.length
       parser.write(chunk, () => resume(Effect.void))
     })
   yield* Stream.runForEach(contentOf(request), write).pipe(
-    Effect.match({ onSuccess: () => parser.end(), onFailure: refuse }),
+    Effect.map(() => parser.end()),
+    Effect.catchAllDefect((thrown) => Effect.fail(unreadable(thrown))),
+    Effect.mapError(refuse),
     Effect.forkScoped
   )
   return yield* Deferred.await(found)
