@@ -17,6 +17,10 @@ describe("a planted bug", () => {
     expect(simulate(shrunk).violation).toBeUndefined()
   })
 
+  it("still applies to the sources, as does every other", () => {
+    expect(BUGS.map((each) => patch(each).size)).not.toContain(0)
+  })
+
   it("is refused when its edit no longer applies", () => {
     const edits = [["packages/core/src/engine/Rules.ts", "text that is not there", ""]]
     expect(() => patch({ name: "stale", edits })).toThrow(/"stale" no longer applies/)

@@ -45,7 +45,7 @@ export const BUGS = [
     $&`
     ]
   ),
-  bug("the join waits for only one branch", 3, [draft, "after.every(succeeded)", "after.slice(0, 1).every(succeeded)"]),
+  bug("the join waits for only one branch", 3, [draft, "name).after.every(", "name).after.slice(0, 1).every("]),
   bug("a commit does not check the run's revision", 3, [
     `${memory}/internal/apply.ts`,
     "?? 0) === expected)",
@@ -130,16 +130,16 @@ export const BUGS = [
     "alone: spent.losses >= LOSSES_BEFORE_ALONE",
     "alone: false"
   ]),
-  bug("a failure cancels the other branch", 9, [draft, 'if (state !== "failed") {', "{"]),
+  bug("a failure cancels the other branch", 9, [draft, 'if (state === "failed") {', "if (false) {"]),
   bug("a second failed branch makes a second dead letter", 9, [draft, "if (draft.state === state) return", ""]),
   bug("a converter's limit rejects the document", 10, [
-    `${documents}/conversion.ts`,
+    `${core}/documents/Converter.ts`,
     'fault: "environment", reason, message',
     'fault: "input", reason, message'
   ]),
   bug("a verdict on damaged bytes rejects the document", 10, [
-    `${documents}/conversion.ts`,
-    "Effect.zipRight(record(error.exit), checkInput(blobs, input))",
+    `${documents}/convert.ts`,
+    "Effect.zipRight(record(error.exit), check)",
     "record(error.exit)"
   ]),
   bug("a worker without a webhook claims notifications", 11, [
@@ -157,13 +157,13 @@ export const BUGS = [
   bug("failure messages are stored as they come", 12, [attempt, "prose(raw.message)", "raw.message"]),
   bug("the claims in a lost reply are never fetched", "progress", [
     `${worker}/committer.ts`,
-    "reply = yield* resolve()",
-    "reply = { ...(yield* resolve()), claims: [] }"
+    "reply = yield* resolve(wants, sequence)",
+    "reply = { ...(yield* resolve(wants, sequence)), claims: [] }"
   ]),
   bug("a worker whose lease was closed hangs", "progress", [
-    `${core}/engine/Worker.ts`,
-    "Effect.forever",
-    "Effect.zipRight(Effect.async(() => {}))"
+    `${worker}/session.ts`,
+    "Effect.forever\n",
+    "Effect.zipRight(Effect.async(() => {}))\n"
   ]),
   bug("jobs: a snooze starts the failure hook", "hooks", [
     attempt,
@@ -199,12 +199,12 @@ export const BUGS = [
   ),
   bug("jobs: a failed run is pruned", "pruning", [
     draft,
-    'state === "active" || state === "failed" ||',
+    'state === "active" || (state === "failed" && !dismissed) ||',
     'state === "active" ||'
   ]),
   bug("validate does not wait for a custom stage", "scans", [
     draft,
-    "Plan.stageOf(draft.plan, stage.name).after.every(succeeded)",
+    "mayStart(draft, stage.name)",
     '(stage.name === "validate" || $&)'
   ])
 ]
