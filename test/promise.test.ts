@@ -352,3 +352,26 @@ describe("a client", () => {
     for (const error of [...pending, failure(docflow.list())]) expect(await error).toBeInstanceOf(NotAllowed)
   })
 })
+
+describe("dead letters", () => {
+  it("call an async hook, and are explained, exported and redriven", async () => {
+    let down = true
+    const added: Array<string> = []
+    const stages = defineStages().stage("scan", {
+      before: "validate",
+      run: () => {
+        if (down) throw new Discard({ fault: "environment", reason: "no_scanner" })
+      }
+    })
+    const docflow = await install({ stages, onDeadLetter: async ({ reason }) => added.push(reason) })
+    const { document } = (await docflow.submit(pdf)).document
+    docflow.work()
+    await docflow.idle()
+    expect(added).toEqual(["no_scanner"])
+    expect((await docflow.why(document)).blockers[0]).toMatchObject({ kind: "failed", stage: "scan" })
+    expect(await Readable.from(docflow.deadLetters.export()).toArray()).toMatchObject([{ class: "discarded" }])
+    down = false
+    expect(await docflow.deadLetters.retry({ where: ({ stage }) => stage === "scan" })).toMatchObject({ done: 1 })
+    expect(await docflow.wait(document)).toMatchObject({ state: "completed" })
+  })
+})

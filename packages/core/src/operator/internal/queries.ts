@@ -19,6 +19,7 @@ import {
 import type { Client } from "../Docflow.js"
 import * as History from "../History.js"
 import * as Search from "../Search.js"
+import { checkPage } from "./paging.js"
 
 export type Current = Rebuilds.View & { readonly subject: Model.StoredRecord }
 
@@ -48,15 +49,14 @@ export const makeCurrent = (reader: Reader.Service, tenant: string | undefined):
 }
 
 export const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): Effect.fn.Return<number, InvalidInput> {
-  for (const field of ["name", "stage", "reason", "tenant", "cursor"] as const) {
+  for (const field of ["name", "stage", "reason", "tenant"] as const) {
     yield* Engine.checkText(field, filter[field], 200)
   }
-  const { limit = Search.DEFAULT_LIMIT, stuckFor = 0 } = filter
+  const { stuckFor = 0 } = filter
   if (!Option.exists(Duration.decodeUnknown(stuckFor), Duration.lessThanOrEqualTo(RetryPolicy.MAX_DELAY_MS))) {
     return yield* new InvalidInput({ message: 'stuckFor is a duration of up to ten years, such as "20 minutes".' })
   }
-  if (Number.isInteger(limit) && limit >= 1 && limit <= Search.MAX_LIMIT) return limit
-  return yield* new InvalidInput({ message: `A page's limit is a whole number from 1 to ${Search.MAX_LIMIT}.` })
+  return yield* checkPage(filter)
 })
 
 /** With a tenant, they find only its documents. */
