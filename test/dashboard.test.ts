@@ -65,7 +65,14 @@ const fail = async (page: Page) => {
   await page.locator("[type=file]").setInputFiles({ name: "huge.pdf", mimeType: "", buffer: Buffer.from("huge") })
   await page.getByRole("link", { name: "failed", exact: true }).click()
   await page.getByRole("cell", { name: "memory_limit" }).waitFor()
-  expect(new URL(page.url()).hash).toBe("#/documents?state=failed")
+  await page.keyboard.press("/")
+  await page.keyboard.type("<IMG")
+  await page.keyboard.press("Enter")
+  await page.getByText("No document matches").waitFor()
+  expect(new URL(page.url()).hash).toBe("#/documents?state=failed&name=%3CIMG")
+  await page.getByRole("link", { name: "all", exact: true }).click()
+  await page.getByRole("table").getByText(HOSTILE).waitFor()
+  expect(await page.locator("tbody tr").count()).toBe(1)
 }
 
 const signIn = async (page: Page, token: string) => {

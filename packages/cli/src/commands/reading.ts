@@ -78,6 +78,7 @@ export const list: AnyCommand = Command.make(
   "list",
   {
     ...documentFlags,
+    name: textFlag("name", "TEXT", "Part of its filename, in any letter case"),
     stage: textFlag("stage", "S", "The stage that it is at, or at which it stopped"),
     limit: limitFlag
   },

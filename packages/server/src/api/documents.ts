@@ -46,6 +46,7 @@ export const documents = HttpApiGroup.make("documents")
     Endpoint.get("list", "/api/documents")
       .setUrlParams(
         exactly({
+          name: text,
           state: Schema.optional(Documents.State),
           stage: text,
           reason: text,

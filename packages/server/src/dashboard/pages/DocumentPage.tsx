@@ -58,6 +58,7 @@ const Side = ({ doc }: { readonly doc: Doc }): VNode => {
             Size: bytes(doc.input.bytes),
             Submitted: moment(doc.submittedAt),
             Run: <code>{doc.run}</code>,
+            Rebuild: doc.rebuild && <Status state={doc.rebuild.state} />,
             Notification: notification && <Status state={notification.state} />,
             Receipt: notification?.receipt
           }}

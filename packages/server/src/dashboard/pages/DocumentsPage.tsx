@@ -65,8 +65,12 @@ const columnsOf = (documents: ReadonlyArray<Doc>): Array<Column<Doc> | false> =>
   { title: "Submitted", class: "end muted", cell: ({ submittedAt }) => <Time at={submittedAt} /> }
 ]
 
+/** An id or key names one document, whatever the other filters say. */
 const useFound = (params: Params): Live<Found> => {
-  const filters = { ...pick(params, "state", "stage", "reason", "tenant", "stuckForMs", "cursor"), limit: PAGE_SIZE }
+  const filters = {
+    ...pick(params, "name", "state", "stage", "reason", "tenant", "stuckForMs", "cursor"),
+    limit: PAGE_SIZE
+  }
   const list = useLive<Found>(params.q ? undefined : withQuery("documents", filters))
   const one = useLive<Doc>(params.q ? withQuery(pathOf("documents", params.q), pick(params, "tenant")) : undefined)
   return params.q ? { data: one.data && { documents: [one.data] }, error: one.error } : list
@@ -76,7 +80,8 @@ const Documents = ({ params }: Pick<Route, "params">): VNode => (
   <section class="panel" aria-label="Documents">
     <Filters>
       <StateFilter states={STATES} />
-      <TextFilter name="q" label="Find by id or key" />
+      <TextFilter name="name" label="Search filenames" />
+      <TextFilter name="q" label="Id or key" />
       <TextFilter name="stage" label="Stage" />
       <TextFilter name="reason" label="Reason" />
       {!isTenant() && <TextFilter name="tenant" label="Tenant" />}
