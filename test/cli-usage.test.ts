@@ -21,7 +21,7 @@ describe("the command line", () => {
     expect(overview.stdout).toMatch(/^ {2}webhook forget +Let workers/m)
     expect(overview.stdout).toContain("--database-url URL")
     const help = await site.run("process", "in", "-h")
-    expect(help.lines[0]).toBe("Usage: docflow process <file or folder>... [--out DIR] [--tenant T]")
+    expect(help.lines[0]).toBe("Usage: docflow process <file or folder>... [--out DIR] [--pages all] [--tenant T]")
     expect(help.stdout).toMatch(/--out DIR +Copy the previews/)
     expect(overview.stdout + help.stdout).not.toContain("\u001b")
   })

@@ -122,9 +122,8 @@ describe("reprocess", () => {
     const { rebuild, state } = yield* docflow.status(id)
     expect([state, rebuild]).toMatchObject(["completed", { state: "failed", reason: "memory_limit" }])
     expect(yield* textOf(docflow.download(id, "preview"))).toBe("picture of a lease")
-    expect(yield* docflow.reader.runs({ states: ["failed"], dismissed: false })).toMatchObject([
-      { run: { id: rebuild.run } }
-    ])
+    expect(yield* docflow.deadLetters.stats()).toMatchObject({ total: 1 })
+    expect((yield* docflow.why(id)).blockers).toContainEqual(expect.objectContaining({ run: rebuild.run }))
     expect((yield* docflow.reprocess()).skipped).toEqual({ failed: 1 })
 
     yield* docflow.retry(id)
@@ -297,6 +296,18 @@ describe("reprocess", () => {
     expect(given.keys("pages/")).toHaveLength(3)
     // The first preview, three pages, and the one that was lost.
     expect(converter.calls.preview).toBe(5)
+  })
+
+  test("clean-up spares what a rebuild made, and erasure takes it", function* (given) {
+    const id = yield* completed(yield* given.open())
+    const docflow = yield* given.open({ stages: captioning, converter: upgraded(given.converter()) })
+    yield* docflow.reprocess()
+    yield* drain(docflow)
+    expect(given.keys("caption/")).toHaveLength(1)
+    expect((yield* docflow.doctor()).findings).toEqual([])
+    yield* docflow.delete(id)
+    yield* docflow.work()
+    yield* until(Effect.sync(given.blobs.keys), (keys) => keys.join() === "installation.json")
   })
 
   test("keeps to its tenant and its limit, and refuses what it cannot do", function* (given) {

@@ -23,6 +23,7 @@ export interface Part {
   /** The placeholder of a flag that takes a value. */
   readonly value: string | undefined
   readonly repeated: boolean
+  readonly optional?: boolean
 }
 
 const flatten = (usage: Usage, repeated: boolean): Array<Part> => {
@@ -30,8 +31,9 @@ const flatten = (usage: Usage, repeated: boolean): Array<Part> => {
     case "Named":
       return usage.names.map((name) => ({ name, value: Option.getOrUndefined(usage.acceptedValues), repeated }))
     case "Optional":
+      return flatten(usage.usage, repeated).map((part) => ({ ...part, optional: true }))
     case "Repeated":
-      return flatten(usage.usage, repeated || usage._tag === "Repeated")
+      return flatten(usage.usage, true)
     case "Concat":
     case "Alternation":
       return [...flatten(usage.left, repeated), ...flatten(usage.right, repeated)]

@@ -23,6 +23,7 @@ import {
   textFlag
 } from "./definition.js"
 import { documentFlags } from "./reading.js"
+import { pages } from "./submitting.js"
 
 const anyDocument: Args.Args<string | undefined> = Args.map(Args.optional(documentArgument), Option.getOrUndefined)
 
@@ -51,6 +52,7 @@ export const reprocess: AnyCommand = Command.make(
     document: anyDocument,
     stage: textFlag("stage", "S", "The stage to rebuild or backfill; by default each that needs it"),
     warning: textFlag("warning", "W", "Only documents with this warning, such as preview_unavailable"),
+    pages,
     ...documentFlags,
     limit: optional(parsed("limit", A_COUNT, positive), "N", "Start at most this many rebuilds"),
     dryRun: switchFlag("dry-run", "Show what would be rebuilt, and start nothing"),

@@ -24,7 +24,7 @@ import {
 
 const tenant = textFlag("tenant", "T", "The tenant that the documents belong to")
 
-const pages = optional(
+export const pages = optional(
   parsed("pages", Previews.EXPECTED.pages, (text) => (Schema.is(Previews.Pages)(text) ? text : undefined)),
   "all",
   "Also preview each page: all, or a range such as 2-9"

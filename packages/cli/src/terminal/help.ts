@@ -25,10 +25,11 @@ const table = (rows: ReadonlyArray<Row>): Array<string> => {
 }
 
 export const usageOf = (command: AnyCommand): string => {
-  const parts = partsOf(command).map(({ name, repeated, value }) =>
-    name.startsWith("-") ? `[${value ? `${name} ${value}` : name}]` : name + (repeated ? "..." : "")
-  )
-  const [flags, rest] = [parts.filter((part) => part.startsWith("[")), parts.filter((part) => !part.startsWith("["))]
+  const parts = partsOf(command).map(({ name, optional, repeated, value }) => {
+    if (name.startsWith("-")) return `[${value ? `${name} ${value}` : name}]`
+    return (optional ? `[${name}]` : name) + (repeated ? "..." : "")
+  })
+  const [flags, rest] = [parts.filter((part) => part.startsWith("[-")), parts.filter((part) => !part.startsWith("[-"))]
   return ["docflow", ...rest, ...flags].join(" ")
 }
 
