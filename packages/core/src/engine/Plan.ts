@@ -38,12 +38,14 @@ export const Plan = Schema.Struct({
 })
 export type Plan = typeof Plan.Type
 
-/** 64-bit FNV-1a. It only has to tell apart the few plans of one workflow. */
-const fingerprint = (text: string): string => {
-  let hash = 0xcbf29ce484222325n
-  for (let i = 0; i < text.length; i++) hash = BigInt.asUintN(64, (hash ^ BigInt(text.charCodeAt(i))) * 0x100000001b3n)
-  return hash.toString(16).padStart(16, "0")
+const fnv1a = (text: string, prime: number): string => {
+  let hash = 0x811c9dc5
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), prime)
+  return (hash >>> 0).toString(16).padStart(8, "0")
 }
+
+/** It only has to tell apart the few plans of one workflow. */
+const fingerprint = (text: string): string => fnv1a(text, 0x01000193) + fnv1a(text, 0x9e3779b1)
 
 export const make = (fields: Omit<Plan, "id">): Plan => ({
   id: `${fields.workflow}@${fingerprint(JSON.stringify(fields))}`,

@@ -186,7 +186,7 @@ const retainMsOf = (retain: Duration.DurationInput | "forever"): number | undefi
 }
 
 /** The builder's types have already tied each schema to its handler. */
-const erase = <A, I>(schema: Schema.Schema<A, I>): Schema.Schema<unknown> => Schema.make(schema.ast)
+const erase = <A, I>(schema: Schema.Schema<A, I>): Schema.Schema<unknown> => schema as unknown as Schema.Schema<unknown>
 
 interface Frame<R> {
   readonly plan: Omit<Plan.Plan, "id" | "stages">
@@ -231,7 +231,7 @@ const build = <Input, Outputs, R>(frame: Frame<R>, stages: ReadonlyArray<Handler
     handler as (attempt: unknown) => Effect.Effect<A, Outcome, R>
   return {
     plan: Plan.make({ ...frame.plan, stages: stages.map(({ stage }) => stage) }),
-    input: Schema.make(frame.input.ast),
+    input: frame.input as Schema.Schema<Input, unknown>,
     handlers: [...stages, ...frame.hooks],
     concurrency: frame.concurrency,
     resultOf: (outputs) => outputs as Outputs,
@@ -257,14 +257,16 @@ const empty = <Input, Encoded, R1 = never, R2 = never, R3 = never>(
   const { events = true, input, onStop, retain = "7 days", version = 1 } = options
   if (onStop && Plan.hooksOf(onStop.plan).length > 0)
     throw new Error(`The onStop workflow of ${name} cannot have hooks`)
-  const hookOf = <A, I, R>(suffix: string, occasion: Schema.Schema<A, I>, hook?: Hook<A, R>): Runnable<R> | undefined =>
-    hook &&
+  const hookOf = <A, I, R>(suffix: string, occasion: Schema.Schema<A, I>, hook: Hook<A, R>): Runnable<R> =>
     empty(`${name}-${suffix}`, { input: occasion, retain }).stage("run", {
       ...hook,
       run: (attempt) => hook.run(attempt.input)
     })
-  const onFailure = hookOf("failure", Schema.Struct({ ...Model.Failure.fields, input }), options.onFailure)
-  const onDeadLetter = hookOf("dead-letter", Schema.Struct({ ...Model.DeadLetter.fields, input }), options.onDeadLetter)
+  const onFailure =
+    options.onFailure && hookOf("failure", Schema.Struct({ ...Model.Failure.fields, input }), options.onFailure)
+  const onDeadLetter =
+    options.onDeadLetter &&
+    hookOf("dead-letter", Schema.Struct({ ...Model.DeadLetter.fields, input }), options.onDeadLetter)
   const plan = { workflow: name, version, retainMs: retainMsOf(retain), events: events || undefined }
   const frame: Frame<R1 | R2 | R3> = {
     plan: { ...plan, onStop: onStop?.plan, onFailure: onFailure?.plan, onDeadLetter: onDeadLetter?.plan },

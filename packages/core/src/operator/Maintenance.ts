@@ -19,7 +19,7 @@ export interface Maintenance {
   readonly cron: ReadonlyArray<Cron.Schedule>
 }
 
-export const make = (
+const define = (
   dependencies: Intake.Dependencies,
   { maxDeadLetters }: Pick<Options, "maxDeadLetters">
 ): Maintenance => {
@@ -41,13 +41,30 @@ export const make = (
   }
 }
 
+/** Defined when first used, since most processes run no worker. */
+export const make: typeof define = (dependencies, options) => {
+  let defined: Maintenance | undefined
+  const get = (): Maintenance => {
+    defined ??= define(dependencies, options)
+    return defined
+  }
+  return {
+    get jobs(): Maintenance["jobs"] {
+      return get().jobs
+    },
+    get cron(): Maintenance["cron"] {
+      return get().cron
+    }
+  }
+}
+
 export interface WorkOptions extends Worker.Options {
   /** False for a worker that is to start no scheduled maintenance. It still runs the jobs that others start. */
   readonly maintenance?: boolean | undefined
 }
 
 /** The part that falls to a worker with these options. */
-export const shareOf = ({ cron, jobs }: Maintenance, { maintenance = true, queues }: WorkOptions): Maintenance =>
+export const shareOf = (all: Maintenance, { maintenance = true, queues }: WorkOptions): Maintenance =>
   queues === undefined || Object.hasOwn(queues, QUEUE)
-    ? { jobs, cron: maintenance ? cron : [] }
+    ? { jobs: all.jobs, cron: maintenance ? all.cron : [] }
     : { jobs: [], cron: [] }

@@ -9,6 +9,7 @@ import * as LogLevel from "effect/LogLevel"
 import * as Option from "effect/Option"
 import * as Record from "effect/Record"
 import * as Runtime from "effect/Runtime"
+import * as RuntimeFlags from "effect/RuntimeFlags"
 import type * as Tracer from "effect/Tracer"
 import type { RunChange } from "../../Change.js"
 import type { Ending } from "../../Event.js"
@@ -91,7 +92,9 @@ const openSpan = ({ queue, run }: Claim, ids: Fields): Effect.Effect<Tracer.Span
 
 export const makeObserver = Effect.fnUntraced(function* <R>(given: Runtime.Runtime<R>): Effect.fn.Return<Observer<R>> {
   // Effect would log each failed attempt as an unhandled error, with its whole text.
-  const runtime = Runtime.setFiberRef(given, FiberRef.unhandledErrorLogLevel, Option.none())
+  const quiet = Runtime.setFiberRef(given, FiberRef.unhandledErrorLogLevel, Option.none())
+  // Attempts have metrics of their own, which cost less than those of their fibers.
+  const runtime = Runtime.disableRuntimeFlag(quiet, RuntimeFlags.RuntimeMetrics)
   const meters = makeMeters()
   const counter = makeCounter()
   const clock = yield* Effect.clock
