@@ -310,6 +310,18 @@ describe("reprocess", () => {
     yield* until(Effect.sync(given.blobs.keys), (keys) => keys.join() === "installation.json")
   })
 
+  test("a backfill of pages that was cancelled before its manifest is finished by the next", function* (given) {
+    const docflow = yield* given.open()
+    const id = yield* completed(docflow)
+    yield* docflow.reprocess({ stage: "pages" })
+    const worker = yield* docflow.work({ queues: { conversion: 1, pages: 1 } })
+    yield* until(docflow.status(id), ({ rebuild }) => rebuild.stages.pages.state === "succeeded")
+    yield* worker.stop
+    expect((yield* docflow.reprocess({ stage: "pages" })).skipped).toEqual({ underway: 1 })
+    yield* docflow.cancel(id)
+    expect((yield* docflow.reprocess()).documents[0].stages).toEqual({ pages: "prerequisite", manifest: "missing" })
+  })
+
   test("keeps to its tenant and its limit, and refuses what it cannot do", function* (given) {
     const first = yield* given.open()
     for (const tenant of ["a", "a", "a", "b"]) yield* first.submit({ ...upload(), tenant })
@@ -317,6 +329,7 @@ describe("reprocess", () => {
     const queued = yield* first.add()
     const docflow = yield* given.open({ converter: upgraded(given.converter()) })
     const own = docflow.forTenant("a")
+    expect((yield* own.reprocess({ name: "invoice" })).matched).toBe(0)
     expect((yield* own.reprocess({ limit: 2 })).started).toBe(2)
     expect(yield* own.reprocess({ tenant: "b" })).toMatchObject({ matched: 3, started: 1 })
     expect(yield* Effect.flip(own.reprocess({ document: "doc_4" }))).toMatchObject({ _tag: "NotFound" })

@@ -133,7 +133,7 @@ const rebuildFor = ({ plan, transforms, view }: Situation, causes: Causes): Rebu
 export const judge = (situation: Situation, stage: string | undefined): Verdict => {
   const { plan, view } = situation
   const all = rebuildable(plan).filter(({ name, optional }) => !optional || Rebuilds.originOf(view, name))
-  const wanted = stage === undefined ? all.map(({ name }) => name) : paired([stage])
+  const wanted = paired(stage === undefined ? all.map(({ name }) => name) : [stage])
   const chosen = choose(situation, wanted)
   const possible = Object.keys(withoutRejected(situation, chosen))
   if (possible.length === 0) return { skip: Object.keys(chosen).length > 0 ? "rejected" : "up_to_date" }

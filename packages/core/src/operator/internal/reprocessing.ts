@@ -46,7 +46,7 @@ interface Job extends Dependencies {
 const inputFor = ({ request, settings: defaults }: Job, view: Rebuilds.View): Input => {
   const input = Schema.decodeUnknownSync(Input)((view.rebuilds?.at(-1) ?? view).run.input)
   if (!paired([request.stage ?? ""]).includes(PAGES)) return input
-  const choices = [request.pages, defaults?.pages, input.settings?.pages]
+  const choices = [request.pages, input.settings?.pages, defaults?.pages]
   return {
     ...input,
     settings: { ...input.settings, pages: choices.find((pages) => pages && pages !== "none") ?? "all" }

@@ -47,7 +47,7 @@ export const documentsOf = (
   reader: Reader.Service,
   filter: Reader.RunFilter
 ): Stream.Stream<Rebuilds.View, Store.StoreError> =>
-  runPages(reader, { ...filter, subject: { kind: DOCUMENT, current: true } }).pipe(
+  runPages(reader, { ...filter, subject: { ...filter.subject, kind: DOCUMENT, current: true } }).pipe(
     Stream.mapEffect((page) => Rebuilds.attach(reader, page)),
     Stream.flattenIterables
   )
