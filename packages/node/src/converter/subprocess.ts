@@ -1,7 +1,6 @@
 /** One child process, as its pool sees it: a mailbox of messages that fails when the process has gone. */
 import { type ChildProcess, spawn } from "node:child_process"
 import { createRequire } from "node:module"
-import { setTimeout } from "node:timers/promises"
 import { Converter } from "docflow"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -12,7 +11,7 @@ import { Failure, overMemory, unavailable } from "./failure.js"
 import type { Budgets } from "./options.js"
 import { Message, type Setup } from "./protocol.js"
 import { makeScratch, removeScratch } from "./scratch.js"
-import { ALARM_FD, isWindows, killTree, signal } from "./tree.js"
+import { ALARM_FD, isWindows, killGroup, killTree } from "./tree.js"
 
 export interface Subprocess {
   readonly isAlive: () => boolean
@@ -49,11 +48,6 @@ const launch = (program: string, setup: Setup): ChildProcess =>
     windowsHide: true
   })
 
-/** The wait is short, because an init that reaps no orphans keeps a dead group visible for good. */
-const killDescendants = async (group: number): Promise<void> => {
-  for (let tries = 0; tries < 20 && signal(-group, "SIGKILL"); tries++) await setTimeout(5)
-}
-
 /** Resolves, with the reason, when the child and its descendants have ended. */
 const ending = (child: ChildProcess, memoryMiB: number): Promise<Converter.ConverterError> =>
   new Promise((resolve) => {
@@ -64,7 +58,7 @@ const ending = (child: ChildProcess, memoryMiB: number): Promise<Converter.Conve
     child.stdio[ALARM_FD]?.on("error", () => {}).on("data", () => (alarmed = true))
     const closed = new Promise((done) => child.once("close", done))
     child.once("exit", async (code, name) => {
-      if (!isWindows) await killDescendants(pid)
+      if (!isWindows) await killGroup(pid)
       await closed
       const crash = new Failure(
         "converter_crashed",

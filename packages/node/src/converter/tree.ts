@@ -1,6 +1,7 @@
 /** Ending a child together with all that it started and wrote. */
 import { spawnSync } from "node:child_process"
 import type { RmOptions } from "node:fs"
+import { setTimeout } from "node:timers/promises"
 
 export const isWindows = process.platform === "win32"
 
@@ -17,6 +18,11 @@ export const signal = (id: number, name: "SIGKILL" | 0): boolean => {
 export const killTree = (pid: number): void => {
   if (isWindows) spawnSync("taskkill", ["/pid", String(pid), "/t", "/f"], { windowsHide: true, stdio: "ignore" })
   else signal(-pid, "SIGKILL")
+}
+
+/** The wait is short, because an init that reaps no orphans keeps a dead group visible for good. */
+export const killGroup = async (group: number): Promise<void> => {
+  for (let tries = 0; tries < 20 && signal(-group, "SIGKILL"); tries++) await setTimeout(5)
 }
 
 export const WHOLE_FOLDER: RmOptions = { recursive: true, force: true, maxRetries: 3, retryDelay: 20 }

@@ -23,12 +23,14 @@ export interface Task {
 export type Convert = (program: string, task: Task) => Promise<string | undefined>
 
 const IDLE_MS = 30_000
+const STOP_MS = 2000
 const START_POLLS = 500
 const POLL_MS = 20
 const FIRST_PAGE = JSON.stringify({ PageRange: { type: "string", value: "1" } })
 
 const commonArguments = (scratch: string): Array<string> => [
-  `-env:UserInstallation=${pathToFileURL(profileOf(scratch)).href}`,
+  // A dollar sign would start a variable.
+  `-env:UserInstallation=${pathToFileURL(profileOf(scratch)).href.replaceAll("$", "%24")}`,
   "--headless",
   "--norestore",
   "--nolockcheck"
@@ -61,8 +63,10 @@ const startResident = async (program: string, scratch: string): Promise<Resident
   return {
     isAlive: () => alive,
     stop: () => {
+      // The launcher passes this on, and then sometimes waits for good.
       child.kill("SIGTERM")
-      return ended
+      const patience = setTimeout(() => child.kill("SIGKILL"), STOP_MS)
+      return ended.finally(() => clearTimeout(patience))
     }
   }
 }

@@ -29,6 +29,8 @@ const registry = (): string =>
     '<oor:items xmlns:oor="http://openoffice.org/2001/registry">',
     ...SETTINGS.map(([path, name, value]) => item(path, `<prop oor:name="${name}"><value>${value}</value></prop>`)),
     ...NETWORK_PROVIDERS.map((id) => item(PROVIDERS, `<node oor:name="Provider${id}" oor:op="remove"/>`)),
+    // An SVG can draw any picture on the disk. Office programs save a bitmap beside each, which shows instead.
+    item("TypeDetection.GraphicFilter/Filters", '<node oor:name="svg_Import" oor:op="remove"/>'),
     "</oor:items>"
   ].join("\n")
 

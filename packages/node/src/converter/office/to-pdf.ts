@@ -1,5 +1,6 @@
 /** Turns an office file into a PDF, or finds whose fault it is that it cannot. */
-import { constants, copyFileSync, mkdtempSync, rmSync, statfsSync, writeFileSync } from "node:fs"
+import { rmSync, statfsSync } from "node:fs"
+import { mkdtemp, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import type { Input } from "../child/input.js"
 import { Failure, SETTINGS, unavailable } from "../failure.js"
@@ -8,6 +9,7 @@ import { WHOLE_FOLDER } from "../tree.js"
 import { type Application, damaged, type OfficeFile } from "./kinds.js"
 import { makeConvert } from "./libreoffice.js"
 import { INSTALL_LIBREOFFICE, locate } from "./locate.js"
+import { copyUnlinked } from "./unlink.js"
 
 export interface Converted {
   readonly path: string
@@ -27,12 +29,8 @@ const blankDocument = (body: string): string =>
   `office:version="1.2" office:mimetype="application/vnd.oasis.opendocument.${body}">` +
   `<office:body><office:${body}/></office:body></office:document>`
 
-const onDisk = <A>(write: () => A): A => {
-  try {
-    return write()
-  } catch (error) {
-    throw unavailable("Cannot write to the temporary folder", error)
-  }
+const diskTrouble = (error: unknown): never => {
+  throw error instanceof Failure ? error : unavailable("Cannot write to the temporary folder", error)
 }
 
 const checkUnpacked = ({ memoryMiB }: Setup, { bytes }: Input, { zip }: OfficeFile): void => {
@@ -49,14 +47,11 @@ export const makeToPdf = (setup: Setup): ToPdf => {
   /** The file is to blame only if there was room to work, and a sound one of its kind converts. */
   const explain = async (program: string, folder: string, input: Input, file: OfficeFile): Promise<Failure> => {
     const { application, zip } = file
-    if (await zip?.definesEntities()) {
-      return new Failure("memory_limit", "The document's XML defines entities, whose expansion is never allowed.")
-    }
     const { bavail, bsize } = statfsSync(folder)
     if (bavail * bsize < (zip?.unpackedBytes ?? input.bytes) + SPARE_BYTES)
       return unavailable("Cannot convert", "the temporary folder is full")
     const path = join(folder, "blank.xml")
-    onDisk(() => writeFileSync(path, blankDocument(BODIES[application])))
+    await writeFile(path, blankDocument(BODIES[application])).catch(diskTrouble)
     if (await convert(program, { path, application, firstPageOnly: true })) return damaged()
     const remedy = `Install it (on Debian or Ubuntu: apt-get install libreoffice-${application}).`
     return new Failure("preview_unavailable", `LibreOffice has no working ${application} component. ${remedy}`)
@@ -66,12 +61,12 @@ export const makeToPdf = (setup: Setup): ToPdf => {
     const program = locate(setup.libreOffice)
     if (program === undefined) throw new Failure("preview_unavailable", INSTALL_LIBREOFFICE)
     checkUnpacked(setup, input, file)
-    const folder = onDisk(() => mkdtempSync(join(setup.scratch, "office-")))
+    const folder = await mkdtemp(join(setup.scratch, "office-")).catch(diskTrouble)
     const remove = (): void => rmSync(folder, WHOLE_FOLDER)
     try {
       // Alone in a folder, it has no neighbours to link to, and no name that could be taken for an option.
       const path = join(folder, "document")
-      onDisk(() => copyFileSync(input.path, path, constants.COPYFILE_FICLONE))
+      await copyUnlinked(input, file, path).catch(diskTrouble)
       const pdf = await convert(program, { path, application: file.application, filter: file.filter, firstPageOnly })
       if (pdf === undefined) throw await explain(program, folder, input, file)
       rmSync(path)

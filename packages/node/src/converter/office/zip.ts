@@ -1,4 +1,4 @@
-/** Reads the XML parts of a ZIP container, and nothing else of it. */
+/** Reads a ZIP container a part at a time. */
 import { Readable } from "node:stream"
 import { buffer } from "node:stream/consumers"
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js"
@@ -17,8 +17,8 @@ export interface Element {
 
 export interface Zip {
   readonly unpackedBytes: number
-  /** No office format allows it, and it is how an XML bomb is built. */
-  readonly definesEntities: () => Promise<boolean>
+  readonly names: ReadonlyArray<string>
+  readonly pieces: (part: string) => AsyncIterable<Buffer>
   readonly sizeOf: (part: string) => number | undefined
   readonly text: (part: string) => Promise<string>
   /** The part's elements that have one of these names. A missing part has none. */
@@ -26,7 +26,7 @@ export interface Zip {
 }
 
 export const MAX_PART_BYTES = 32 * 2 ** 20
-const MAX_PARTS = 100_000
+const MAX_PARTS = 65_534
 const MAX_DEPTH = 256
 const PIECE_BYTES = 65_536
 
@@ -90,34 +90,32 @@ export const openZip = async (source: Bytes): Promise<Zip | undefined> => {
   if (file.entryCount > MAX_PARTS) return undefined
   const entries = await list(file).catch(blame)
 
-  const text = async (part: string): Promise<string> => {
+  const sizeOf = (part: string): number | undefined => entries.get(keyOf(part))?.uncompressedSize
+  const names = [...entries.values()].map(({ fileName }) => fileName).filter((name) => !name.endsWith("/"))
+
+  async function* pieces(part: string): AsyncGenerator<Buffer> {
     const entry = entries.get(keyOf(part))
-    if (entry === undefined) return ""
-    // yauzl stops a part that holds more than it declares.
-    if (entry.uncompressedSize > MAX_PART_BYTES) {
-      const message = `The document's index or properties unpack to over ${MAX_PART_BYTES / 2 ** 20} MiB, a fixed limit.`
-      throw new Failure("memory_limit", message)
+    try {
+      // yauzl stops a part that holds more than it declares.
+      if (entry) yield* await file.openReadStreamPromise(entry)
+    } catch (error) {
+      blame(error)
     }
-    return legacyHookDecode(await file.openReadStreamPromise(entry).then(buffer).catch(blame))
   }
 
-  const definesEntities = async (): Promise<boolean> => {
-    for (const [part, entry] of entries) {
-      if (!/\.(xml|rels)$/.test(part)) continue
-      for await (const start of await file.openReadStreamPromise(entry)) {
-        if (legacyHookDecode(start).includes("<!ENTITY")) return true
-        break
-      }
-    }
-    return false
+  const text = async (part: string): Promise<string> => {
+    if ((sizeOf(part) ?? 0) <= MAX_PART_BYTES) return legacyHookDecode(await buffer(pieces(part)))
+    const message = `The document's index or properties unpack to over ${MAX_PART_BYTES / 2 ** 20} MiB, a fixed limit.`
+    throw new Failure("memory_limit", message)
   }
 
   return {
-    definesEntities: () => definesEntities().catch(blame),
-    unpackedBytes: [...entries.values()].reduce((sum, entry) => sum + entry.uncompressedSize, 0),
-    sizeOf: (part) => entries.get(keyOf(part))?.uncompressedSize,
+    names,
+    unpackedBytes: names.reduce((sum, name) => sum + (sizeOf(name) ?? 0), 0),
+    sizeOf,
+    pieces,
     text,
-    elements: async (part, ...names) => elementsOf(await text(part), names)
+    elements: async (part, ...wanted) => elementsOf(await text(part), wanted)
   }
 }
 
