@@ -38,7 +38,7 @@ it.each([
 ])("status shows the stage %o as %s", (preview, shown) => {
   const [done, waiting] = [{ state: "succeeded" }, { state: "waiting" }]
   const stages = { validate: done, preview, metadata: done, finalize: waiting, notify: waiting }
-  expect(Views.status({ stages, artifacts: [] } as never).slice(0, 2)).toEqual([
+  expect(Views.status({ stages, artifacts: [], warnings: [] } as never).slice(0, 2)).toEqual([
     `validate=succeeded preview=${shown} metadata=succeeded`,
     "finalize=waiting notify=waiting"
   ])

@@ -24,10 +24,13 @@ const isUnderway = ({ state }: Document.Stage): boolean => ["queued", "running",
 export const accepted = (document: Document.Document, file?: string): string =>
   pairs({ ...identity(document), validation_job: document.stages.validate?.job, reason: document.reason, file })
 
+const warningsOf = ({ warnings }: Document.Document): string | undefined => warnings.join("; ") || undefined
+
 export const ended = (document: Document.Document, file: string, copy?: string): string => {
   const { artifacts, message, metadata, reason, state } = document
   const preview = copy ?? artifacts.find(({ stage }) => stage === "preview")?.path
-  const found = { type: metadata?.mediaType, pages: metadata?.pages, title: metadata?.title, preview }
+  const warnings = warningsOf(document)
+  const found = { type: metadata?.mediaType, pages: metadata?.pages, title: metadata?.title, preview, warnings }
   return pairs({ document: document.document, state, file, ...(state === "completed" ? found : { reason, message }) })
 }
 
@@ -68,6 +71,7 @@ export const status = (document: Document.Document): Array<string> => {
     ...Arr.chunksOf(stageStates(document), STAGES_PER_LINE).map((line) => line.join(" ")),
     pairs({ ...identity(document), reason, filename, key, tenant, ref }),
     ...troubles(document),
+    pairs({ warnings: warningsOf(document) }),
     ...(document.rebuild ? rebuildLines(document.rebuild) : []),
     pairs(snakeCased({ ...metadata })),
     ...artifacts.map(({ bytes, key, path }) => pairs({ artifact: key, bytes, path })),

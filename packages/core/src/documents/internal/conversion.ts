@@ -43,6 +43,11 @@ export const preview = (ports: Ports, attempt: LaterAttempt): Effect.Effect<type
       const count = yield* convert((source) => countPages(converter, { ...source, mediaType }))
       return { artifact, paging: { count, ...rendering } }
     })
+  ).pipe(
+    Effect.catchIf(
+      ({ reason }) => Schema.is(Converter.PreviewUnavailable)(reason),
+      ({ message, reason }) => Effect.succeed({ warnings: [Text.clean(`${reason}: ${message}`, MAX_FIELD_LENGTH)] })
+    )
   )
 
 /** Bounds text, and drops what is blank or what JSON cannot hold. Padding goes first, so that it uses none of the bound. */

@@ -84,10 +84,12 @@ export const StoredArtifact = Schema.Struct({ key: Schema.String, ...BlobInfo.fi
 export type StoredArtifact = typeof StoredArtifact.Type
 
 export const Validated = Schema.Struct({ mediaType: Schema.String })
-/** Codes that a stage which succeeded adds to the document's `warnings`. */
+/** What a stage that succeeded adds to the document's `warnings`: a code, and after a colon any remedy. */
 export const Warned = Schema.Struct({ warnings: Schema.optional(Schema.Array(Schema.String)) })
 export const Previewed = Schema.Struct({
-  artifact: StoredArtifact,
+  /** Absent if what would draw the document is not installed. A warning then says so. */
+  artifact: Schema.optional(StoredArtifact),
+  ...Warned.fields,
   /** Where pages were asked for: how many the document has, and how they are to look. */
   paging: Schema.optional(Schema.Struct({ count: Schema.Number, ...Rendering.fields }))
 })
