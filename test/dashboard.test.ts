@@ -62,9 +62,11 @@ const uploadAndWatch = async (page: Page, openGate: () => void) => {
 
 const fail = async (page: Page) => {
   await link(page, "Documents").click()
-  await page.locator("[type=file]").setInputFiles({ name: "huge.pdf", mimeType: "", buffer: Buffer.from("huge") })
+  await page
+    .locator("[type=file]")
+    .setInputFiles({ name: "huge\u202Efdp.exe", mimeType: "", buffer: Buffer.from("huge") })
   await page.getByRole("link", { name: "failed", exact: true }).click()
-  await page.getByRole("cell", { name: "memory_limit" }).waitFor()
+  await page.getByRole("row", { name: /huge\uFFFDfdp\.exe.*memory_limit/ }).waitFor()
   await page.keyboard.press("/")
   await page.keyboard.type("<IMG")
   await page.keyboard.press("Enter")
@@ -78,6 +80,23 @@ const fail = async (page: Page) => {
 const signIn = async (page: Page, token: string) => {
   await page.getByLabel("Token").fill(token)
   await page.keyboard.press("Enter")
+}
+
+const tryLesserTokens = async (page: Page, [reader, tenant, submitter]: ReadonlyArray<string>) => {
+  const tabs = () => page.locator(".top nav a").allTextContents()
+  await signIn(page, reader)
+  await link(page, "doc_2").waitFor()
+  expect(await page.locator("main").locator("button, [type=checkbox]").count()).toBe(0)
+  await button(page, "Sign out").click()
+  await signIn(page, tenant)
+  await page.getByText("No dead letters").waitFor()
+  expect(await tabs()).toEqual(["Documents", "Dead letters", "Jobs"])
+  await button(page, "Sign out").click()
+  await signIn(page, submitter)
+  await link(page, "Documents").click()
+  await page.getByText("Drop files here").waitFor()
+  expect(await tabs()).toEqual(["Documents"])
+  await page.close()
 }
 
 const redriveByKeyboard = async (page: Page) => {
@@ -118,10 +137,11 @@ it.runIf(chromiumPath || process.env.CI)("uploads a file, watches it complete, a
     const url = yield* HttpServer.addressFormattedWith((origin) => Effect.succeed(`${origin}/ops/docflow`))
     const token = (name: string, role: Access.Role, tenant?: string) =>
       Effect.map(docflow.tokens.create({ name, roles: [role], tenant }), ({ secret }) => Redacted.value(secret))
-    const [operator, reader, tenant] = yield* Effect.all([
+    const [operator, ...lesser] = yield* Effect.all([
       token("operator", "operate"),
       token("reader", "read"),
-      token("shop", "operate", "north")
+      token("shop", "operate", "north"),
+      token("scanner", "submit")
     ])
     const browser = yield* Effect.acquireRelease(Effect.promise(launchBrowser), (it) =>
       Effect.promise(() => it.close())
@@ -135,16 +155,7 @@ it.runIf(chromiumPath || process.env.CI)("uploads a file, watches it complete, a
       await uploadAndWatch(page, () => gate.unsafeOpen())
       await fail(page)
 
-      const other = await visit(browser, `${url}/#/dead-letters`, errors)
-      await signIn(other, reader)
-      await link(other, "doc_2").waitFor()
-      expect(await other.locator("main").locator("button, [type=checkbox]").count()).toBe(0)
-      await button(other, "Sign out").click()
-      await signIn(other, tenant)
-      await other.getByText("No dead letters").waitFor()
-      expect(await other.locator(".top nav a").allTextContents()).toEqual(["Documents", "Dead letters", "Jobs"])
-      await other.close()
-
+      await tryLesserTokens(await visit(browser, `${url}/#/dead-letters`, errors), lesser)
       await redriveByKeyboard(page)
       await hide(page)
       expect([errors, await page.context().cookies()]).toEqual([[], []])

@@ -51,6 +51,9 @@ const formatter = (options: Intl.DateTimeFormatOptions): ((at: string | number) 
 export const withLocalTimes = (text: string): string =>
   text.replace(/\d{4}-\d\d-\d\dT[\d:.]{12}Z/g, (iso) => (Number.isNaN(Date.parse(iso)) ? iso : moment(iso)))
 
+/** A direction override would make "gpj.exe" read as "exe.jpg". */
+export const unmasked = (text: string): string => text.replace(/[\u202D\u202E]/g, "\uFFFD")
+
 export const compact = (json: unknown): string => (json == null ? "" : JSON.stringify(json).slice(0, 200))
 
 export const minute = formatter({ timeStyle: "short" })

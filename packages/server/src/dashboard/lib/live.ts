@@ -2,6 +2,7 @@
 import { useEffect, useState } from "preact/hooks"
 import { ApiError, messageOf, request } from "./api.js"
 import { cell, useCell } from "./cell.js"
+import { unmasked } from "./format.js"
 
 const POLL_MS = 2000
 const LEAST_REST_MS = 300
@@ -35,7 +36,8 @@ const follow = async <A>(path: string, signal: AbortSignal, show: (live: Live<A>
   while (!signal.aborted) {
     const [seen, began] = [changes.get(), performance.now()]
     try {
-      show({ data: await (await request(path, { signal })).json(), error: undefined })
+      const text = await (await request(path, { signal })).text()
+      show({ data: JSON.parse(unmasked(text)), error: undefined })
     } catch (error) {
       // Asking again would get the same refusal.
       if (error instanceof ApiError && error.status >= 400 && error.status < 500) {

@@ -33,3 +33,6 @@ export const signOut = (): void => {
   localStorage.removeItem(TOKEN_KEY)
   location.reload()
 }
+
+// Another tab has signed in or out.
+addEventListener("storage", ({ key }) => key === TOKEN_KEY && location.reload())

@@ -1,6 +1,6 @@
 import type { VNode } from "preact"
 import { count, dayAndMinute, duration, minute, sum } from "../lib/format.js"
-import { useLive } from "../lib/live.js"
+import { type Live, useLive } from "../lib/live.js"
 import { linkTo, type Route, withQuery } from "../lib/route.js"
 import type { Overview, Reply } from "../lib/types.js"
 import { Chart, type Series } from "../parts/Chart.js"
@@ -18,6 +18,8 @@ const SPANS = [
   ["24", "1 day"],
   ["168", "7 days"]
 ] as const
+/** By the span in hours, where the server's own step would not be round. */
+const STEPS_MS: Readonly<Record<number, number>> = { 24: HOUR_MS / 2, 168: 3 * HOUR_MS }
 const CAUSES_SHOWN = 8
 
 type Measure = "attempts" | "succeeded" | "failed" | "delayMs"
@@ -162,9 +164,12 @@ const Causes = (): VNode => (
   </Panel>
 )
 
+const useOverview = (hours: number): Live<Overview> =>
+  useLive(withQuery("overview", { spanMs: String(hours * HOUR_MS), stepMs: STEPS_MS[hours]?.toString() }))
+
 export const OverviewPage = ({ params }: Route): VNode => (
   <Page title="Overview" actions={<Segments name="hours" label="Period" options={SPANS} />}>
-    <Loaded live={useLive<Overview>(`overview?spanMs=${(Number(params.hours) || 1) * HOUR_MS}`)}>
+    <Loaded live={useOverview(Number(params.hours) || 1)}>
       {(overview) => (
         <>
           <Figures {...overview} />

@@ -2,7 +2,7 @@
 import type { VNode } from "preact"
 import { useEffect, useRef, useState } from "preact/hooks"
 import { useCell } from "../lib/cell.js"
-import { bytes, count } from "../lib/format.js"
+import { bytes, count, unmasked } from "../lib/format.js"
 import { linkTo } from "../lib/route.js"
 import { may } from "../lib/session.js"
 import { clearFinished, isUnderway, type Upload, upload, uploads } from "../lib/uploads.js"
@@ -55,7 +55,11 @@ export const UploadButton = (): VNode => {
 const Row = ({ document, error, file, sent, state }: Upload): VNode => (
   <li>
     <span class="clip">
-      {document && may("status") ? <a href={linkTo("documents", document)}>{file.name}</a> : file.name}
+      {document && may("status") ? (
+        <a href={linkTo("documents", document)}>{unmasked(file.name)}</a>
+      ) : (
+        unmasked(file.name)
+      )}
     </span>
     <span class="muted">{error ?? document ?? <progress value={sent} aria-label={file.name} />}</span>
     <span class="muted end">{bytes(file.size)}</span>
