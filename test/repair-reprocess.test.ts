@@ -322,6 +322,28 @@ describe("reprocess", () => {
     expect((yield* docflow.reprocess()).documents[0].stages).toEqual({ pages: "prerequisite", manifest: "missing" })
   })
 
+  test("fills in a preview that was unavailable, and never trades one for the warning", function* (given) {
+    const lacking = given.converter({ preview: () => converterError("preview_unavailable") })
+    const id = yield* completed(yield* given.open({ converter: lacking }))
+    const docflow = yield* given.open()
+    yield* completed(docflow, "another")
+    expect(yield* docflow.reprocess({ warning: "preview_unavailable" })).toMatchObject({
+      matched: 1,
+      documents: [{ stages: { preview: "incomplete" } }]
+    })
+    yield* drain(docflow)
+    expect((yield* docflow.status(id)).warnings).toEqual([])
+
+    const newer = yield* given.open({ converter: upgraded(lacking) })
+    yield* newer.reprocess({ document: id })
+    yield* drain(newer)
+    expect(yield* newer.status(id)).toMatchObject({
+      warnings: [],
+      rebuild: { state: "failed", reason: "preview_unavailable" }
+    })
+    expect(yield* textOf(newer.download(id, "preview"))).toBe("picture of a lease")
+  })
+
   test("keeps to its tenant and its limit, and refuses what it cannot do", function* (given) {
     const first = yield* given.open()
     for (const tenant of ["a", "a", "a", "b"]) yield* first.submit({ ...upload(), tenant })
