@@ -137,7 +137,7 @@ export interface Service {
     readonly limit: number
   }) => Effect.Effect<ReadonlyArray<Claim>, StoreError>
   /**
-   * Deletes up to `limit` runs whose time has come and that have no jobs, oldest first, with their results, their ledger
+   * Deletes up to `limit` runs whose time has come and that have no jobs but parked ones, oldest first, with their results, their ledger
    * and a subject that points to them. Says how many. Also forgets holds that have lapsed, and old activity.
    * With `only`, it considers no other run.
    */

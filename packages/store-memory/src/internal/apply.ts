@@ -107,13 +107,14 @@ export const apply = (db: Database, changes: ReadonlyArray<Change.Change>, now: 
 export const prune = (db: Database, limit: number, only: string | undefined, now: number): number => {
   const ripe = [...db.runs.values()]
     .flatMap(({ pruneAt, run }) => (pruneAt !== undefined && pruneAt <= now ? [{ pruneAt, run }] : []))
-    .filter(({ run }) => run.id === (only ?? run.id) && jobsOf(db, run.id).length === 0)
+    .filter(({ run }) => run.id === (only ?? run.id) && jobsOf(db, run.id).every(({ parked }) => parked))
     .sort((a, b) => a.pruneAt - b.pruneAt || compare(a.run.id, b.run.id))
     .slice(0, limit)
   const ids = new Set(ripe.map(({ run }) => run.id))
   for (const { run } of ripe) {
     const subject = run.subject && db.records.get(recordId(run.subject))
     if (subject?.run === run.id) writeRecord(db, { ...subject, revision: subject.revision + 1, remove: true })
+    for (const { id } of jobsOf(db, run.id)) db.jobs.delete(id)
     db.runs.delete(run.id)
     db.results.delete(run.id)
   }

@@ -8,6 +8,7 @@ import type { Address, Pool } from "./connections.js"
 import { listen } from "./listener.js"
 
 const DEBOUNCE_MS = 25
+const ECHO_MS = 1000
 
 type Listener = Parameters<Store.Service["subscribe"]>[0]
 
@@ -43,27 +44,36 @@ export const makeHints = Effect.fnUntraced(function* (
     quietAt = performance.now() + DEBOUNCE_MS
     return [self, ...hints].join(" ")
   }
+  const notify = (text: string): Effect.Effect<void> =>
+    Effect.ignore(pool.query("select pg_notify($1, $2)::text", [channel, text]))
   const pay = Effect.suspend(() => {
     owing.unsafeClose()
     if (owed.size === 0) return Effect.void
     const text = payload(owed)
     owed.clear()
-    return Effect.ignore(pool.query("select pg_notify($1, $2)::text", [channel, text]))
+    return notify(text)
   })
   yield* Effect.addFinalizer(() => pay)
   yield* background(
     Effect.forever(Effect.zipRight(owing.await, Effect.delay(Effect.uninterruptible(pay), DEBOUNCE_MS)))
   )
 
+  let state: Reader.Health["hints"] = "unused"
   const onPayload = (text: string): void => {
+    state = "live"
     const words = text.split(" ")
     if (words[0] !== self) tell(Change.HINTS.filter((hint) => words.includes(hint)))
   }
-  let state: Reader.Health["hints"] = "unused"
-  const onListening = (): void => {
-    state = "live"
+  // Behind a pooler LISTEN succeeds and nothing ever arrives, so only hearing something is proof.
+  const onListening = Effect.suspend(() => {
     tell(Change.HINTS)
-  }
+    return Effect.zipRight(
+      notify(self),
+      Effect.map(Effect.sleep(ECHO_MS), () => {
+        if (state === "unused") state = "down"
+      })
+    )
+  })
   const onLost = (): void => {
     state = "down"
   }

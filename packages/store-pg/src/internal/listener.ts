@@ -11,7 +11,7 @@ const RECONNECT = Schedule.union(Schedule.exponential(100), Schedule.spaced(2000
 export interface Handlers {
   readonly onPayload: (payload: string) => void
   /** Whatever was sent before this has been missed. */
-  readonly onListening: () => void
+  readonly onListening: Effect.Effect<void>
   readonly onLost: () => void
 }
 
@@ -36,7 +36,7 @@ const listenOnce = Effect.fnUntraced(function* (address: Address, channel: strin
   const listen = Effect.tryPromise(() => client.query(`listen ${pg.escapeIdentifier(channel)}`))
   yield* Effect.tryPromise(() => client.connect())
   yield* listen
-  handlers.onListening()
+  yield* Effect.forkScoped(handlers.onListening)
   yield* Effect.raceFirst(closed.await, Effect.ignore(Effect.forever(Effect.delay(listen, PROBE_MS))))
 }, Effect.scoped)
 

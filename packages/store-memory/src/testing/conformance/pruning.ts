@@ -40,6 +40,15 @@ export const pruning: ReadonlyArray<Case> = [
     )
   }),
 
+  check("a parked job does not keep its run from a prune, and goes with it", function* (kit) {
+    yield* kit.write(insert("r"))
+    const held = first(yield* (yield* kit.worker()).claim())
+    yield* kit.write(settle(held, { parked: true }, { pruneAfterMs: 0 }))
+    same(yield* kit.store.prune(10), 1)
+    yield* kit.write(insert("r", { jobs: [] }))
+    same((yield* kit.view("r")).jobs, [])
+  }),
+
   check("a pruned run takes its results, its ledger and a subject that points to it, and no more", function* (kit) {
     const { reader, store, write } = kit
     yield* write(ended("gone", 0, "own"), ended("former", 0, "shared"), ended("current", undefined, "shared"))

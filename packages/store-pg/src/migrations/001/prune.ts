@@ -1,7 +1,7 @@
 import { STABLE_PLANS } from "./apply.js"
 
 const isRipe = (s: string): string =>
-  `prune_at <= moment and (select true from ${s}.jobs where run = r.id limit 1) is null`
+  `prune_at <= moment and (select true from ${s}.jobs where run = r.id and not parked limit 1) is null`
 
 /** It waits for no lock, so it can neither deadlock nor hold up a worker for longer than one batch. */
 export const prune = (s: string): string => `
@@ -22,6 +22,7 @@ begin
       select ctid from ${s}.records where kind = r.subject_kind and id = r.subject_id and run = r.id
       for update skip locked) d
     where r.id = any(ripe)));
+  delete from ${s}.jobs where run = any(ripe);
   delete from ${s}.results where run = any(ripe);
   delete from ${s}.ledger where run = any(ripe);
   delete from ${s}.runs where id = any(ripe);
