@@ -5,7 +5,7 @@ import { Deferred, Effect, Fiber } from "effect"
 import pg from "pg"
 import { type SqlDatabase, use } from "./support/backends.js"
 import { makeInstallation, upload } from "./support/installation.js"
-import { hasPostgres } from "./support/postgres.js"
+import { HINTS_ALONE, hasPostgres } from "./support/postgres.js"
 import { scenarios } from "./support/scenario.js"
 import { until } from "./support/time.js"
 
@@ -34,7 +34,7 @@ for (const backend of ["postgres", "embedded"] as const) {
     const test = scenarios(Effect.flatMap(use[backend](), application)).live
 
     test("commits with it, and then wakes a worker", function* ({ docflow, order, orders, sql }) {
-      yield* docflow.work({ pollInterval: "1 day" })
+      yield* docflow.work(HINTS_ALONE)
       yield* docflow.wait(yield* docflow.add())
       const { document } = yield* sql.withTransaction(order("k"))
       expect(document).toMatchObject({ document: "doc_2", state: "queued" })

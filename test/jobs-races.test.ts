@@ -3,7 +3,7 @@ import { Cancel, Discard, Model, Workflow } from "docflow"
 import { Deferred, Effect, Either, Schema } from "effect"
 import { use } from "./support/backends.js"
 import { makeEngines, numbered } from "./support/jobs.js"
-import { hasPostgres } from "./support/postgres.js"
+import { HINTS_ALONE, hasPostgres } from "./support/postgres.js"
 import { scenarios } from "./support/scenario.js"
 import { until } from "./support/time.js"
 
@@ -69,7 +69,7 @@ describe.skipIf(!hasPostgres)("on Postgres", () => {
     const { engine, open, outcomes, start } = given
     const [began, interrupted] = [yield* Effect.makeLatch(), yield* Effect.makeLatch()]
     const job = numbered(() => Effect.onInterrupt(Effect.zipRight(began.open, Effect.never), () => interrupted.open))
-    yield* (yield* open).work([job], { lease: "1 day", pollInterval: "1 day" })
+    yield* (yield* open).work([job], HINTS_ALONE)
     const run = yield* start(job)
     yield* began.await
     yield* engine.cancel(run)

@@ -2,7 +2,7 @@ import { describe, expect } from "@effect/vitest"
 import { Deferred, Effect, Fiber } from "effect"
 import { type SqlDatabase, use } from "./support/backends.js"
 import { clientOf, makeEngines, numbered } from "./support/jobs.js"
-import { hasPostgres } from "./support/postgres.js"
+import { HINTS_ALONE, hasPostgres } from "./support/postgres.js"
 import { scenarios } from "./support/scenario.js"
 import { until } from "./support/time.js"
 
@@ -31,7 +31,7 @@ for (const backend of ["postgres", "embedded"] as const) {
 
     test("commit with it, and then wake a worker", function* ({ engine, ids, lapsed, sql, start, work }) {
       yield* lapsed("lapsed")
-      yield* work([job], { pollInterval: "1 day" })
+      yield* work([job], HINTS_ALONE)
       const { run: first } = yield* Effect.flatMap(start(job), engine.wait)
       const started = yield* sql.withTransaction(startAll(engine))
       expect(createdOf(started)).toEqual([true, true, true, false, true])

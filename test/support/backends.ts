@@ -10,7 +10,7 @@ import { Embedded, PgStore } from "docflow/store-pg"
 import { Effect, Exit, Scope } from "effect"
 import pg from "pg"
 import { afterAll, beforeAll } from "vitest"
-import { hasPostgres, scratchDatabase } from "./postgres.js"
+import { hasPostgres, pooledDatabase, scratchDatabase } from "./postgres.js"
 import { testClock } from "./time.js"
 
 export interface Connection {
@@ -94,6 +94,7 @@ const embedded = Effect.flatMap(scratchFolder, (folder) => {
 export const use = {
   memory: () => memoryDatabase,
   postgres: () => sharedBySuite(Effect.map(scratchDatabase, (url) => ({ url }))),
+  pooled: () => sharedBySuite(Effect.map(pooledDatabase, (url) => ({ url }))),
   embedded: () => sharedBySuite(embedded)
 }
 

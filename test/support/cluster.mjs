@@ -27,8 +27,8 @@ export function findPostgres() {
   )
 }
 
-/** Postgres refuses to run as root. */
-function unprivilegedUser() {
+/** Postgres and PgBouncer refuse to run as root. */
+export function unprivilegedUser() {
   if (process.getuid?.() !== 0) return {}
   const id = (flag) => Number(execFileSync("id", [flag, "nobody"], { encoding: "utf8" }))
   return { uid: id("-u"), gid: id("-g") }

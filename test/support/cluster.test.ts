@@ -17,7 +17,9 @@ describe.skipIf(!hasPostgres)("scratchDatabase", () => {
         Effect.tap(scratchDatabase, (url) => new pg.Client({ connectionString: url }).on("error", () => {}).connect())
       )
     )
-    await expect(query(url, "SELECT 1")).rejects.toThrow("does not exist")
+    // Asked of the server, since a pooler would wait for the database to come back.
+    const direct = Object.assign(new URL(url), { host: new URL(process.env.DOCFLOW_TEST_DATABASE_URL).host })
+    await expect(query(direct.href, "SELECT 1")).rejects.toThrow("does not exist")
   })
 })
 

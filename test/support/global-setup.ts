@@ -1,4 +1,5 @@
 import { findPostgres, startCluster } from "./cluster.mjs"
+import { findPgBouncer, startPooler } from "./pooler.mjs"
 import { findWeed, ISOLATED, startSeaweed } from "./seaweed.mjs"
 
 async function providePostgres() {
@@ -12,6 +13,18 @@ async function providePostgres() {
   return cluster.destroy
 }
 
+async function providePooler() {
+  const { CI, DOCFLOW_TEST_DATABASE_URL: serverUrl, DOCFLOW_TEST_POOLER } = process.env
+  if (!serverUrl || findPgBouncer() === undefined) {
+    if (CI !== "true" && DOCFLOW_TEST_POOLER !== "1") return
+    throw new Error("CI and DOCFLOW_TEST_POOLER=1 need Postgres and PgBouncer: put initdb and pgbouncer on PATH.")
+  }
+  // Some tests keep dozens of transactions open at once.
+  const pooler = await startPooler(serverUrl, 60)
+  process.env.DOCFLOW_TEST_POOLER_URL = pooler.url
+  return pooler.destroy
+}
+
 async function provideS3() {
   Object.assign(process.env, ISOLATED)
   if (findWeed() === undefined) {
@@ -23,8 +36,9 @@ async function provideS3() {
   return server.destroy
 }
 
-/** Gives the run one Postgres server and one S3 server. Test files inherit their addresses through the environment. */
+/** Gives the run one Postgres server, a pooler before it, and one S3 server. Test files inherit their addresses. */
 export default async function setup() {
-  const teardowns = await Promise.all([providePostgres(), provideS3()])
-  return async () => void (await Promise.all(teardowns.map((teardown) => teardown?.())))
+  const servers = await Promise.all([providePostgres(), provideS3()])
+  const pooler = await providePooler()
+  return async () => void (await Promise.all([pooler, ...servers].map((teardown) => teardown?.())))
 }

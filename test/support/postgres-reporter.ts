@@ -1,9 +1,10 @@
 import { relative } from "node:path"
 import type { Reporter, TestModule } from "vitest/node"
 import { findPostgres } from "./cluster.mjs"
+import { findPgBouncer } from "./pooler.mjs"
 import { findWeed } from "./seaweed.mjs"
 
-/** Names what a machine without Postgres or SeaweedFS left untested, so that a green run does not hide it. */
+/** Names what a machine without Postgres, PgBouncer or SeaweedFS left untested, so that a green run does not hide it. */
 export const postgresReporter: Reporter = {
   onTestRunEnd(modules: ReadonlyArray<TestModule>) {
     const forPostgres = process.env.DOCFLOW_TEST_DATABASE_URL
@@ -11,6 +12,7 @@ export const postgresReporter: Reporter = {
       : "Put initdb on PATH or set DOCFLOW_TEST_DATABASE_URL."
     const missing = [
       ...(findPostgres() ? [] : [`Postgres is not installed. ${forPostgres}`]),
+      ...(findPgBouncer() ? [] : ["PgBouncer is not installed. Put pgbouncer on PATH."]),
       ...(findWeed() ? [] : ["SeaweedFS, the S3 server, is not installed. Put weed on PATH or set DOCFLOW_TEST_WEED."])
     ]
     if (missing.length === 0) return

@@ -2,7 +2,8 @@ import { writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect } from "vitest"
 import { validPdf } from "../../../fixtures/pdfs.mjs"
-import { pgbouncerPath, startPgBouncer } from "../support/database.mjs"
+import { findPgBouncer } from "../../support/pooler.mjs"
+import { startPgBouncer } from "../support/database.mjs"
 import { startProxy } from "../support/proxy.mjs"
 import { digestOf, LEASE_MS, prepareSite } from "../support/site.mjs"
 import { canBreakPostgres, expectSound, open, scenario, sharedServer } from "../support/suite.js"
@@ -75,42 +76,39 @@ describe.skipIf(!canBreakPostgres).concurrent("connections", () => {
     expect(await site.outcomes("stranded", "validate")).toEqual(["a worker_lost", "b succeeded"])
   })
 
-  describe
-    .skipIf(pgbouncerPath === undefined && process.env.CI !== "true")
-    .concurrent("with pgbouncer installed", () => {
-      scenario("migrate, submit, work, cancel and a rescue all pass through transaction pooling", async (scope) => {
-        expect(pgbouncerPath, "CI needs pgbouncer on PATH").toBeDefined()
-        const server = await sharedServer()
-        const database = await server.newDatabase()
-        const empty = await prepareSite(scope, database, { url: await startPgBouncer(scope, server, database) })
-        const command = async (...args) => {
-          const { code, stderr, stdout } = await empty.cli([...args, "--json"]).ended
-          expect(code, stderr).toBe(0)
-          return JSON.parse(stdout)
-        }
-        const migrations = await Promise.all([command("migrate"), command("migrate")])
-        expect(migrations.filter(({ applied }) => applied > 0)).toHaveLength(1)
+  describe.skipIf(findPgBouncer() === undefined).concurrent("with pgbouncer installed", () => {
+    scenario("migrate, submit, work, cancel and a rescue all pass through transaction pooling", async (scope) => {
+      const server = await sharedServer()
+      const database = await server.newDatabase()
+      const empty = await prepareSite(scope, database, { url: await startPgBouncer(scope, database) })
+      const command = async (...args) => {
+        const { code, stderr, stdout } = await empty.cli([...args, "--json"]).ended
+        expect(code, stderr).toBe(0)
+        return JSON.parse(stdout)
+      }
+      const migrations = await Promise.all([command("migrate"), command("migrate")])
+      expect(migrations.filter(({ applied }) => applied > 0)).toHaveLength(1)
 
-        const site = await empty.open()
-        const [file, content] = [join(site.folder, "lease.pdf"), validPdf({ title: `"Lease" \\ 'é' $1` })]
-        writeFileSync(file, content)
-        const { document } = await command("submit", file, "--key", "lease")
-        site.accepted.set("lease", { id: document, digest: digestOf(content), ends: "completed" })
-        expect(await site.work({}, ["--until-idle"]).ended).toMatchObject({ code: 0 })
-        expect((await command("status", "lease")).metadata.title).toBe(`"Lease" \\ 'é' $1`)
+      const site = await empty.open()
+      const [file, content] = [join(site.folder, "lease.pdf"), validPdf({ title: `"Lease" \\ 'é' $1` })]
+      writeFileSync(file, content)
+      const { document } = await command("submit", file, "--key", "lease")
+      site.accepted.set("lease", { id: document, digest: digestOf(content), ends: "completed" })
+      expect(await site.work({}, ["--until-idle"]).ended).toMatchObject({ code: 0 })
+      expect((await command("status", "lease")).metadata.title).toBe(`"Lease" \\ 'é' $1`)
 
-        site.calls.hold({ stage: "validate", worker: "a" })
-        const victim = await site.puppet("a", { lease: LEASE_MS })
-        await site.submit("unwanted", { ends: "cancelled" })
-        const unwanted = await site.calls.nth("validate")
-        expect(await command("cancel", "unwanted")).toMatchObject({ state: "cancelled" })
-        await until(() => unwanted.interrupted)
-        await site.submitMany(50)
-        await site.calls.some("validate", 5)
-        await victim.kill()
-        const workers = await Promise.all([site.puppet("b"), site.puppet("c")])
-        await expectSound(site)
-        expect(workers.map((worker) => worker.log())).toEqual(["", ""])
-      })
+      site.calls.hold({ stage: "validate", worker: "a" })
+      const victim = await site.puppet("a", { lease: LEASE_MS })
+      await site.submit("unwanted", { ends: "cancelled" })
+      const unwanted = await site.calls.nth("validate")
+      expect(await command("cancel", "unwanted")).toMatchObject({ state: "cancelled" })
+      await until(() => unwanted.interrupted)
+      await site.submitMany(50)
+      await site.calls.some("validate", 5)
+      await victim.kill()
+      const workers = await Promise.all([site.puppet("b"), site.puppet("c")])
+      await expectSound(site)
+      expect(workers.map((worker) => worker.log())).toEqual(["", ""])
     })
+  })
 })

@@ -1,14 +1,13 @@
 // Postgres servers that may be broken, and whose logs can be read afterwards.
-import { execFile, spawnSync } from "node:child_process"
+import { execFile } from "node:child_process"
 import { randomBytes } from "node:crypto"
-import { once } from "node:events"
 import * as fs from "node:fs"
-import { createServer } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { promisify } from "node:util"
 import pg from "pg"
-import { findPostgres, startCluster } from "../../support/cluster.mjs"
+import { findPostgres, freePort, startCluster } from "../../support/cluster.mjs"
+import { startPooler } from "../../support/pooler.mjs"
 import { launch } from "./processes.mjs"
 import { until } from "./waiting.mjs"
 
@@ -17,14 +16,6 @@ export function scratchFolder({ defer }, owner) {
   if (owner) fs.chownSync(folder, owner.uid, owner.gid)
   defer(() => fs.promises.rm(folder, { recursive: true, force: true, maxRetries: 5 }))
   return folder
-}
-
-export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1")
-  await once(server, "listening")
-  const { port } = server.address()
-  await once(server.close(), "close")
-  return port
 }
 
 export const changed = (url, parts) => Object.assign(new URL(url), parts).href
@@ -98,31 +89,9 @@ export async function startStandby(scope, server, { synchronous = false } = {}) 
   return { port, promote: () => query(url, "select pg_promote()") }
 }
 
-export const pgbouncerPath = ["pgbouncer", "/usr/sbin/pgbouncer"].find(
-  (program) => spawnSync(program, ["--version"]).status === 0
-)
-
 /** Gives the database's URL through a PgBouncer that hands each transaction the next of three server connections. */
-export async function startPgBouncer(scope, server, database) {
-  const [cwd, port] = [scratchFolder(scope, server.owner), await freePort()]
-  const { username, password, port: serverPort } = new URL(server.url)
-  const settings = `
-[databases]
-* = host=127.0.0.1 port=${serverPort}
-[pgbouncer]
-listen_addr = 127.0.0.1
-listen_port = ${port}
-unix_socket_dir =
-auth_type = scram-sha-256
-auth_file = users
-pool_mode = transaction
-default_pool_size = 3
-server_round_robin = 1
-`
-  fs.writeFileSync(join(cwd, "settings.ini"), settings)
-  fs.writeFileSync(join(cwd, "users"), `"${username}" "${password}"\n`)
-  launch(scope, pgbouncerPath, ["settings.ini"], { ...server.owner, cwd })
-  const url = changed(database.url, { port })
-  await until(() => answers(url))
+export async function startPgBouncer(scope, database) {
+  const { destroy, url } = await startPooler(database.url, 3)
+  scope.defer(destroy)
   return url
 }
