@@ -1,7 +1,9 @@
 import { describe, expect } from "@effect/vitest"
-import { Retry, Snooze } from "docflow"
-import { Effect, TestClock } from "effect"
-import { numbered, onMemory as test } from "../../../test/support/jobs.js"
+import { Job, Retry, Snooze } from "docflow"
+import { Effect, Schema, TestClock } from "effect"
+import { memoryDatabase } from "../../../test/support/backends.js"
+import { makeEngines, numbered, onMemory as test } from "../../../test/support/jobs.js"
+import { scenarios } from "../../../test/support/scenario.js"
 import { range } from "./support.js"
 
 /** So that only a hint or the worker's own timer can explain a start. */
@@ -134,4 +136,34 @@ describe("a snooze", () => {
     yield* work([job])
     expect([(yield* engine.wait(yield* start(job))).run.state, yield* reader.queues]).toEqual(["failed", []])
   })
+})
+
+describe("while jobs flood into one queue", () => {
+  /** A claim takes 10 ms, so that a worker's two calls overlap. */
+  const distant = Effect.map(memoryDatabase, (database) => ({
+    ...database,
+    connect: Effect.map(database.connect, ({ reader, store }) => ({
+      reader,
+      store: { ...store, exchange: (request) => Effect.delay(store.exchange(request), 10) }
+    }))
+  }))
+  const test = scenarios(Effect.flatMap(distant, makeEngines))
+
+  for (const [concurrency, settings] of [
+    [1, { fair: true }],
+    [10, { scale: 2 }]
+  ] as const) {
+    test(`another that has the setting ${Object.keys(settings)} is still served`, function* (given) {
+      const { engine, ids, start, stateOf, steer, work } = given
+      const bulk = numbered(undefined, { concurrency: 200 })
+      const mail = Job.make("mail", { args: Schema.Number, queue: "mail", concurrency, run: () => Effect.void })
+      yield* steer("mail", settings)
+      yield* engine.startMany(bulk, many(1400))
+      yield* work([bulk, mail], NO_POLLS)
+      yield* TestClock.adjust(25)
+      const run = yield* start(mail)
+      yield* TestClock.adjust(40)
+      expect([yield* stateOf(run), (yield* ids({ states: ["active"] })).length > 0]).toEqual(["completed", true])
+    })
+  }
 })

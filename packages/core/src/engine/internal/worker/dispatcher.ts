@@ -48,8 +48,11 @@ interface State {
   finishing: boolean
   aloneWaiting: boolean
   runningAlone: boolean
-  /** Jobs are coming so fast that the store should work on one batch while this process works on another. */
-  flooded: boolean
+  /**
+   * The last reply's queues, if jobs are coming so fast that the store should work on one batch while this process works
+   * on another. The side lane asks for no others: it gets nothing from a steered queue, and would only tie up its slots.
+   */
+  flooded: ReadonlySet<string> | undefined
   /** What each lane's call has asked for, until its jobs have started. */
   readonly asking: [Wants | undefined, Wants | undefined]
 }
@@ -61,7 +64,7 @@ const wantsOf = <R>({ attempts, settings }: Dependencies<R>, backlog: Backlog, s
     if (state.aloneWaiting) return { queue, kinds, limit: 0 }
     // Stalled attempts keep their slots, or a worker that keeps losing a fan-out's revision would hoard its items.
     const running = attempts.inQueue(queue) + backlog.stalledIn(queue) + (other?.demands[index]?.limit ?? 0)
-    const share = state.flooded ? Math.ceil(limit / 2) : limit
+    const share = state.flooded?.has(queue) ? Math.ceil(limit / 2) : lane === 0 ? limit : 0
     return { queue, kinds, limit: Math.max(Math.min(limit - running, share), 0), running }
   })
   return { lane, demands, bars: settings.bars, alone: state.aloneWaiting && attempts.count() === 0 && !other }
@@ -83,7 +86,7 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     finishing: false,
     aloneWaiting: false,
     runningAlone: false,
-    flooded: false,
+    flooded: undefined,
     asking: [undefined, undefined]
   }
   const flood = makeSignal()
@@ -143,7 +146,7 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     const claiming = isClaiming()
     const wants = claiming ? wantsOf(dependencies, backlog, state, lane) : { lane, demands: [], bars: [], alone: false }
     // Slots that stalled attempts keep, or that were left to the other lane, must be asked for later.
-    state.woken = state.flooded || settings.queues.some(({ queue }) => backlog.stalledIn(queue) > 0)
+    state.woken = state.flooded !== undefined || settings.queues.some(({ queue }) => backlog.stalledIn(queue) > 0)
     state.asking[lane] = wants
     const { aloneWaiting = state.aloneWaiting, claims = [] } = (yield* commit(wants, passenger)) ?? {}
     if (claiming && aloneWaiting !== state.aloneWaiting) {
@@ -151,8 +154,12 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
       state.aloneWaiting = aloneWaiting
     }
     state.runningAlone ||= wants.alone && claims.length > 0
-    state.flooded = claims.length >= floodSize
-    yield* holdEach(claims, start)
+    const flooded = claims.length >= floodSize ? new Set<string>() : undefined
+    yield* holdEach(claims, (held, claim) => {
+      flooded?.add(Plan.stageOf(held.plan, claim.job.stage).queue)
+      start(held, claim)
+    })
+    state.flooded = flooded
     state.asking[lane] = undefined
     if (state.flooded) flood.raise()
     if (lane === 1) wake()
