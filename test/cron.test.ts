@@ -1,6 +1,7 @@
+import { randomBytes } from "node:crypto"
 import { describe, expect } from "@effect/vitest"
-import { Cron, Job, Schedules } from "docflow"
-import { Array as Arr, Clock, Effect, Fiber, Schema, TestClock } from "effect"
+import { Cron, Engine, Job, Schedules, Store } from "docflow"
+import { Array as Arr, Clock, Context, Effect, Fiber, Schema, TestClock } from "effect"
 import { MEMORY_AND_SQL, use } from "./support/backends.js"
 import { makeOperators } from "./support/operators.js"
 import { scenarios } from "./support/scenario.js"
@@ -101,6 +102,24 @@ describe.each(MEMORY_AND_SQL)("cron on %s", (backend) => {
     yield* Fiber.interrupt(worker)
     yield* Effect.zipRight(at(30), catchUp(every("*/10 * * * *", "a", job)))
     expect(yield* minutes).toEqual([10, 30])
+  })
+
+  test("shares a long unique key with the job's other starts", function* ({ at, catchUp, engine, jobs }) {
+    const job = report({ unique: { by: ["text"] }, args: Schema.Struct({ text: Schema.String }) })
+    const args = { text: randomBytes(4000).toString("hex") }
+    for (const minute of [0, 10]) yield* Effect.zipRight(at(minute), catchUp(every("*/10 * * * *", args, job)))
+    const [{ id }] = (yield* jobs.list()).jobs
+    expect(yield* engine.start(job, args)).toEqual({ run: id, created: false })
+  })
+
+  test("fails a catch-up that could not start its slot", function* ({ at, catchUp, context, engine, minutes }) {
+    const schedule = every("*/10 * * * *")
+    yield* Effect.zipRight(catchUp(schedule), at(10))
+    const refusal = new Store.StoreError({ reason: "refused", message: "no runs today" })
+    const refusing = Context.add(context, Engine.Engine, { ...engine, currentPlans: Effect.fail(refusal) })
+    expect(yield* Effect.flip(Effect.provide(Cron.catchUp([schedule]), refusing))).toBe(refusal)
+    yield* catchUp(schedule)
+    expect(yield* minutes).toEqual([10])
   })
 
   test("stays paused through a deploy, runs on demand, and resumes without the slots between", function* (given) {

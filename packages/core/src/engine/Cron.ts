@@ -71,4 +71,4 @@ export const slotOf = (context: { readonly run: string }): Date | undefined => {
 export const catchUp = (
   schedules: ReadonlyArray<Schedule>
 ): Effect.Effect<void, InvalidInput | StoreError, Engine | Reader> =>
-  Effect.flatMap(Scheduler.install(schedules), ({ pass }) => Effect.asVoid(pass))
+  Effect.flatMap(Scheduler.install(schedules), (scheduler) => scheduler.catchUp)

@@ -1,9 +1,11 @@
 /** Unique keys. A record's constraint gives each key one owner, and its revision lets a later run take the key over. */
 import * as Effect from "effect/Effect"
+import * as Encoding from "effect/Encoding"
 import type { Change } from "../Change.js"
 import type { RecordRef, Run, StoredRecord } from "../Model.js"
 import type * as Reader from "../Reader.js"
 import * as Rules from "../Rules.js"
+import { MAX_KEY_LENGTH } from "../Start.js"
 import type { StoreError } from "../Store.js"
 
 type Keyed = Pick<Run, "id" | "tenant" | "options">
@@ -22,6 +24,21 @@ const kindOf = (workflow: string): string => `key:${workflow}`
 /** Identifies a run's key within its workflow. */
 export const keyOf = ({ options, tenant }: Omit<Keyed, "id">): string | undefined =>
   options?.unique && `${tenant ?? ""}\0${options.unique.key}`
+
+export const isLong = ({ options }: Rules.Seed): boolean => (options?.unique?.key.length ?? 0) > MAX_KEY_LENGTH
+
+/** A key that is too long for an index entry is stored as its digest. */
+export const shorten = (seed: Rules.Seed): Effect.Effect<Rules.Seed> => {
+  const unique = seed.options?.unique
+  if (unique === undefined || !isLong(seed)) return Effect.succeed(seed)
+  return Effect.map(
+    Effect.promise(() => crypto.subtle.digest("SHA-256", new TextEncoder().encode(unique.key))),
+    (digest) => ({
+      ...seed,
+      options: { ...seed.options, unique: { ...unique, key: `sha256:${Encoding.encodeHex(new Uint8Array(digest))}` } }
+    })
+  )
+}
 
 /** A key's record is named after the first run that had it, so a record made after pruning is never mistaken for it. */
 export const refOf = (workflow: string, run: Keyed, record: StoredRecord | undefined): RecordRef => ({

@@ -2,7 +2,6 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as Encoding from "effect/Encoding"
 import type { Change } from "../Change.js"
 import type { Service } from "../Engine.js"
 import { InvalidInput } from "../Errors.js"
@@ -49,21 +48,6 @@ const withDefaults = (defaults: Start.StartOptions | undefined, own: Start.Start
             : (own.tags ?? defaults.tags)
       }
 
-const hasLongKey = ({ options }: Rules.Seed): boolean => (options?.unique?.key.length ?? 0) > Start.MAX_KEY_LENGTH
-
-/** A key that is too long for an index entry is stored as its digest. */
-const shorten = (seed: Rules.Seed): Effect.Effect<Rules.Seed> => {
-  const unique = seed.options?.unique
-  if (unique === undefined || !hasLongKey(seed)) return Effect.succeed(seed)
-  return Effect.map(
-    Effect.promise(() => crypto.subtle.digest("SHA-256", new TextEncoder().encode(unique.key))),
-    (digest) => ({
-      ...seed,
-      options: { ...seed.options, unique: { ...unique, key: `sha256:${Encoding.encodeHex(new Uint8Array(digest))}` } }
-    })
-  )
-}
-
 const changeOf = ({ guard, plan }: Current, seed: Rules.Seed, { record }: Keys.Standing): Change => {
   if (seed.options?.unique === undefined) return { guard, runs: [Rules.begin(plan, seed)] }
   const subject = Keys.refOf(plan.workflow, seed, record)
@@ -78,7 +62,7 @@ const commitSeeds = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Array<Start.Started>, StoreError> {
   const rivals = new Map<string, string>()
   let standingOf = (_seed: Rules.Seed): Keys.Standing => UNSEEN
-  for (let open = seeds.some(hasLongKey) ? yield* Effect.forEach(seeds, shorten) : seeds; open.length > 0; ) {
+  for (let open = seeds.some(Keys.isLong) ? yield* Effect.forEach(seeds, Keys.shorten) : seeds; open.length > 0; ) {
     const current = yield* plans.current(own)
     const sending: Array<Rules.Seed> = []
     const later: Array<Rules.Seed> = []

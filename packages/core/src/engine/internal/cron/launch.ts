@@ -25,7 +25,7 @@ export const launch = Effect.fnUntraced(function* (
   { input, options, tenant, workflow }: Definition,
   id: string
 ): Effect.fn.Return<Launch, StoreError> {
-  const seed = { id, input, options, tenant }
+  const seed = yield* Keys.shorten({ id, input, options, tenant })
   const { exists, holder, record } = (yield* Keys.survey(reader, workflow, [seed]))(seed)
   if (exists) return { run: id }
   if (holder !== undefined) return { run: holder }

@@ -85,9 +85,18 @@ const pass = Effect.fnUntraced(function* (
   return Math.ceil(Math.min(Math.min(...slots) - read.now, Rule.REREAD_MS) - tookMs)
 })
 
+const catchUp = Effect.fnUntraced(function* (
+  dependencies: Dependencies,
+  schedules: ReadonlyArray<Schedule>
+): Effect.fn.Return<void, StoreError> {
+  const read = yield* snapshot(dependencies)
+  const results = yield* Effect.forEach(schedules, (schedule) => Effect.either(tend(dependencies, schedule, read)))
+  yield* Effect.all(results)
+})
+
 export interface Scheduler {
-  /** Starts the runs of the slots that have come. */
-  readonly pass: Effect.Effect<unknown, StoreError>
+  /** Starts the runs of the slots that have come. It tries every schedule before it fails for any. */
+  readonly catchUp: Effect.Effect<void, StoreError>
   readonly loop: Effect.Effect<never>
 }
 
@@ -102,8 +111,7 @@ export const install = Effect.fnUntraced(function* (
     yield* dependencies.engine.register(schedule)
     yield* offer(dependencies, schedule)
   }
-  const once = pass(dependencies, schedules)
   // An outage is for the worker's other loops to report.
-  const wait = Effect.orElseSucceed(once, () => RETRY_MS)
-  return { pass: once, loop: Effect.forever(Effect.flatMap(wait, Effect.sleep)) }
+  const wait = Effect.orElseSucceed(pass(dependencies, schedules), () => RETRY_MS)
+  return { catchUp: catchUp(dependencies, schedules), loop: Effect.forever(Effect.flatMap(wait, Effect.sleep)) }
 })
