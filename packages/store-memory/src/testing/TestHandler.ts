@@ -17,7 +17,7 @@ const call = Effect.fnUntraced(function* <R>(
   const handler = handlers.find(({ stage }) => stage.name === name && plan.stages.includes(stage))
   if (handler === undefined) return yield* Effect.dieMessage(`Workflow ${plan.workflow} has no stage ${name}`)
   const { fanOut, output, parents } = handler
-  const lacking = parents.find((parent) => parent.output && !(parent.stage.name in results))
+  const lacking = parents.find(({ output, stage }) => output && !stage.optional && !(stage.name in results))
   if (lacking) return yield* Effect.dieMessage(`Stage ${name} needs the result of ${lacking.stage.name}`)
 
   const quiet = (): Effect.Effect<void> => Effect.void

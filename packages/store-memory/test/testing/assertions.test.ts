@@ -90,3 +90,12 @@ it.effect("runs one stage, or all the items of a fan-out", () =>
     expect((yield* defectOf(TestHandler.stage(flow, "count", { input: 0 }))).message).toContain("result of each")
   })
 )
+
+it.effect("a stage is called without the result of an optional stage, as in a run that lacks it", () =>
+  Effect.gen(function* () {
+    const flow = Workflow.make("flow", { input: Schema.Number })
+      .stage("extra", { optional: true, output: Schema.Number, run: () => Effect.succeed(1) })
+      .stage("last", { after: ["extra"], output: Schema.Number, run: (a) => Effect.succeed(a.results.extra ?? -1) })
+    expect(yield* TestHandler.stage(flow, "last", { input: 0 })).toBe(-1)
+  })
+)
