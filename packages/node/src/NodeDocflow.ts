@@ -1,8 +1,7 @@
 /** docflow ready-made for Node: Postgres or the embedded database, blobs in a folder or S3, the real converter, and a notifier. */
 import { hostname } from "node:os"
-import { type Converter, Docflow, Engine, EventLog, type Notifier, Reader, Store } from "docflow"
+import { type Converter, Docflow, Engine, EventLog, type Notifier, Reader, type Store } from "docflow"
 import { PgStore } from "docflow/store-pg"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as FileBlobs from "./FileBlobs.js"
@@ -30,11 +29,7 @@ export const migrate = (options: Options): Effect.Effect<PgStore.Migrated, Datab
 
 /** The database alone, for what needs no documents. */
 export const layerStore = (options: Options): Layer.Layer<Store.Store | Reader.Reader, DatabaseError> =>
-  Layer.scopedContext(
-    Effect.map(withDatabase(options, PgStore.make), ({ reader, store }) =>
-      Context.add(Context.make(Store.Store, store), Reader.Reader, reader)
-    )
-  )
+  Layer.scopedContext(Effect.map(withDatabase(options, PgStore.make), Reader.withStore))
 
 const layerConverter = ({ converter, tools }: Options): Layer.Layer<Converter.Converter> =>
   tools

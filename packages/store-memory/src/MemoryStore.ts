@@ -1,6 +1,5 @@
 /** The Store and Reader in memory, on Effect's Clock. Each call is atomic, and uses no promise or timer. */
 import { Change, Reader, Store } from "docflow"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { apply, prune, publish } from "./internal/apply.js"
@@ -87,8 +86,4 @@ export const make = (options: Options = {}): Effect.Effect<MemoryStore> =>
   })
 
 export const layer = (options: Options = {}): Layer.Layer<Store.Store | Reader.Reader> =>
-  Layer.effectContext(
-    Effect.map(make(options), ({ reader, store }) =>
-      Context.add(Context.make(Store.Store, store), Reader.Reader, reader)
-    )
-  )
+  Layer.effectContext(Effect.map(make(options), Reader.withStore))

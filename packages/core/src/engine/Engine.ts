@@ -10,7 +10,7 @@ import { InvalidInput, type NotAllowed, NotCompleted, NotFound } from "./Errors.
 import type { Author, Command } from "./Event.js"
 import * as Ids from "./Ids.js"
 import { makeCommands } from "./internal/commands.js"
-import { type Commits, makeCommits } from "./internal/commits.js"
+import { AddCourier, type Commits, makeCommits } from "./internal/commits.js"
 import { makeOutbox } from "./internal/outbox.js"
 import { outputsOf } from "./internal/outputs.js"
 import { makePlans } from "./internal/plans.js"
@@ -114,8 +114,7 @@ export interface Service extends Client {
   /** The parts of a change that carry out a command, for `transact`. None if the command does not apply. */
   readonly steer: (run: Run, command: Command) => Effect.Effect<ReadonlyArray<RunChange>, StoreError>
   readonly newId: () => string
-  /** For the worker. */
-  readonly addCourier: Commits["addCourier"]
+  readonly [AddCourier]: Commits["addCourier"]
 }
 
 export class Engine extends Context.Tag("docflow/Engine")<Engine, Service>() {}
@@ -231,7 +230,7 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
     steer: (run, order) =>
       Effect.map(plans.byId(run.plan), (plan) => (Rules.objection(run, order) ? [] : Rules.decide(plan, run, order))),
     newId,
-    addCourier: commits.addCourier
+    [AddCourier]: commits.addCourier
   }
 })
 

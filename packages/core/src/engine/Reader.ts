@@ -15,7 +15,7 @@ import {
   type StageProgress,
   StoredRecord
 } from "./Model.js"
-import { type Activity, Offer, type StoreError } from "./Store.js"
+import { type Activity, Offer, Store, type StoreError } from "./Store.js"
 
 /** A run must match every field that is given. */
 export interface RunFilter {
@@ -184,3 +184,9 @@ export interface Service {
 }
 
 export class Reader extends Context.Tag("docflow/Reader")<Reader, Service>() {}
+
+/** A backend's two ports, for its Layer. */
+export const withStore = (backend: {
+  readonly store: Store["Type"]
+  readonly reader: Service
+}): Context.Context<Store | Reader> => Context.add(Context.make(Store, backend.store), Reader, backend.reader)

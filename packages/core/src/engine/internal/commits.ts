@@ -15,6 +15,9 @@ const RESEND = Schedule.intersect(Schedule.exponential(50), Schedule.recurs(6))
  */
 export type Courier = (change: Change, done: (applied: boolean | undefined) => void) => boolean
 
+/** The key under which an engine takes couriers. The package does not export it: only the worker may use it. */
+export const AddCourier: unique symbol = Symbol.for("docflow/Engine/AddCourier")
+
 export interface Commits {
   readonly addCourier: (courier: Courier) => Effect.Effect<void, never, Scope.Scope>
   /** Like `all`, but a single start goes by a courier if one will take it. */

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type * as Engine from "../../Engine.js"
+import { AddCourier } from "../commits.js"
 import type { Signal } from "../signal.js"
 import type { Passenger } from "./committer.js"
 import type { Settings } from "./settings.js"
@@ -20,7 +21,7 @@ export const openDesk = Effect.fnUntraced(function* <R>(
 ): Effect.fn.Return<Desk, never, Scope.Scope> {
   const desk: Desk = { open: false, passenger: undefined }
   yield* Effect.addFinalizer(() => Effect.sync(() => desk.passenger?.done(undefined)))
-  yield* engine.addCourier((change, done) => {
+  yield* engine[AddCourier]((change, done) => {
     const job = change.runs[0]?.jobs[0]
     if (!desk.open || !job || job.due || !settings.queues.some(({ kinds }) => kinds.includes(job.kind))) return false
     desk.open = false
