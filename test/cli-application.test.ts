@@ -39,7 +39,7 @@ describe("an application's own program, and the stock one beside it", () => {
     expect((await stock("queues", "limit", "conversion", ...cleared)).stdout).toMatch(/running=0 rate=100\/5m\n$/)
     expect(await stock("queues", "pause", "convert")).toMatchObject({
       code: 1,
-      stderr: 'docflow: There is no queue "convert". Use: conversion, metadata, notification, validation.\n'
+      stderr: 'docflow: There is no queue "convert". Use: conversion, metadata, notification, pages, validation.\n'
     })
   })
 
