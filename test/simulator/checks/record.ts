@@ -80,6 +80,9 @@ export const onRecord: Check = {
   })
 }
 
+/** The stage that removes a cancelled version's artifacts keeps its own policy. */
+const DISCARD_ATTEMPTS = 12
+
 /** Only failures use the retry budget, and lost workers only once the job runs alone. */
 export const budget: Check = {
   guarantee: GUARANTEE,
@@ -96,8 +99,8 @@ export const budget: Check = {
           if (SNOOZES.includes(reason)) job.snoozes++
           else if (reason === "worker_lost") job.failures += Number(job.losses++ >= 2)
           else if (outcome === "temporary_failure" || outcome === "exhausted") job.failures++
-          const usedUp =
-            job.failures >= (isHook(after.run) ? HOOK_ATTEMPTS : maxAttempts) || job.snoozes * SNOOZE_MS > MAX_SNOOZE_MS
+          const allowed = entry.stage === "discard" ? DISCARD_ATTEMPTS : isHook(after.run) ? HOOK_ATTEMPTS : maxAttempts
+          const usedUp = job.failures >= allowed || job.snoozes * SNOOZE_MS > MAX_SNOOZE_MS
           demand(
             usedUp === (outcome === "exhausted"),
             () => `${label(entry)} is ${outcome} after ${JSON.stringify(job)}.`
