@@ -320,6 +320,12 @@ describe("jobs", () => {
 })
 
 describe("a client", () => {
+  it("gives its metrics", async () => {
+    const docflow = await install()
+    await docflow.jobs.start(defineJob("waiting", { queue: "unserved", run: () => {} }), null)
+    expect(await docflow.metrics()).toMatch(/^docflow_\w+\{.*queue="unserved".*\} 1$/m)
+  })
+
   it("tells why a worker cannot start, and ends a wait at its signal", async () => {
     const docflow = await install()
     expect(await failure(docflow.work({ queues: { nothing: 1 } }).done)).toBeInstanceOf(InvalidInput)

@@ -2,11 +2,10 @@
  * The Store and Reader on Postgres 14 or later. It keeps connections of its own, and a submit made inside any
  * `@effect/sql` transaction on the same database joins that transaction.
  */
-import { Reader, Store } from "docflow"
+import { Reader, type Store } from "docflow"
 import type * as Clock from "effect/Clock"
 import * as Config from "effect/Config"
 import type { ConfigError } from "effect/ConfigError"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
@@ -62,11 +61,7 @@ export const make = Effect.fnUntraced(function* (
 })
 
 export const layer = (options: Options): Layer.Layer<Store.Store | Reader.Reader, OpenError> =>
-  Layer.scopedContext(
-    Effect.map(make(options), ({ reader, store }) =>
-      Context.add(Context.make(Store.Store, store), Reader.Reader, reader)
-    )
-  )
+  Layer.scopedContext(Effect.map(make(options), Reader.withStore))
 
 export const layerConfig = (
   options: Config.Config.Wrap<Pick<Options, "url" | "schema" | "maxConnections" | "migrate">>

@@ -86,7 +86,11 @@ export interface Service extends Client {
   /** Each workflow's current plan, read afresh. */
   readonly currentPlans: Effect.Effect<ReadonlyArray<Plan>, StoreError>
   readonly items: Reader["Type"]["items"]
-  readonly command: (run: string, command: Command) => Effect.Effect<void, SteerError>
+  /** Of the commands that are safe to send twice. A `Note` goes by `steer`. */
+  readonly command: (
+    run: string,
+    command: Exclude<Command, { readonly _tag: "Note" }>
+  ) => Effect.Effect<void, SteerError>
   /**
    * Stops a run with no hook or event, and deletes it with its results, its ledger and a subject that points to it.
    * False while a worker still holds one of its jobs: ask again.

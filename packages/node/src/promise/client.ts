@@ -79,6 +79,8 @@ export interface Client extends TenantClient {
     readonly set: Promised<Retention.Service["set"]>
   }
   readonly overview: Promised<Docflow.Service["overview"]>
+  /** This process's metrics and the database's gauges, in Prometheus's text format. */
+  readonly metrics: () => Promise<string>
   readonly workers: () => Promise<ReadonlyArray<Diagnosis.Worker>>
   readonly actions: Promised<Docflow.Service["actions"]>
   /** The HTTP API's tokens. */
@@ -178,6 +180,7 @@ const makeClient = (
     health: () => run(() => docflow.health),
     retention: { ...promised(run, docflow.retention, ["set"]), get: () => run(() => docflow.retention.get) },
     ...promised(run, docflow, ["overview"]),
+    metrics: () => run(() => docflow.metrics),
     workers: () => run(() => docflow.workers),
     actions: (filter) => run(() => docflow.actions(filter)),
     tokens: {
