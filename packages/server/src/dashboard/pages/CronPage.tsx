@@ -36,7 +36,7 @@ const COLUMNS: ReadonlyArray<Column<Schedule>> = [
       </a>
     )
   },
-  { title: "State", cell: ({ state }) => <Status state={state} /> },
+  { title: "State", class: "extra", cell: ({ state }) => <Status state={state} /> },
   { title: "Expression", class: "extra", cell: ({ expression }) => <code>{expression}</code> },
   { title: "Time zone", class: "extra muted", cell: ({ timeZone }) => timeZone },
   {

@@ -75,7 +75,7 @@ export const Queues = ({ queues, throughput, workers }: Props): VNode => {
           { title: "Limits", class: "extra muted", cell: (queue) => limitsOf(queue) || <None /> },
           { title: "Throughput", class: "fill extra", cell: ({ queue }) => <Sparkline series={throughput(queue)} /> },
           { title: "Workers", class: "end extra", cell: ({ queue }) => <Count value={serving(queue)} /> },
-          { title: "Running", class: "end", cell: ({ running }) => <Count value={running} /> },
+          { title: "Running", class: "end extra", cell: ({ running }) => <Count value={running} /> },
           { title: "Due", class: "end", cell: ({ due }) => <Count value={due} /> },
           { title: "Scheduled", class: "end extra", cell: ({ scheduled }) => <Count value={scheduled} /> },
           { title: "Delay", class: "end extra", cell: ({ delayMs, due }) => (due > 0 ? duration(delayMs) : <None />) },
