@@ -4,13 +4,13 @@ import { mkdtempSync, rmSync } from "node:fs"
 import type { Socket } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import type { Reader, Store } from "docflow"
+import { Change, type Reader, type Store } from "docflow"
 import { MemoryStore } from "docflow/store-memory"
 import { Embedded, PgStore } from "docflow/store-pg"
 import { Effect, Exit, Scope } from "effect"
 import pg from "pg"
 import { afterAll, beforeAll } from "vitest"
-import { hasPostgres, pooledDatabase, scratchDatabase } from "./postgres.js"
+import { hasPostgres, isPooled, pooledDatabase, scratchDatabase } from "./postgres.js"
 import { testClock } from "./time.js"
 
 export interface Connection {
@@ -54,6 +54,16 @@ export const memoryDatabase: Effect.Effect<Database> = Effect.gen(function* () {
   return { connect: Effect.succeed(connection), refuseJobs }
 })
 
+/** Behind a pooler no hint crosses processes, and on a TestClock no poll comes by itself. This polls in real time. */
+const polling = ({ reader, store }: Connection): Connection => {
+  const subscribe: Store.Service["subscribe"] = (listener) =>
+    Effect.acquireRelease(
+      Effect.sync(() => setInterval(() => Change.HINTS.map((hint) => listener(hint)), 100)),
+      (timer) => Effect.sync(() => clearInterval(timer))
+    ).pipe(Effect.zipRight(store.subscribe(listener)))
+  return { reader, store: { ...store, subscribe } }
+}
+
 /** A schema of its own, which the first connection migrates. */
 export const sqlDatabase = (address: Address): SqlDatabase => {
   const schema = `test_${randomBytes(6).toString("hex")}`
@@ -70,7 +80,9 @@ export const sqlDatabase = (address: Address): SqlDatabase => {
   return {
     options,
     query,
-    connect: Effect.flatMap(testClock, (clock) => PgStore.make({ ...options, migrate: true, clock })),
+    connect: Effect.flatMap(testClock, (clock) =>
+      Effect.map(PgStore.make({ ...options, migrate: true, clock }), (own) => (clock && isPooled ? polling(own) : own))
+    ),
     refuseJobs: (refuse) => Effect.asVoid(query(refuse ? refusal : `drop function ${schema}.refuse cascade`))
   }
 }

@@ -14,7 +14,7 @@ export const hasPostgres: boolean = serverUrl !== ""
 /** Whether `pooledDatabase` works. */
 export const hasPooler: boolean = poolerUrl !== ""
 
-const isPooled = process.env.DOCFLOW_TEST_POOLER === "1"
+export const isPooled = process.env.DOCFLOW_TEST_POOLER === "1"
 
 /** For a worker that only a hint can wake. Behind a pooler LISTEN hears nothing, so there it polls as usual. */
 export const HINTS_ALONE: Worker.Options = isPooled ? {} : { lease: "1 day", pollInterval: "1 day" }
