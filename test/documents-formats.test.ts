@@ -1,10 +1,10 @@
-/** What becomes of whole documents, through the real converter. */
+/** What becomes of a whole document when it cannot be drawn. */
 import { expect } from "@effect/vitest"
 import { FileBlobs, FixtureConverter, NodeConverter } from "docflow/node"
 import { Effect } from "effect"
 import { docx, encryptedPdf, lockedOffice } from "../fixtures/index.mjs"
 import { scratchFolder, use } from "./support/backends.js"
-import { makeInstallation } from "./support/installation.js"
+import { converterError, makeInstallation } from "./support/installation.js"
 import { scenarios } from "./support/scenario.js"
 
 const test = scenarios(Effect.flatMap(use.memory(), makeInstallation))
@@ -36,6 +36,19 @@ test("without LibreOffice an office file completes with a warning, and gets its 
     artifacts: [{ stage: "preview" }, { stage: "metadata" }]
   })
 })
+
+for (const [fault, preview] of [
+  ["answers with no bytes", () => Effect.succeed({ image: new Uint8Array() })],
+  ["fails", () => converterError("converter_crashed")]
+] as const) {
+  test(`a converter that ${fault} leaves no preview, and is tried again`, function* ({ converter, keys, open }) {
+    const docflow = yield* open({ converter: { ...converter(), preview } })
+    const id = yield* docflow.add()
+    yield* docflow.work()
+    expect(yield* docflow.ended(id, "preview", 1)).toEqual([expect.stringContaining("converter_crashed")])
+    expect([(yield* docflow.status(id)).stages.preview.state, keys("preview")]).toEqual(["retrying", []])
+  })
+}
 
 test("a file with a password is rejected in one attempt, and no later stage runs", function* ({ open }) {
   const docflow = yield* open({ converter: yield* NodeConverter.make(), blobs: yield* fileBlobs })

@@ -24,7 +24,6 @@ export type Convert = (program: string, task: Task) => Promise<string | undefine
 
 const IDLE_MS = 30_000
 const STOP_MS = 2000
-const START_POLLS = 500
 const POLL_MS = 20
 const FIRST_PAGE = JSON.stringify({ PageRange: { type: "string", value: "1" } })
 
@@ -59,7 +58,8 @@ const startResident = async (program: string, scratch: string): Promise<Resident
   })
   let alive = true
   const ended = new Promise((resolve) => child.once("close", resolve).on("error", resolve)).then(() => (alive = false))
-  for (let polls = 0; polls < START_POLLS && alive && !sockets.some(existsSync); polls++) await sleep(POLL_MS)
+  // Before then, `soffice` would start a second LibreOffice on the same profile. The deadline bounds the wait.
+  while (alive && !sockets.some(existsSync)) await sleep(POLL_MS)
   return {
     isAlive: () => alive,
     stop: () => {
@@ -80,7 +80,9 @@ const run = (setup: Setup, command: string, { application, filter, firstPageOnly
 
 export const makeConvert = (setup: Setup): Convert => {
   const profile = profileOf(setup.scratch)
-  const canReside = socketsOf(setup.scratch).length > 0
+  const sockets = socketsOf(setup.scratch)
+  /** Only once a run has shown that its socket is where it is expected. */
+  let canReside = false
   let resident: Resident | undefined
   let idle: NodeJS.Timeout | undefined
   let stopped: Promise<unknown> | undefined
@@ -97,7 +99,8 @@ export const makeConvert = (setup: Setup): Convert => {
       // A resident does not say what went wrong, and earlier documents may be the cause.
       await resident.stop()
     }
-    const { code, signal, stdout } = await run(setup, program, task)
+    const looking = setInterval(() => (canReside ||= sockets.some(existsSync)), POLL_MS)
+    const { code, signal, stdout } = await run(setup, program, task).finally(() => clearInterval(looking))
     if (code === 0 && existsSync(pdf)) return pdf
     // It names the PDF once the file has loaded. For one that does not, versions differ between the codes 0 and 1.
     if ((code === 0 || code === 1) && !stdout.includes(`${name}.pdf`)) return undefined

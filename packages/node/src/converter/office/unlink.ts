@@ -34,7 +34,7 @@ const withoutFields = (rtf: string): string => rtf.replace(/\\fldinst/gi, "\\ski
 
 const REFERENCE = /(:(?:href|image-data)\s*=\s*)("[^"]*"|'[^']*')/g
 /** A place in the document, a chart's parent, or a plain path within the package. */
-const INSIDE = /^(#.*|\.\.\/?|(?!\s*\/|.*\.\.)[^:&%\\]*)$/
+const INSIDE = /^(#.*|\.\.\/?|(?!\s*\/|.*\.\.)(%20|[^:&%\\])*)$/
 
 // Without its zero bytes, a part in UTF-16 cannot slip by.
 const withoutReferences = (xml: string): string =>
