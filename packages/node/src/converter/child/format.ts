@@ -10,7 +10,10 @@ export interface Opened {
   readonly metadata: () => Promise<Facts>
   /** How many pages `render` can show. */
   readonly countPages: () => Promise<number>
-  /** `size` is the most that will be shown of the longer side, in pixels. A larger picture is shrunk afterwards. */
+  /**
+   * `size` is the most that will be shown of the longer side, in pixels. A larger picture is shrunk afterwards.
+   * The pixels last until the next render of any document.
+   */
   readonly render: (page: number, size: number) => Promise<Pixels>
   readonly text?: (page: number) => Promise<string>
   readonly close?: () => void

@@ -19,7 +19,10 @@ const draw = (library: Pdfium, handle: number, page: number, bitmap: number, wid
   library.PDFiumExt_CloseFormFillInfo(formInfo)
 }
 
-/** `size` pixels on its longer side, whatever its size in points. */
+/** Kept between pages: a new buffer for each would keep the garbage collector busy. */
+let spare = new Int32Array(0)
+
+/** `size` pixels on its longer side, whatever its size in points. The next call overwrites them. */
 export const renderPage = (library: Pdfium, document: Document, number: number, size: number): Bitmap => {
   const points = number === 1 ? document : sizeOfPage(library, document.handle, number)
   const page = points ? library.FPDF_LoadPage(document.handle, number - 1) : 0
@@ -33,6 +36,8 @@ export const renderPage = (library: Pdfium, document: Document, number: number, 
     draw(library, document.handle, page, bitmap, width, height)
     library.FPDFBitmap_Destroy(bitmap)
     library.FPDF_ClosePage(page)
-    return { width, height, pixels: library.pdfium.HEAP32.slice(pointer / 4, pointer / 4 + width * height) }
+    if (spare.length < width * height) spare = new Int32Array(width * height)
+    spare.set(library.pdfium.HEAP32.subarray(pointer / 4, pointer / 4 + width * height))
+    return { width, height, pixels: spare.subarray(0, width * height) }
   })
 }
