@@ -4,6 +4,7 @@ import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, write
 import { createRequire } from "node:module"
 import { basename, dirname, join } from "node:path"
 import { build } from "esbuild"
+import { writeCommand } from "./command.mjs"
 import { writeDashboard } from "./dashboard.mjs"
 import { writeEmptyDatabase } from "./empty-database.mjs"
 
@@ -18,17 +19,10 @@ const programs = readdirSync("packages")
   .flatMap((folder) => readdirSync(folder).map((file) => join(folder, file)))
   .filter((path) => path.endsWith(".ts"))
 
-const { metafile } = await build({
-  entryPoints: programs.map((path) => ({
-    in: path.replace(/^packages/, "dist").replace(/\.ts$/, ".js"),
-    out: basename(path, ".ts")
-  })),
-  outdir: "dist/bin",
+const bundling = {
   bundle: true,
-  splitting: true,
   minifySyntax: true,
   minifyWhitespace: true,
-  format: "esm",
   platform: "node",
   target: "node20",
   // These load native code or data files from their own folders, are optional to install, or are under the LGPL.
@@ -41,11 +35,23 @@ const { metafile } = await build({
     "fs-native-extensions",
     "pg-native"
   ],
+  logLevel: "warning"
+}
+
+const { metafile } = await build({
+  ...bundling,
+  entryPoints: programs.map((path) => ({
+    in: path.replace(/^packages/, "dist").replace(/\.ts$/, ".js"),
+    out: basename(path, ".ts")
+  })),
+  outdir: "dist/bin",
+  splitting: true,
+  format: "esm",
   // Bundled CommonJS modules call require() for Node's own modules.
   banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
-  metafile: true,
-  logLevel: "warning"
+  metafile: true
 })
+await writeCommand("dist/bin/docflow-main.js", bundling)
 
 for (const [path, { entryPoint }] of Object.entries(metafile.outputs)) {
   if (!entryPoint?.includes("/src/bin/")) continue

@@ -22,7 +22,7 @@ const implementation = Effect.tryPromise({
   try: () => import("./internal/s3/service.js"),
   catch: (error) =>
     unavailable(
-      hasCode(error, ["ERR_MODULE_NOT_FOUND"])
+      hasCode(error, ["ERR_MODULE_NOT_FOUND", "MODULE_NOT_FOUND"])
         ? `Blobs in S3 need the AWS client. Where docflow is installed, run: npm install ${PACKAGES}`
         : `The AWS client did not load (${String(error)}). Install ${PACKAGES} again.`
     )
