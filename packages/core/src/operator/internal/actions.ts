@@ -43,7 +43,7 @@ const announceAgain = Effect.fnUntraced(function* (
 export const makeActions = (
   engine: Engine.Service,
   reader: Reader.Service,
-  { current, status }: Queries
+  { current, status, statusFrom }: Queries
 ): Pick<Client, "cancel" | "retry" | "wait"> => ({
   cancel: Effect.fnUntraced(function* (document, options) {
     while (true) {
@@ -79,10 +79,10 @@ export const makeActions = (
   }),
 
   wait: Effect.fnUntraced(function* (document) {
-    while (true) {
-      const now = yield* status(document)
-      if (now.state !== "queued" && now.state !== "running") return now
-      yield* engine.wait(now.run)
+    let now = yield* status(document)
+    while (now.state === "queued" || now.state === "running") {
+      now = yield* statusFrom(document, yield* engine.wait(now.run))
     }
+    return now
   })
 })

@@ -20,7 +20,7 @@ import { makeVerification } from "./verifying.js"
 export const makeClient = (dependencies: Intake.Dependencies, tenant: string | undefined): Client => {
   const { blobs, engine, reader, workflow } = dependencies
   const queries = makeQueries(reader, blobs, tenant)
-  const { current, ...reads } = queries
+  const { current, statusFrom, ...reads } = queries
   const workflows = [workflow.plan, ...Plan.hooksOf(workflow.plan)].map((plan) => plan.workflow)
   const scoped = <A extends object>(given: A): A => (tenant === undefined ? given : { ...given, tenant })
   const present = ({ created, document }: Intake.Accepted): Effect.Effect<Submitted, InvalidInput | Store.StoreError> =>

@@ -26,6 +26,11 @@ export type Current = Rebuilds.View & { readonly subject: Model.StoredRecord }
 export interface Queries extends Pick<Client, "status" | "history" | "attempts" | "list"> {
   /** A document's current run, by the document's id or key. */
   readonly current: (document: string) => Effect.Effect<Current, NotFound | Store.StoreError>
+  /** The status of a document whose run has just been read. It is read again only if that is no longer its run. */
+  readonly statusFrom: (
+    document: string,
+    view: Reader.RunView
+  ) => Effect.Effect<Document.Document, NotFound | Store.StoreError>
 }
 
 /** False for text that no id or key can be, and that a store might refuse to look for. */
@@ -63,12 +68,17 @@ export const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): 
 export const makeQueries = (reader: Reader.Service, blobs: Blobs.Service, tenant: string | undefined): Queries => {
   const current = makeCurrent(reader, tenant)
   const documentOf = (view: Rebuilds.View): Document.Document => Document.fromRun(view, blobs.pathOf)
+  const status: Queries["status"] = (document) => Effect.map(current(document), documentOf)
   const timeline = (runs: ReadonlyArray<Model.Run>): Effect.Effect<Array<History.Entry>, Store.StoreError> =>
     Effect.map(reader.ledger(runs.map(({ id }) => id)), (rows) => History.fromLedger(runs, rows))
 
   return {
     current,
-    status: (document) => Effect.map(current(document), documentOf),
+    status,
+    statusFrom: (document, view) =>
+      view.subject?.run === view.run.id
+        ? Effect.map(Rebuilds.attach(reader, [view]), ([attached = view]) => documentOf(attached))
+        : status(document),
     history: Effect.fnUntraced(function* (document) {
       const { subject } = yield* current(document)
       const views = yield* reader.runs({ subject: { kind: DOCUMENT, ids: [subject.id] } })
