@@ -51,6 +51,8 @@ export interface RunFilter {
   readonly jobAgeMs?: number | undefined
   /** Has the job with this id. */
   readonly job?: number | undefined
+  /** Has a job whose time has come, one whose time has not, or one that has ever been claimed or is a fan-out's item. */
+  readonly hasJob?: "due" | "scheduled" | "begun" | undefined
   /** Only runs that have no job, if true. */
   readonly jobless?: boolean | undefined
   /** Last changed at or after this time. */

@@ -98,6 +98,9 @@ const otherWorkflows = (engine: Engine.Service): Effect.Effect<Array<string>, St
     return [...new Set(plans.map(({ workflow }) => workflow))].filter((name) => !documents.includes(name))
   })
 
+/** What a run in each state has among its jobs. */
+const JOB_WHILE = { scheduled: "scheduled", queued: "due", running: "begun", retrying: "begun" } as const
+
 const search = Effect.fnUntraced(function* (
   { engine, reader }: Dependencies,
   filter: Filter
@@ -107,10 +110,11 @@ const search = Effect.fnUntraced(function* (
   const workflows = name === undefined ? yield* otherWorkflows(engine) : [name]
   const states = state && [isUnderway(state) ? ("active" as const) : state]
   const started = state === "running" || state === "retrying" ? true : state === "scheduled" ? false : undefined
+  const hasJob = isUnderway(state) ? JOB_WHILE[state] : undefined
   const found: Array<View> = []
   // The store cannot tell all the states of an active run apart, so one page here may take several of its own.
   for (let before = filter.cursor, size = limit + 1; workflows.length > 0 && found.length <= limit; size = MAX_LIMIT) {
-    const runs = yield* reader.runs({ workflows, states, started, reason, tag, tenant, before, limit: size })
+    const runs = yield* reader.runs({ workflows, states, started, hasJob, reason, tag, tenant, before, limit: size })
     const now = yield* reader.now
     const views = runs.filter((run) => !isDocument(run)).map((run) => viewOf(run, now))
     found.push(...views.filter((view) => view.state === (state ?? view.state)))

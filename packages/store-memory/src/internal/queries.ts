@@ -24,6 +24,12 @@ const matches = (db: Database, { run, updatedAt }: RunRow, filter: Reader.RunFil
   given(filter.changedFrom, (from) => updatedAt >= from) &&
   given(filter.changedBefore, (before) => updatedAt < before) &&
   given(filter.job, (job) => db.jobs.get(job)?.run === run.id) &&
+  given(filter.hasJob, (standing) =>
+    jobsOf(db, run.id).some(
+      ({ attempt, dueAt, item }) =>
+        ({ due: dueAt <= now, scheduled: dueAt > now, begun: attempt > 0 || item })[standing]
+    )
+  ) &&
   (!filter.jobless || jobsOf(db, run.id).length === 0) &&
   given(filter.reason, (reason) => run.reason === reason || run.stages.some((stage) => stage.reason === reason)) &&
   given(filter.stage, ({ name, outcome, states }) =>

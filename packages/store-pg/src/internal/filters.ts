@@ -1,5 +1,6 @@
 /** The Reader's filters as SQL. Every value is a parameter. */
 import type { Reader } from "docflow"
+import { BEGUN, GROUP, IS_TAGGED, TAGS } from "../migrations/001/tables.js"
 
 export interface Statement {
   readonly params: Array<unknown>
@@ -15,6 +16,9 @@ export const statement = (): Statement => {
 const all = (conditions: ReadonlyArray<string | false | undefined>): string =>
   conditions.filter(Boolean).join(" and ") || "true"
 
+const jobIs = (s: string, standing: Reader.RunFilter["hasJob"], now: number | null, bind: Statement["bind"]): string =>
+  standing === "begun" ? BEGUN : `due_at ${standing === "due" ? "<=" : ">"} (select ${s}.clock(${bind(now)}))`
+
 export const runConditions = (s: string, filter: Reader.RunFilter, now: number | null, { bind }: Statement): string => {
   const { before, ids, jobAgeMs, reason, stage, started, states, subject, tag, tenant, workflows } = filter
   const { changedBefore, changedFrom, dismissed, job, jobless } = filter
@@ -26,7 +30,7 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
     ids && `r.id = any(${bind(ids)})`,
     workflows && `r.workflow = any(${bind(workflows)})`,
     tenant !== undefined && `r.tenant = ${bind(tenant)}`,
-    tag !== undefined && `(r.options->'tags')::jsonb ? ${bind(tag)}`,
+    tag !== undefined && `${TAGS} ? ${bind(tag)}`,
     states && `r.state = any(${bind(states)})`,
     before !== undefined && `r.id < ${bind(before)}`,
     subject && `r.subject_kind = ${bind(subject.kind)}`,
@@ -40,6 +44,7 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
     changedFrom !== undefined && `r.updated_at >= ${time(changedFrom)}`,
     changedBefore !== undefined && `r.updated_at < ${time(changedBefore)}`,
     job !== undefined && `r.id = (select run from ${s}.jobs where id = ${bind(job)})`,
+    filter.hasJob && hasJob(jobIs(s, filter.hasJob, now, bind)),
     jobless && `not ${hasJob("true")}`,
     stage &&
       hasStage(
@@ -49,7 +54,10 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
           stage.outcome && `e->>'outcome' = ${bind(stage.outcome)}`
         ])
       ),
-    reason !== undefined && `(r.reason = ${bind(reason)} or ${hasStage(`e->>'reason' = ${bind(reason)}`)})`,
+    // Looking for the text first spares parsing nearly every run that does not match.
+    reason !== undefined &&
+      `(r.reason = ${bind(reason)} or strpos(r.stages::text, ${bind(JSON.stringify(reason))}) > 0
+        and ${hasStage(`e->>'reason' = ${bind(reason)}`)})`,
     jobAgeMs !== undefined &&
       hasJob(
         all([
@@ -60,38 +68,79 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
   ])
 }
 
-const GROUP = "state, coalesce(subject_kind, ''), workflow"
+/** Up to this many ids are quicker to sort than a walk is to find a page of them. */
+const MAX_CANDIDATES = 20_000
+
+const newestFirst = (filter: Reader.RunFilter, { bind }: Statement): string =>
+  `order by r.id desc limit ${bind(filter.limit ?? null)}`
 
 /**
- * The runs that match, in order. A walk by id could pass a million runs of other workflows or states before its first
- * match, so a search with nothing narrower to go by steps through the groups, and takes the newest of each that fits.
+ * A walk by id could pass a million runs of other workflows or states before its first match, so this steps through the
+ * groups, of one tenant or of all, and takes the newest of each that fits.
  */
-export const matchingRuns = (s: string, filter: Reader.RunFilter, now: number | null, sql: Statement): string => {
-  const { ids, job, oldestFirst, states, subject, tenant, workflows } = filter
-  const limit = `limit ${sql.bind(filter.limit ?? null)}`
-  const order = `order by ${oldestFirst ? "r.updated_at, r.id" : "r.id desc"} ${limit}`
-  if (ids || subject?.ids || job !== undefined || oldestFirst || (tenant !== undefined && !states)) {
-    return `select * from ${s}.runs r where ${runConditions(s, filter, now, sql)} ${order}`
-  }
+const byGroup = (s: string, filter: Reader.RunFilter, now: number | null, sql: Statement): string => {
+  const { states, subject, tenant, workflows } = filter
+  const own = all([tenant !== undefined && `tenant = ${sql.bind(tenant)}`])
   const fits = all([
     states && `g.state = any(${sql.bind(states)})`,
     subject && `g.kind = ${sql.bind(subject.kind)}`,
     workflows && `g.workflow = any(${sql.bind(workflows)})`
   ])
   const rest = runConditions(s, { ...filter, states: undefined, workflows: undefined }, now, sql)
-  // The state is not a plain equality, so that only the groups' index can give this order.
+  // The state is not a plain equality, so that only the groups' indexes can give this order.
   return `
     with recursive groups(state, kind, workflow) as (
-      (select ${GROUP} from ${s}.runs order by 1, 2, 3 limit 1)
+      (select ${GROUP} from ${s}.runs where ${own} order by 1, 2, 3 limit 1)
       union all
       select next.* from groups g, lateral (
-        select ${GROUP} from ${s}.runs where (${GROUP}) > (g.state, g.kind, g.workflow) order by 1, 2, 3 limit 1) next
+        select ${GROUP} from ${s}.runs where ${own} and (${GROUP}) > (g.state, g.kind, g.workflow) order by 1, 2, 3 limit 1) next
     )
     select r.* from (select * from groups g where ${fits} offset 0) g, lateral (
       select * from ${s}.runs r
       where r.state = any(array[g.state]) and coalesce(r.subject_kind, '') = g.kind and r.workflow = g.workflow and ${rest}
-      order by r.state desc, r.id desc ${limit}) r
-    ${order}`
+      order by r.state desc, r.id desc limit ${sql.bind(filter.limit ?? null)}) r
+    ${newestFirst(filter, sql)}`
+}
+
+/** Where an index can give them, the ids of some runs among which are all that match. */
+const candidates = (
+  s: string,
+  filter: Reader.RunFilter,
+  now: number | null,
+  { bind }: Statement
+): string | undefined => {
+  const { hasJob, subject, tag } = filter
+  if (tag !== undefined) return `select id from ${s}.runs where ${IS_TAGGED} and ${TAGS} ? ${bind(tag)}`
+  if (hasJob === "begun") {
+    return `
+      select run from ${s}.jobs where worker is not null union all select run from ${s}.jobs where worker is null and ${BEGUN}`
+  }
+  if (hasJob) return `select run from ${s}.jobs where ${jobIs(s, hasJob, now, bind)}`
+  if (!subject?.current || subject.contains === undefined || [...subject.contains.text].length < 3) return undefined
+  const { field, text } = subject.contains
+  return `
+    select run from ${s}.records
+    where kind = ${bind(subject.kind)} and ${s}.trigrams(body->>${bind(field)}) collate "C" @> ${s}.trigrams(${bind(text)})`
+}
+
+/** The runs that match, in order. */
+export const matchingRuns = (s: string, filter: Reader.RunFilter, now: number | null, sql: Statement): string => {
+  const { ids, job, oldestFirst, subject } = filter
+  const among = (runs: string): string => `select r.* from ${runs} where ${runConditions(s, filter, now, sql)}`
+  if (oldestFirst) return `${among(`${s}.runs r`)} order by r.updated_at, r.id limit ${sql.bind(filter.limit ?? null)}`
+  if (ids || subject?.ids || job !== undefined) return `${among(`${s}.runs r`)} ${newestFirst(filter, sql)}`
+  const found = candidates(s, filter, now, sql)
+  if (found === undefined) return byGroup(s, filter, now, sql)
+  const isFew = `(select count(*) < ${MAX_CANDIDATES} from found)`
+  return `
+    with found(id) as materialized (${found} limit ${MAX_CANDIDATES})
+    (${among(`
+      (select distinct id as candidate from found where ${isFew} order by 1 desc) c,
+      lateral (select * from ${s}.runs where id = candidate offset 0) r`)}
+      order by candidate desc limit ${sql.bind(filter.limit ?? null)})
+    union all
+    select * from (${byGroup(s, filter, now, sql)}) r where not ${isFew}
+    order by id desc`
 }
 
 export const recordConditions = (filter: Reader.RecordFilter, { bind }: Statement): string => {

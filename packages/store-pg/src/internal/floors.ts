@@ -1,7 +1,8 @@
 /**
  * While an old transaction keeps vacuum from finished jobs, their entries pile up at the head of the claim index, and
- * every claim would wade through them. So a busy worker looks now and then at where its queues really begin, and if that
- * is slow, claims from there. A job that commits with an older due time waits for the next look.
+ * every claim would wade through them, as it would through a backlog of kinds that the worker does not know. So a worker
+ * looks now and then at where its queues really begin, and if that is slow, claims from there.
+ * A job that commits with an older due time waits for the next look.
  */
 import type { Store } from "docflow"
 import * as Effect from "effect/Effect"
@@ -9,6 +10,8 @@ import type * as Scope from "effect/Scope"
 import type { Floors } from "./replies.js"
 
 const CLAIMS_BETWEEN_LOOKS = 2000
+/** So that a worker which claims little, but slowly, looks too. */
+const CLAIMS_PER_CALL = 10
 const SLOW_MS = 3
 const MIN_REST_MS = 1000
 /** The share of one connection's time that looking may take. */
@@ -38,7 +41,7 @@ export const makeTracker = (
     claimed: ({ demands, worker }, { claims }) => {
       const known = workers.get(worker) ?? { floors: null, claims: 0, restUntil: 0 }
       workers.set(worker, known)
-      known.claims += claims.length
+      known.claims += Math.max(claims.length, CLAIMS_PER_CALL)
       const isDue = known.floors !== null || known.claims >= CLAIMS_BETWEEN_LOOKS
       if (!isDue || demands.length === 0 || performance.now() < known.restUntil) return undefined
       known.restUntil = Number.POSITIVE_INFINITY

@@ -104,6 +104,25 @@ export const reads: ReadonlyArray<Case> = [
     )
   }),
 
+  check("runs are found by whether a job is due, scheduled or begun", function* (kit) {
+    yield* kit.write(insert("claimed"), insert("retried"))
+    const claims = yield* (yield* kit.worker()).claim()
+    yield* kit.write(
+      settle(first(claims.filter(({ run }) => run.id === "retried")), { delayMs: 5000 }),
+      insert("new"),
+      insert("later", { jobs: [job("a", { due: { delayMs: 1 } })] }),
+      insert("fanned", { jobs: [job("a", { item: { number: 1, value: null } })] }),
+      insert("jobless", { jobs: [] })
+    )
+    yield* finds(
+      kit,
+      [{ hasJob: "due" }, ["new", "fanned", "claimed"]],
+      [{ hasJob: "scheduled" }, ["retried", "later"]],
+      [{ hasJob: "begun" }, ["retried", "fanned", "claimed"]],
+      [{ hasJob: "begun", before: "retried", limit: 1 }, ["fanned"]]
+    )
+  }),
+
   check("a job's age counts from its insert, through every retry", function* (kit) {
     const stages = [stage("old", "pending"), stage("young", "pending")]
     yield* kit.write(insert("r", { run: { stages }, jobs: [job("old")] }), insert("jobless", { jobs: [] }))

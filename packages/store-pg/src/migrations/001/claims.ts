@@ -1,6 +1,10 @@
 import { STABLE_PLANS } from "./apply.js"
 
 const MAX_PASSED_OVER = 250
+/** Index entries that cost about as much to read as a few tenants do to look up. */
+const STRIDE = 1000
+/** A merge of tenants' jobs finds enough even if this many workers are claiming from it at the same instant. */
+const RIVALS = 8
 
 export const WAITING = "worker is null and not alone and not parked"
 const TENANTS_WAITING = "claimed_at is null and tenanted and not alone and not parked"
@@ -48,6 +52,16 @@ const scan = (s: string, { floor, kinds, lanes, limit, range }: Scan): string =>
     order by due_at, id limit ${limit}) due
   limit ${limit}`
 
+const IS_DUE = "due_at <= moment and kind = any(kinds) and kind <> all(barred)"
+const ofTenant = (tenant: string): string => `${TENANTS_WAITING} and queue = q and tenant = ${tenant}`
+
+/** The next jobs of one range, without locks. */
+const peek = (s: string, range: string, lane: string, limit: string): string => `
+  select due.* from ${levelsIn(s, range)}, lateral (
+    select id, priority, due_at from ${s}.jobs where ${range} and priority = level and ${lane} and ${IS_DUE}
+    order by due_at, id limit ${limit}) due
+  limit ${limit}`
+
 /** Locks a queue's next jobs, whoever's they are. `except` is an array of tenants. */
 export const nextJobs = (
   s: string,
@@ -58,6 +72,65 @@ export const nextJobs = (
     range: `${WAITING} and queue = ${of.queue}`,
     lanes: ["not tenanted", of.except ? `tenanted and tenant <> all(${of.except})` : "tenanted"]
   })
+
+/** The next tenant that has a job due. It steps over a tenant's many scheduled jobs, and reads through many tenants' few. */
+const nextTenant = (s: string): string => `
+create function ${s}.next_tenant(q text, previous text, kinds text[], barred text[], moment timestamptz) returns text
+language plpgsql as $$
+declare
+  t text := (select tenant from ${s}.jobs where ${TENANTS_WAITING} and queue = q and tenant > previous order by tenant limit 1);
+  bound text;
+  nearer text;
+begin
+  while t is not null loop
+    exit when (select true from (${peek(s, ofTenant("t"), "true", "1")}) head);
+    bound := (
+      select tenant from ${s}.jobs where ${TENANTS_WAITING} and queue = q and tenant > t order by tenant offset ${STRIDE} limit 1);
+    if bound is null then
+      return (select tenant from ${s}.jobs where ${TENANTS_WAITING} and queue = q and tenant > t and ${IS_DUE} order by tenant limit 1);
+    end if;
+    nearer := (
+      select tenant from ${s}.jobs where ${TENANTS_WAITING} and queue = q and tenant > t and tenant < bound and ${IS_DUE}
+      order by tenant limit 1);
+    t := coalesce(nearer, bound);
+  end loop;
+  return t;
+end $$;`
+
+/**
+ * Locks a queue's next jobs but for those of held tenants. A scan in claim order would read through all of theirs, so
+ * while the queue has few tenants it merges the others' instead. Only the primary key can serve the lock's condition.
+ */
+const nextUnheld = (s: string): string => `
+create function ${s}.next_unheld(q text, held text[], kinds text[], barred text[], slots bigint, moment timestamptz)
+returns bigint[] language plpgsql as $$
+declare
+  tenants text[];
+begin
+  if held <> '{}' then
+    tenants := array(
+      with recursive steps(t) as (
+        select min(tenant) from ${s}.jobs where ${TENANTS_WAITING} and queue = q
+        union all
+        select (select min(tenant) from ${s}.jobs where ${TENANTS_WAITING} and queue = q and tenant > t) from steps where t is not null
+      ) select t from steps where t is not null limit ${MAX_PASSED_OVER});
+  end if;
+  if held = '{}' or cardinality(tenants) = ${MAX_PASSED_OVER} then
+    return array(${nextJobs(s, { queue: "q", kinds: "kinds", limit: "slots", except: "held" })});
+  end if;
+  return array(
+    select locked.id from (
+      select id from (
+        (${peek(s, `${WAITING} and queue = q`, "not tenanted", `slots * ${RIVALS}`)})
+        union all
+        select own.* from unnest(tenants) t, lateral (${peek(s, ofTenant("t"), "true", `slots * ${RIVALS}`)}) own
+        where t <> all(held)) heads
+      order by priority desc, due_at, id offset 0) merged,
+    lateral (
+      select id from ${s}.jobs where id = merged.id and coalesce(worker, '') = '' and not alone and not parked and ${IS_DUE}
+      for update skip locked) locked
+    limit slots);
+end $$;`
 
 /**
  * The first lap finds the tenants that have a job due, from where the last claim stopped. Those with room left go round
@@ -85,11 +158,7 @@ begin
   served := '{}';
   while cardinality(picked) < slots loop
     if laps < 2 then
-      t := (
-        select tenant from ${s}.jobs
-        where ${TENANTS_WAITING} and queue = q and tenant > t and due_at <= moment and kind = any(kinds)
-          and kind <> all(barred)
-        order by tenant limit 1);
+      t := ${s}.next_tenant(q, t, kinds, barred, moment);
       laps := laps + (t is null or laps = 1 and t > previous)::int;
       t := coalesce(t, '');
     end if;
@@ -113,7 +182,7 @@ begin
     if t = '' then
       job := (${scan(s, { range: `${WAITING} and queue = q`, lanes: ["not tenanted"], kinds: "kinds", limit: "1" })});
     else
-      job := (${scan(s, { range: `${TENANTS_WAITING} and queue = q and tenant = t`, lanes: ["true"], kinds: "kinds", limit: "1" })});
+      job := (${scan(s, { range: ofTenant("t"), lanes: ["true"], kinds: "kinds", limit: "1" })});
     end if;
     continue when job is null;
     update ${s}.jobs set ${CLAIMED} where id = job;
@@ -130,6 +199,8 @@ end $$;`
 
 /** Claims from a queue that has settings or a hold. The caller has locked its limits. */
 export const claims = (s: string): string => `
+${nextTenant(s)}
+${nextUnheld(s)}
 ${claimInTurns(s)}
 
 create function ${s}.claim_steered(
@@ -145,8 +216,7 @@ begin
   -- A job that must run alone gets the room first, or a limit that is always full would starve it.
   if slots <= 0 or settings <> '{}' and exists(
     select from ${s}.jobs
-    where worker is null and alone and not parked and queue = q and due_at <= moment and kind = any(kinds) and kind <> all(barred)
-      and ${hasRoom(s)}
+    where worker is null and alone and not parked and queue = q and ${IS_DUE} and ${hasRoom(s)}
   ) then
     return;
   end if;
@@ -155,7 +225,7 @@ begin
     select * into picked, tenants, reopens from ${s}.claim_in_turns(q, kinds, barred, slots, me, moment);
   elsif slots > 0 then
     tenants := array(select tenant from ${s}.holds where queue = q and tenant <> '' and ends_at > moment);
-    picked := array(${nextJobs(s, { queue: "q", kinds: "kinds", limit: "slots", except: "tenants" })});
+    picked := ${s}.next_unheld(q, tenants, kinds, barred, slots, moment);
     update ${s}.jobs set ${CLAIMED} where id = any(picked);
   end if;
   if picked <> '{}' then

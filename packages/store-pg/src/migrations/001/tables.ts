@@ -1,3 +1,9 @@
+// A query must repeat these exactly to use their indexes.
+export const GROUP = "state, coalesce(subject_kind, ''), workflow"
+export const BEGUN = "(attempt > 0 or item > 0)"
+export const TAGS = "(options->'tags')::jsonb"
+export const IS_TAGGED = `strpos(options::text, '"tags"') > 0`
+
 /**
  * Users' values are `json`, not `jsonb`: it keeps any string, NUL included, and the order of keys. Ids sort bytewise.
  * There are no foreign keys, since a run's rows are only ever written together with it, under its lock.
@@ -16,6 +22,15 @@ create table ${s}.records (
   primary key (kind, id)
 );
 create unique index records_by_key on ${s}.records (kind, tenant, key) where key is not null;
+
+-- A text that contains another has all of its trigrams. The cost keeps the planner from working them out for every row.
+create function ${s}.trigrams(t text) returns text[] language plpgsql immutable strict cost 1000 as $$
+begin
+  t := lower(t);
+  return array(select substr(t, start, 3) from generate_series(1, length(t) - 2) start);
+end $$;
+create index documents_by_name on ${s}.records using gin ((${s}.trigrams(body->>'filename') collate "C"))
+  with (gin_pending_list_limit = 256) where kind = 'document';
 
 -- The spare room lets most of a run's updates stay on its page and touch no index.
 create table ${s}.runs (
@@ -37,8 +52,9 @@ create table ${s}.runs (
   stages json not null
 ) with (fillfactor = 70);
 create index runs_by_subject on ${s}.runs (subject_kind, subject_id) where subject_id is not null;
-create index runs_by_group on ${s}.runs (state, coalesce(subject_kind, ''), workflow, id);
-create index runs_by_tenant on ${s}.runs (tenant, id) where tenant is not null;
+create index runs_by_group on ${s}.runs (${GROUP}, id);
+create index runs_by_tenant on ${s}.runs (tenant, ${GROUP}, id) where tenant is not null;
+create index runs_by_tag on ${s}.runs using gin ((${TAGS})) with (gin_pending_list_limit = 256) where ${IS_TAGGED};
 create index runs_to_prune on ${s}.runs (prune_at) where prune_at is not null;
 
 -- Live jobs only. Every row is deleted in the end, so vacuum goes by their number and not their share.
@@ -73,6 +89,7 @@ create index jobs_in_tenant_order on ${s}.jobs (queue, tenant, priority desc, du
   where claimed_at is null and tenanted and not alone and not parked;
 create index jobs_alone on ${s}.jobs (due_at, id) where worker is null and alone;
 create index jobs_by_worker on ${s}.jobs (worker, queue, tenant) where worker is not null;
+create index jobs_begun on ${s}.jobs (run) where worker is null and ${BEGUN};
 create index jobs_stopped on ${s}.jobs (id) where stopped;
 create index jobs_by_run on ${s}.jobs (run, item);
 
