@@ -2,10 +2,13 @@
 import { execFileSync } from "node:child_process"
 import { fileURLToPath } from "node:url"
 import { parseArgs } from "node:util"
-import { startCluster } from "../test/support/cluster.mjs"
+import { withServer } from "./database.mjs"
+import { median } from "./measure.mjs"
 
 const CONTESTS = {
   documents: { figure: "perSecond", unit: "workflows/s", peers: ["pg-boss", "graphile-worker", "dbos-direct"] },
+  "documents-apart": { figure: "perSecond", unit: "workflows/s", peers: [] },
+  "documents-two-workers": { figure: "perSecond", unit: "workflows/s", peers: [] },
   latency: { figure: "p50", unit: "ms", peers: ["graphile-worker", "pg-boss", "dbos-direct"] },
   jobs: { figure: "perSecond", unit: "jobs/s", peers: ["pg-boss", "graphile-worker"] },
   "insert-bulk": { figure: "perSecond", unit: "jobs/s", peers: ["pg-boss", "graphile-worker"] },
@@ -23,8 +26,6 @@ if (!workloads.every((name) => Object.hasOwn(CONTESTS, name)) || !(rounds >= 1))
   console.error(`usage: node compare.mjs [--rounds N] [${Object.keys(CONTESTS).join(" | ")}]...`)
   process.exit(2)
 }
-
-const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)]
 
 function measure(url, peer, workload) {
   const script = fileURLToPath(new URL("run.mjs", import.meta.url))
@@ -47,9 +48,6 @@ function contest(url, workload) {
   }
 }
 
-const cluster = process.env.DATABASE_URL ? undefined : await startCluster({ fsync: true })
-try {
-  for (const workload of workloads) contest(process.env.DATABASE_URL ?? cluster.url, workload)
-} finally {
-  await cluster?.destroy()
-}
+await withServer((url) => {
+  for (const workload of workloads) contest(url, workload)
+})

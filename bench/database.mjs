@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto"
 import pg from "pg"
+import { startCluster } from "../test/support/cluster.mjs"
 
 export const STAGES = ["validate", "preview", "metadata", "finalize", "notify"]
 
@@ -17,6 +18,16 @@ const SCHEMA = `
   );`
 
 export const INSERT_DOCUMENT = "insert into documents (upload_key) values ($1) on conflict do nothing returning id"
+
+/** Runs `body(url)` on the server at DATABASE_URL, or else on a throwaway one with these settings. */
+export async function withServer(body, settings) {
+  const cluster = process.env.DATABASE_URL ? undefined : await startCluster({ settings })
+  try {
+    return await body(process.env.DATABASE_URL ?? cluster.url)
+  } finally {
+    await cluster?.destroy()
+  }
+}
 
 /** Runs `body(url, client)` in a new database that holds the application tables, then drops it. */
 export async function withScratchDatabase(serverUrl, body) {

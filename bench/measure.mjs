@@ -17,6 +17,8 @@ for (const { Client } of new Set([pg, createRequire(new URL("../package.json", i
 
 const round = (value) => Number(value.toPrecision(4))
 
+export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)]
+
 async function counters(db) {
   const { user, system } = process.cpuUsage()
   const { rows } = await db.query(`select pg_current_wal_insert_lsn() - '0/0' as bytes`)

@@ -16,7 +16,8 @@ const {
 })
 const workload = workloads[workloadName]
 const n = Number(flags.n ?? workload?.n)
-if (!process.env.DATABASE_URL || !PEERS.includes(peerName) || !workload || !Number.isInteger(n) || n < 1) {
+const isOffered = workload && PEERS.includes(peerName) && peerName === (workload.only ?? peerName)
+if (!process.env.DATABASE_URL || !isOffered || !Number.isInteger(n) || n < 1) {
   console.error(USAGE)
   process.exit(2)
 }
@@ -31,7 +32,7 @@ const settings = {
 const result = await withScratchDatabase(process.env.DATABASE_URL, async (url, db) => {
   const peer = await open(url, settings, db)
   try {
-    return await workload.run({ peer, db, n })
+    return await workload.run({ peer, db, n, url, settings })
   } finally {
     await peer.close()
   }

@@ -7,6 +7,8 @@
 //   pollMs                         the polling period that idle latency depends on, or 0
 //   close()
 import assert from "node:assert/strict"
+import { fork } from "node:child_process"
+import { once } from "node:events"
 import { setTimeout as sleep } from "node:timers/promises"
 import { count, STAGES } from "./database.mjs"
 import { concurrently, latency, throughput, until } from "./measure.mjs"
@@ -106,16 +108,52 @@ async function startDocumentWorker(peer, db) {
   return { notified, verify }
 }
 
-async function documents({ peer, db, n }) {
+async function documents({ peer, db, n }, submit = () => concurrently(CALLERS, n, (i) => peer.submit(`upload-${i}`))) {
   const worker = await startDocumentWorker(peer, db)
   const result = await throughput(db, n, async () => {
-    await concurrently(CALLERS, n, (i) => peer.submit(`upload-${i}`))
+    await submit()
     await worker.notified(n)
   })
   await peer.submit("upload-0") // A repeated upload key must not start a second workflow.
   await worker.verify(n)
   return result
 }
+
+/** Runs `body(child)` beside a second docflow process, whose CPU time and round trips are not counted. */
+async function withSecondProcess({ url, settings }, body) {
+  const env = { ...process.env, DATABASE_URL: url }
+  const child = fork(new URL("apart.mjs", import.meta.url), [JSON.stringify(settings)], { env })
+  await once(child, "message")
+  try {
+    return await body(child)
+  } finally {
+    child.disconnect()
+    await once(child, "exit")
+  }
+}
+
+const submittersApart = (context) =>
+  withSecondProcess(context, (child) =>
+    documents(context, () => {
+      child.send({ callers: CALLERS, n: context.n })
+      return once(child, "message")
+    })
+  )
+
+const twoWorkers = (context) =>
+  withSecondProcess(context, async (child) => {
+    let elsewhere = 0
+    const workDocuments = (onStage) => {
+      child.send({ work: true })
+      child.on("message", (stages) => {
+        elsewhere += stages.length
+        for (const stage of stages) onStage(stage)
+      })
+      return context.peer.workDocuments(onStage)
+    }
+    const result = await documents({ ...context, peer: { ...context.peer, workDocuments } })
+    return { ...result, secondWorkersShare: elsewhere / (context.n * STAGES.length) }
+  })
 
 async function documentLatency({ peer, db, n }) {
   const worker = await startDocumentWorker(peer, db)
@@ -134,6 +172,8 @@ export const workloads = {
   "insert-bulk": { n: 50_000, run: (c) => insertion(c, () => enqueueInBulk(c.peer, c.n)) },
   "insert-single": { n: 10_000, run: (c) => insertion(c, () => concurrently(CALLERS, c.n, c.peer.enqueue)) },
   documents: { n: 5_000, run: documents },
+  "documents-apart": { n: 5_000, run: submittersApart, only: "docflow" },
+  "documents-two-workers": { n: 5_000, run: twoWorkers, only: "docflow" },
   latency: { n: 200, run: documentLatency },
   "job-latency": { n: 200, run: jobLatency }
 }

@@ -13,9 +13,9 @@ const CHECKED_TABLES = `
   create view documents as select id from docflow.runs;
   create view stage_results as select run as document_id, stage, created_at from docflow.results;`
 
-function defineWorkflow(onStage) {
+export function defineWorkflow(onStage, workflow = "document") {
   const stage = (name, queue, after) => [name, { queue, after, run: () => Effect.sync(() => onStage(name)) }]
-  return Workflow.make("document", { input: Schema.Struct({ uploadKey: Schema.String }) })
+  return Workflow.make(workflow, { input: Schema.Struct({ uploadKey: Schema.String }) })
     .stage(...stage("validate", "validation", []))
     .stage(...stage("preview", "conversion", ["validate"]))
     .stage(...stage("metadata", "metadata", ["validate"]))
@@ -26,7 +26,7 @@ function defineWorkflow(onStage) {
 export async function open(url, { concurrency }, db) {
   const runtime = ManagedRuntime.make(Layer.provideMerge(Engine.layer, PgStore.layer({ url, migrate: true })))
   const engine = await runtime.runPromise(Engine.Engine)
-  await db.query(CHECKED_TABLES)
+  await db?.query(CHECKED_TABLES)
   // Definitions come before their listeners, since submitters need them too.
   let listener
   let worker
