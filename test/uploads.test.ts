@@ -193,6 +193,19 @@ describe("the sweeps", () => {
     expect(keys("upload/")).toEqual([])
   })
 
+  test("leave a tombstone that is not listed among jobs, and is pruned", function* ({ advance, docflow }) {
+    const { id } = yield* docflow.uploads.create({ filename })
+    yield* docflow.uploads.abort(id)
+    expect((yield* docflow.jobs.list()).jobs).toEqual([])
+    expect((yield* docflow.jobs.list({ name: "docflow.upload-tombstone" })).jobs).toMatchObject([{ id }])
+    yield* advance("25 hours")
+    const worker = yield* docflow.work(MAINTENANCE)
+    yield* Effect.all([docflow.engine.wait(id), worker.stop, advance("29 days")])
+    expect(yield* docflow.link.store.prune(10)).toBe(0)
+    yield* Effect.zipRight(advance("2 days"), docflow.link.store.prune(10))
+    expect(yield* docflow.reader.runs({})).toEqual([])
+  })
+
   test("forget a completed session after a day, and not its input", function* ({ docflow, pass }) {
     const id = yield* written(docflow)
     yield* Effect.all([docflow.uploads.complete(id), TestClock.adjust("25 hours"), docflow.work(MAINTENANCE)])

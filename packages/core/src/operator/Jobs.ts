@@ -5,6 +5,7 @@ import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { DOCUMENT } from "../documents/internal/stored.js"
+import { TOMBSTONES } from "../documents/internal/tombstone.js"
 import {
   Engine,
   type Event,
@@ -24,7 +25,7 @@ export { Entry, Stage, State, View } from "./internal/jobView.js"
 
 /** A run must match every field that is given. */
 export interface Filter {
-  /** Of a job or workflow. */
+  /** Of a job or workflow. The tombstones of unused inputs are listed only by name. */
   readonly name?: string | undefined
   readonly state?: State | undefined
   readonly tag?: string | undefined
@@ -89,13 +90,14 @@ const checkFilter = Effect.fnUntraced(function* (filter: Filter): Effect.fn.Retu
   return yield* checkPage(filter)
 })
 
-/** Lets the store pass over the bulk of documents. Those under another name are told by their subject. */
+/** Lets the store pass over the bulk of documents and tombstones. Documents under another name are told by their subject. */
 const otherWorkflows = (engine: Engine.Service): Effect.Effect<Array<string>, Store.StoreError> =>
   Effect.map(engine.plans, (plans) => {
     const documents = plans.flatMap(({ onStop, workflow }) =>
       workflow === DOCUMENT ? [workflow, onStop?.workflow] : []
     )
-    return [...new Set(plans.map(({ workflow }) => workflow))].filter((name) => !documents.includes(name))
+    const hidden = [...documents, ...TOMBSTONES]
+    return [...new Set(plans.map(({ workflow }) => workflow))].filter((name) => !hidden.includes(name))
   })
 
 /** What a run in each state has among its jobs. */

@@ -1,7 +1,7 @@
 /** docflow's own jobs and their schedules. A worker that serves their queue runs them, and starts the scheduled ones. */
 import { type Chore, MAINTENANCE_CONCURRENCY, MAINTENANCE_QUEUE } from "../documents/internal/chore.js"
 import type * as Intake from "../documents/internal/intake.js"
-import { tombstone } from "../documents/internal/tombstone.js"
+import { tombstones } from "../documents/internal/tombstone.js"
 import { Cron, type Worker, type Workflow } from "../engine/index.js"
 import type { Options } from "./Docflow.js"
 import { erase } from "./internal/erasure.js"
@@ -31,7 +31,7 @@ const define = (
     ["27 3 * * *", applyRetention(dependencies)]
   ]
   const onDemand: ReadonlyArray<Workflow.Runnable<never>> = [
-    tombstone(dependencies.blobs),
+    ...tombstones(dependencies.blobs),
     erase(dependencies),
     eraseTenant(dependencies)
   ]

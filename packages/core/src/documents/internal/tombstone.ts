@@ -5,12 +5,21 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import type { Change, Model, Store } from "../../engine/index.js"
 import type * as Blobs from "../Blobs.js"
 import { type Chore, chore, jobName } from "./chore.js"
 import type { Dependencies } from "./intake.js"
 
-const NAME = "tombstone"
+/**
+ * A frozen submit may wake at any time, and only its tombstone would tell it. A completion also finds that its session
+ * is gone, so an upload's tombstone need not last.
+ */
+const RETAIN = { tombstone: "forever", "upload-tombstone": "30 days" } as const
+type Name = keyof typeof RETAIN
+const NAMES = Struct.keys(RETAIN)
+
+export const TOMBSTONES: ReadonlyArray<string> = NAMES.map(jobName)
 
 /** The id's random end spreads the blobs over 256 folders. */
 const keyIn = (folder: string, id: string): string => `${folder}/${id.slice(-2)}/${id}`
@@ -22,15 +31,17 @@ export const stagingKey = (id: string): string => keyIn("upload", id)
 export const removeInput = (blobs: Blobs.Service, id: string): Effect.Effect<void, Blobs.BlobError> =>
   Effect.zipRight(blobs.remove(stagingKey(id)), blobs.remove(inputKey(id)))
 
-/** When it falls due it sweeps again, for a writer that was late. It is kept, since a frozen submit may wake at any time. */
-export const tombstone = (blobs: Blobs.Service): Chore<null> =>
-  chore(NAME, {
+/** When it falls due it sweeps again, for a writer that was late. */
+const tombstone = (blobs: Blobs.Service, name: Name): Chore<null> =>
+  chore(name, {
     args: Schema.Null,
-    retain: "forever",
+    retain: RETAIN[name],
     run: (_, { run }) => Effect.as(removeInput(blobs, run), {})
   })
 
-export const isTombstone = ({ workflow }: Model.Run): boolean => workflow === jobName(NAME)
+export const tombstones = (blobs: Blobs.Service): Array<Chore<null>> => NAMES.map((name) => tombstone(blobs, name))
+
+export const isTombstone = ({ workflow }: Model.Run): boolean => TOMBSTONES.includes(workflow)
 
 /** How long after the last moment at which a writer could begin the key is swept again. */
 export const RESWEEP_MS = 86_400_000
@@ -38,7 +49,7 @@ export const RESWEEP_MS = 86_400_000
 export interface Burial {
   /** For how long writers may still begin. */
   readonly openMs?: number
-  /** Written in the same commit. */
+  /** An upload session's, written in the same commit. */
   readonly record?: Change.Change["record"]
 }
 
@@ -49,7 +60,8 @@ export const bury = Effect.fnUntraced(function* (
   { openMs = 0, record }: Burial = {}
 ): Effect.fn.Return<"buried" | "taken" | "busy", Store.StoreError> {
   const seed = { id, due: { delayMs: Math.max(openMs, 0) + RESWEEP_MS } }
-  const { run } = yield* Effect.catchTag(engine.begin(tombstone(blobs), null, seed), "InvalidInput", Effect.die)
+  const job = tombstone(blobs, record ? "upload-tombstone" : "tombstone")
+  const { run } = yield* Effect.catchTag(engine.begin(job, null, seed), "InvalidInput", Effect.die)
   // Straight to the store, since the engine would wait for as long as a caller's transaction lasts.
   const outcome = yield* Effect.either(store.commit([{ ...(record && { record }), runs: [run] }]))
   if (Either.isRight(outcome)) return outcome.right[0] ? "buried" : "taken"
