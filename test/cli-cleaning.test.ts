@@ -73,9 +73,14 @@ describe.skipIf(!hasPostgres)("the commands that delete, in turn", () => {
     ])
     expect([placesOf("okapi"), placesOf("Lease")]).toEqual([NOWHERE, EVERYWHERE])
     expect((await site.run("delete")).code).toBe(2)
+    expect(await site.run("delete", "--tenant", "nroth")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("spelling")
+    })
   })
 
   it("retention sets the policy that cleanup applies", async () => {
+    expect((await site.run("retention", "--keep-documents", "6m")).code).toBe(2)
     expect((await succeed("retention", "--keep-documents", "0d")).lines).toEqual([
       "keep_replaced=forever keep_documents=0d"
     ])

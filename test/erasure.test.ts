@@ -62,6 +62,14 @@ describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
     ])
   })
 
+  test("leaves nothing of a replacement that was still being read", function* ({ blobs, docflow }) {
+    const id = yield* docflow.add()
+    const { content, filename } = upload("new")
+    const late = Stream.fromEffect(Effect.as(docflow.delete(id), content))
+    expect(yield* tagOf(docflow.replace(id, { filename, content: late }))).toBe("NotFound")
+    expect(blobs.keys()).toEqual(["installation.json"])
+  })
+
   test("is finished by a worker if its caller dies, and sweeps again a day later", function* (given) {
     const { advance, blobs, docflow, keys, open, plant } = given
     const [id, first] = [yield* docflow.add(), yield* docflow.work()]
@@ -78,24 +86,28 @@ describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
     yield* until(Effect.sync(() => keys("preview/").length === 0))
   })
 
-  test("of a tenant takes its documents, uploads and jobs, and nobody else's", function* ({ blobs, docflow }) {
+  test("of a tenant takes its documents, uploads, jobs and tokens, and nobody else's", function* ({ blobs, docflow }) {
     const fill = (tenant: string) =>
       Effect.all([
+        docflow.tokens.create({ name: tenant, roles: ["submit"], tenant }),
         docflow.submit({ ...upload(), tenant, key: "k" }),
         docflow.stage({ ...upload(), tenant }),
         docflow.engine.start(mail, "text", { tenant, key: "once" })
       ])
-    yield* fill("b")
+    yield* Effect.zipRight(fill("b"), docflow.tokens.create({ name: "ops", roles: ["operate"] }))
     const others = blobs.keys()
-    yield* fill("a")
+    const [{ secret }] = yield* fill("a")
     for (const tenant of [undefined, ""]) expect(yield* tagOf(docflow.deleteTenant(tenant))).toBe("InvalidInput")
     expect(yield* docflow.deleteTenant("a")).toEqual({
       tenant: "a",
       state: "erased",
       documents: 1,
       uploads: 1,
-      jobs: 1
+      jobs: 1,
+      tokens: 1
     })
+    expect(yield* tagOf(docflow.tokens.authenticate(secret))).toBe("Unauthorized")
+    expect(yield* docflow.tokens.list).toMatchObject([{ name: "b" }, { name: "ops" }])
     expect([blobs.keys(), yield* docflow.reader.runs({ tenant: "a" })]).toEqual([others, []])
     for (const kind of ["document", "upload", "key:mail"]) {
       expect(yield* docflow.reader.records({ kind }), kind).toMatchObject([{ tenant: "b" }])
@@ -107,6 +119,7 @@ describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
     yield* Effect.all([tenant.stage(upload()), tenant.submit(upload())])
     storage.refusing = /./
     expect((yield* docflow.deleteTenant("a")).state).toBe("erasing")
+    expect((yield* tenant.list()).documents).toEqual([])
     storage.refusing = undefined
     yield* Effect.all([advance("1 second"), tenant.submit({ ...upload(), key: "new" }), docflow.work(MAINTENANCE)])
     yield* until(

@@ -1,4 +1,5 @@
 import { describe, expect } from "@effect/vitest"
+import { Blobs } from "docflow"
 import { Effect, Fiber, TestClock } from "effect"
 import { MEMORY_AND_SQL, memoryDatabase, use } from "./support/backends.js"
 import { converterError, upload } from "./support/installation.js"
@@ -142,6 +143,33 @@ describe("cleanup", () => {
     expect([found(yield* docflow.cleanup()), keys("preview/").length]).toEqual([[], 2])
     yield* docflow.delete(id)
     expect(blobs.keys()).toEqual(["installation.json"])
+  })
+
+  test("keeps a rebuild from starting though a second pass has finished", function* (given) {
+    const { blobs, converter, docflow, open, plant } = given
+    const [id, first] = [yield* docflow.add(), yield* docflow.work()]
+    yield* Effect.all([docflow.idle(), first.stop, plant(`preview/${id}/v1/old.png`)])
+    const base = converter()
+    const newer = yield* open({ converter: { ...base, transforms: { ...base.transforms, preview: "newer" } } })
+    const seen = []
+    const remove = () =>
+      Effect.map(Effect.zipRight(docflow.cleanup({ apply: true }), newer.reprocess()), ({ skipped }) =>
+        seen.push(skipped)
+      )
+    yield* (yield* open({ blobs: { ...blobs, remove } })).cleanup({ apply: true })
+    yield* TestClock.adjust("11 minutes")
+    expect([seen, (yield* newer.reprocess()).started]).toEqual([[{ busy: 1 }], 1])
+  })
+
+  test("is on record though it fails after erasing a document", function* ({ blobs, docflow, open }) {
+    yield* docflow.cancel(yield* docflow.add())
+    const sweep = () => new Blobs.BlobError({ reason: "blobs_unavailable", message: "down" })
+    const { cleanup } = yield* open({ blobs: { ...blobs, sweep } })
+    expect(yield* tagOf(cleanup({ apply: true, keep: { documents: 0 }, actor: "ops" }))).toBe("BlobError")
+    expect([(yield* docflow.list()).documents, (yield* docflow.actions()).actions]).toMatchObject([
+      [],
+      [{ action: "cleanup", actor: "ops", details: { documentsMs: 0, unfinished: true } }]
+    ])
   })
 
   test("makes a submit or replace fail that wakes after its input was taken", function* ({ docflow, keys, open }) {

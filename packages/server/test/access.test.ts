@@ -142,12 +142,6 @@ const state = Effect.flatMap(Reader.Reader, (reader) =>
 const fieldsOf = (schema) => Option.getOrUndefined(schema)?.fields ?? {}
 
 test("each route admits its role and its tenant, and no others", function* (given) {
-  const callers = yield* Effect.forEach(CALLERS, (caller) =>
-    Effect.map(given.token(`${caller.role} ${caller.tenant}`, [caller.role], caller.tenant), (token) => ({
-      ...caller,
-      token
-    }))
-  )
   const revoked = yield* Effect.zipLeft(given.token("old", ["operate"]), given.docflow.tokens.revoke("old"))
   // The key that signs uploads is made on first use.
   yield* given.docflow.tokens.sign("")
@@ -155,6 +149,10 @@ test("each route admits its role and its tenant, and no others", function* (give
   let unchanged: { id?: string; target?: string } | undefined
   for (const [route, endpoint] of routes) {
     const [role, , target, { query = "", status, ...sent } = {}] = CASES[route]
+    // Erasing a tenant takes its tokens, so each route has its own.
+    const callers = yield* Effect.forEach(CALLERS, (caller, index) =>
+      Effect.map(given.token(`${index} ${route}`, [caller.role], caller.tenant), (token) => ({ ...caller, token }))
+    )
     const prepare = target ? make[target](given) : Effect.succeed("")
     // A route that only reads can share its target with the one before.
     const reads = endpoint.method === "GET"

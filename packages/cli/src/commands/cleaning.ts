@@ -25,12 +25,15 @@ import {
 /** Long enough for a dead worker's lease to run out. */
 const PATIENCE = "30 seconds"
 
+const A_PERIOD = "a time such as 0s, 12h or 180d, or forever. It takes no m, which could be meant as months"
+
+const period = (text: string): Retention.Period | undefined => {
+  if (text === "forever") return text
+  return text.endsWith("m") ? undefined : milliseconds(text)
+}
+
 const periodFlag = (name: string, description: string): Options.Options<Retention.Period | undefined> =>
-  optional(
-    parsed(name, `${A_TIME}, or forever`, (text) => (text === "forever" ? text : milliseconds(text))),
-    "30d",
-    description
-  )
+  optional(parsed(name, A_PERIOD, period), "30d", description)
 
 const keepFlags = {
   replaced: periodFlag("keep-replaced", "How long the files of a replaced version are kept"),
@@ -101,6 +104,9 @@ const seeThrough = Effect.fnUntraced(function* <A extends Pick<Erasure.Erased, "
     : result
 })
 
+const foundNothing = ({ documents, jobs, state, tokens, uploads }: Erasure.TenantErased): boolean =>
+  state === "erased" && documents + uploads + jobs + tokens === 0
+
 const erase: AnyCommand = Command.make(
   "delete",
   {
@@ -115,6 +121,11 @@ const erase: AnyCommand = Command.make(
       const begun: Erasure.Erased | Erasure.TenantErased = Option.isSome(doc)
         ? yield* (yield* clientFor(tenant)).delete(doc.value, by)
         : yield* (yield* Docflow.Docflow).deleteTenant(tenant ?? "", by)
+      // A misspelt name would otherwise look like a finished erasure.
+      if ("tenant" in begun && foundNothing(begun)) {
+        const message = `The tenant ${JSON.stringify(tenant)} has no documents, uploads, jobs or tokens. Check its spelling and letter case.`
+        return yield* new CommandError({ message })
+      }
       const result = yield* seeThrough(begun)
       yield* Output.result(result, pairs(result))
       if (result.state === "erased") return

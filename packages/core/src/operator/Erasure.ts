@@ -19,7 +19,8 @@ export const TenantErased = Schema.Struct({
   ...Progress,
   documents: Schema.Number,
   uploads: Schema.Number,
-  jobs: Schema.Number
+  jobs: Schema.Number,
+  tokens: Schema.Number
 })
 export type TenantErased = typeof TenantErased.Type
 
@@ -29,7 +30,7 @@ export interface Client<X = never> {
 }
 
 export interface Service {
-  /** Deletes the documents, uploads and jobs that the tenant has now. A job finishes it if this call does not. */
+  /** Deletes the tokens, documents, uploads and jobs that the tenant has now. A job finishes it if this call does not. */
   readonly deleteTenant: (
     tenant: string,
     by?: Event.Author

@@ -1,9 +1,8 @@
 /** The state of the whole installation, at a cost that does not grow with its completed documents. Times are ISO 8601. */
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { iso } from "../documents/internal/time.js"
+import { iso, lengthOf } from "../documents/internal/time.js"
 import { InvalidInput, type Reader, Store } from "../engine/index.js"
 import * as Diagnosis from "./Diagnosis.js"
 import * as Queues from "./Queues.js"
@@ -35,8 +34,7 @@ export interface Options {
 }
 
 const minutesOf = (name: string, given: Duration.DurationInput): Effect.Effect<number, InvalidInput> => {
-  const ms = Option.match(Duration.decodeUnknown(given), { onNone: () => 0, onSome: Duration.toMillis })
-  const minutes = Math.ceil(ms / MINUTE_MS)
+  const minutes = Math.ceil(lengthOf(given) / MINUTE_MS)
   if (minutes >= 1 && minutes <= MAX_SPAN_MINUTES) return Effect.succeed(minutes)
   return new InvalidInput({ message: `The overview's ${name} is a duration from a minute to 7 days.` })
 }

@@ -1,8 +1,8 @@
 /** The installation's retention policy. It is stored, so that every worker and command follows the same one. */
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { lengthOf } from "../documents/internal/time.js"
 import { type Engine, type Event, InvalidInput, type Reader, type Store } from "../engine/index.js"
 import * as Audit from "./Audit.js"
 
@@ -31,11 +31,9 @@ export interface Service {
   readonly set: (changes: Changes, by?: Event.Author) => Effect.Effect<Policy, InvalidInput | Store.StoreError>
 }
 
-/** Effect reads NaN and negative lengths as zero, which here would delete everything. */
 export const millisOf = (name: string, period: Duration.DurationInput): Effect.Effect<number, InvalidInput> => {
-  const ms = Option.map(Duration.decodeUnknown(period), Duration.toMillis)
-  const isZero = period === 0 || Duration.isDuration(period) || /^0+ /.test(String(period))
-  if (Option.isSome(ms) && Number.isFinite(ms.value) && (ms.value > 0 || isZero)) return Effect.succeed(ms.value)
+  const ms = lengthOf(period)
+  if (Number.isFinite(ms)) return Effect.succeed(ms)
   return new InvalidInput({ message: `${name} must be a duration, such as "30 days".` })
 }
 

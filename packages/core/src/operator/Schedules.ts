@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { removalOf } from "../documents/internal/records.js"
 import { iso } from "../documents/internal/time.js"
 import { Engine, type Event, type Model, NotFound, Reader, type Store, Text } from "../engine/index.js"
 import { launch } from "../engine/internal/cron/launch.js"
@@ -105,10 +106,7 @@ export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> 
     remove: (name, by) =>
       Audit.transact(engine, deed("remove", name, by), (again) =>
         find(name).pipe(
-          Effect.map((stored): Engine.Proposal<void> => {
-            const record = { ...stored, revision: stored.revision + 1, remove: true }
-            return { change: { record, runs: [] }, value: undefined }
-          }),
+          Effect.map((stored): Engine.Proposal<void> => ({ change: removalOf(stored), value: undefined })),
           Effect.catchTag("NotFound", (error) => (again ? Effect.succeed({ value: undefined }) : error))
         )
       ),

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
+import { removalOf } from "../documents/internal/records.js"
 import { iso } from "../documents/internal/time.js"
 import {
   Engine,
@@ -77,7 +78,7 @@ export const same = (a: Redacted.Redacted<string>, b: Redacted.Redacted<string>)
 const decodeBody = Schema.decodeUnknownSync(Body)
 const areRoles = Schema.is(Grant.roles)
 
-const tokenOf = ({ body, id, key = id }: Model.StoredRecord): Token => {
+export const tokenOf = ({ body, id, key = id }: Model.StoredRecord): Token => {
   const { createdAt, roles, tenant } = decodeBody(body)
   return { id, name: key, roles, tenant, createdAt }
 }
@@ -126,7 +127,7 @@ export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> 
         return yield* new NotFound({ message })
       }
       const value = tokenOf(stored)
-      const change = { record: { ...stored, revision: stored.revision + 1, remove: true }, runs: [] }
+      const change = removalOf(stored)
       const deed = { ...by, action: "tokens revoke", target: name, tenant: value.tenant }
       // A token is never rewritten, so a conflict means that it has gone.
       return yield* Audit.transact(engine, deed, (again) => Effect.succeed(again ? { value } : { change, value }))

@@ -1,15 +1,15 @@
 /** Turns an upload session into a document. */
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as Schema from "effect/Schema"
 import { InvalidInput, NotAllowed } from "../../engine/index.js"
 import type { BlobInfo } from "../Blobs.js"
 import type { KeyConflict } from "../Errors.js"
 import * as Previews from "../Previews.js"
 import type { Declared, Labels } from "../Upload.js"
 import * as Intake from "./intake.js"
+import { bodyOf } from "./retention.js"
 import * as Sessions from "./sessions.js"
-import { DOCUMENT, DocumentBody } from "./stored.js"
+import { DOCUMENT } from "./stored.js"
 import { inputKey, stagingKey } from "./tombstone.js"
 import { checkDeclared, checkOpen, closeUnlessJoined, ended, find, type SessionError } from "./uploading.js"
 
@@ -59,7 +59,7 @@ const conclude = Effect.fnUntraced(function* (
   const { document, record, used } = session
   const [made] = yield* dependencies.reader.records({ kind: DOCUMENT, id: document })
   if (made === undefined) return yield* new NotAllowed({ message: `The upload became ${document}, which was deleted.` })
-  const { completion, firstDigest } = Schema.decodeUnknownSync(DocumentBody)(made.body)
+  const { completion, firstDigest } = bodyOf(made)
   if (!used || made.key === labels.key) return { document, created: nonce !== undefined && completion === nonce }
   const holder = yield* Intake.holderOf(dependencies, labels)
   if (holder) return yield* Intake.duplicateOf(holder, firstDigest)

@@ -2,14 +2,24 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { Engine, type Event, InvalidInput, type Model, type Reader, Store, Text } from "../../engine/index.js"
+import {
+  Engine,
+  type Event,
+  InvalidInput,
+  type Model,
+  type NotFound,
+  type Reader,
+  Store,
+  Text
+} from "../../engine/index.js"
 import * as Blobs from "../Blobs.js"
 import { KeyConflict, TooLarge } from "../Errors.js"
 import * as Previews from "../Previews.js"
 import type { Labels, Submission, Upload } from "../Upload.js"
 import { stagesFor } from "./groups.js"
 import * as Rebuilds from "./rebuilds.js"
-import { DOCUMENT, DocumentBody, Input, REPLACED } from "./stored.js"
+import { bodyOf } from "./retention.js"
+import { DOCUMENT, type DocumentBody, Input, REPLACED } from "./stored.js"
 import { inputKey, isTombstone } from "./tombstone.js"
 import type { DocumentWorkflow } from "./workflow.js"
 
@@ -35,8 +45,6 @@ export interface Accepted {
 }
 
 type Kept = Pick<Input, "blob" | "digest" | "bytes">
-
-const decodeBody = Schema.decodeUnknownSync(DocumentBody)
 
 export const nameOf = ({ filename }: Pick<Upload, "filename">): Effect.Effect<string, InvalidInput> => {
   const name = typeof filename === "string" ? Text.clean(filename, MAX_NAME_LENGTH) : ""
@@ -86,7 +94,7 @@ const isOwn = ({ firstDigest, latestDigest }: DocumentBody, digest: string): boo
   digest === firstDigest || digest === latestDigest
 
 export const duplicateOf = (record: Model.StoredRecord, digest: string): Effect.Effect<Accepted, KeyConflict> =>
-  isOwn(decodeBody(record.body), digest)
+  isOwn(bodyOf(record), digest)
     ? Effect.succeed({ document: record.id, created: false })
     : new KeyConflict({
         document: record.id,
@@ -204,13 +212,15 @@ const renamed = (body: DocumentBody, filename: string, upTo: number): DocumentBo
 }
 
 /** Cancels the current run and starts the next version's in one commit. `find` reads a document afresh. */
-export const replace = Effect.fnUntraced(function* <E, R, E2>(
+export const replace = Effect.fnUntraced(function* <E, R>(
   dependencies: Dependencies,
-  find: (document: string) => Effect.Effect<Rebuilds.View & { readonly subject: Model.StoredRecord }, E2>,
+  find: (
+    document: string
+  ) => Effect.Effect<Rebuilds.View & { readonly subject: Model.StoredRecord }, NotFound | Store.StoreError>,
   document: string,
   upload: Upload<E, R> & Previews.Settings & Event.Author
-): Effect.fn.Return<string, E | E2 | IntakeError, R> {
-  const { engine, workflow } = dependencies
+): Effect.fn.Return<string, E | NotFound | IntakeError, R> {
+  const { blobs, engine, workflow } = dependencies
   yield* refuseInTransaction(dependencies, "Replace a document after it has ended.")
   yield* Previews.check(upload)
   const { id } = (yield* find(document)).subject
@@ -219,8 +229,9 @@ export const replace = Effect.fnUntraced(function* <E, R, E2>(
   const run = engine.newId()
   const kept = yield* keep(dependencies, run, upload)
   yield* engine.transact(
-    Effect.fnUntraced(function* (again): Effect.fn.Return<Engine.Proposal<void>, E2 | IntakeError> {
-      const view = yield* find(id)
+    Effect.fnUntraced(function* (again): Effect.fn.Return<Engine.Proposal<void>, NotFound | IntakeError> {
+      // An erasure that came meanwhile did not know of these bytes.
+      const view = yield* Effect.tapErrorTag(find(id), "NotFound", () => Effect.ignore(blobs.remove(kept.blob)))
       const { run: old, subject: stored } = view
       // Asked second: a first commit that lands after this read fails the next one's preconditions.
       if (again && (yield* hasCommitted(dependencies, run))) return { value: undefined }
@@ -236,7 +247,7 @@ export const replace = Effect.fnUntraced(function* <E, R, E2>(
         include: stagesFor(input)
       })
       const body = {
-        ...renamed(decodeBody(stored.body), filename, before.version),
+        ...renamed(bodyOf(stored), filename, before.version),
         latestDigest: kept.digest,
         rebuilds: undefined
       }

@@ -1,6 +1,11 @@
 import * as Effect from "effect/Effect"
-import type { Model, Store } from "../../engine/index.js"
+import type { Change, Model, Store } from "../../engine/index.js"
 import type { Dependencies } from "./intake.js"
+
+export const removalOf = (record: Model.StoredRecord): Change.Change => ({
+  record: { ...record, revision: record.revision + 1, remove: true },
+  runs: []
+})
 
 /** Removes a record, whatever its revision is by now. */
 export const removeRecord = (
@@ -9,8 +14,6 @@ export const removeRecord = (
 ): Effect.Effect<void, Store.StoreError> =>
   engine.transact((again) =>
     Effect.map(again ? reader.records({ kind: known.kind, id: known.id }) : Effect.succeed([known]), ([record]) =>
-      record
-        ? { change: { record: { ...record, revision: record.revision + 1, remove: true }, runs: [] }, value: undefined }
-        : { value: undefined }
+      record ? { change: removalOf(record), value: undefined } : { value: undefined }
     )
   )

@@ -1,13 +1,11 @@
 /** Opens an upload session, and takes its bytes. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { InvalidInput, NotAllowed, NotFound, type Store, Text } from "../../engine/index.js"
 import type { Declared, Labels, Lifetime, Upload } from "../Upload.js"
 import * as Intake from "./intake.js"
 import * as Sessions from "./sessions.js"
-import { iso } from "./time.js"
+import { iso, lengthOf } from "./time.js"
 import { inputKey, isTombstone, removeInput } from "./tombstone.js"
 
 /** The longest that a signed URL of S3 can last. */
@@ -27,7 +25,7 @@ export const checkDeclared = ({ bytes, digest }: Declared): Effect.Effect<void, 
 }
 
 const ttlOf = ({ ttl = "1 hour" }: Lifetime): Effect.Effect<number, InvalidInput> => {
-  const ms = Option.match(Duration.decodeUnknown(ttl), { onNone: () => 0, onSome: Duration.toMillis })
+  const ms = lengthOf(ttl)
   if (ms >= 1000 && ms <= MAX_TTL_MS) return Effect.succeed(Math.ceil(ms))
   return new InvalidInput({ message: 'An upload\'s ttl is a duration from a second to 7 days, such as "1 hour".' })
 }

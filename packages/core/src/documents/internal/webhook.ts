@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { type Engine, Model, type Reader, type Store } from "../../engine/index.js"
+import { removalOf } from "./records.js"
 
 export type StopEvent = Model.Stopped["state"]
 
@@ -50,12 +51,5 @@ export const forgetWebhook = (
 ): Effect.Effect<Engine.Proposal<void>, Store.StoreError> =>
   Effect.map(reader.records(webhookRef(workflow)), ([stored]): Engine.Proposal<void> => {
     if (stored === undefined) return { value: undefined }
-    return {
-      change: {
-        record: { ...stored, revision: stored.revision + 1, remove: true },
-        lift: NOTIFICATION_QUEUE,
-        runs: []
-      },
-      value: undefined
-    }
+    return { change: { ...removalOf(stored), lift: NOTIFICATION_QUEUE }, value: undefined }
   })

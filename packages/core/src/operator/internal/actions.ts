@@ -1,28 +1,25 @@
 /** The operator's commands, and waiting for their effects. */
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import * as Rebuilds from "../../documents/internal/rebuilds.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
 import { stopBackingOff, wasRateLimited } from "../../documents/internal/webhook.js"
 import {
   type Engine,
   type Event,
-  Model,
+  type Model,
   NotAllowed,
   type NotFound,
   type Reader,
   type Store
 } from "../../engine/index.js"
 import type { Client } from "../Docflow.js"
-import { dropOutdatedEvents } from "./letters/events.js"
+import { dropOutdatedEvents, eventOf } from "./letters/events.js"
 import type { Queries } from "./queries.js"
 
 const REMEDIES: Readonly<Record<string, string>> = {
   rejected: " Its bytes will not heal: replace it with a good file.",
   cancelled: " Replace it to start again."
 }
-
-const isStopped = Schema.is(Model.Stopped)
 
 /** Resends an undelivered event about how the run stands now, if there is one. An older one would mislead. */
 const announceAgain = Effect.fnUntraced(function* (
@@ -35,7 +32,7 @@ const announceAgain = Effect.fnUntraced(function* (
     subject: { kind: DOCUMENT, ids: subject ? [subject.id] : [] },
     states: ["failed"]
   })
-  const undelivered = failed.find(({ run: { input } }) => isStopped(input) && input.run === id && input.state === state)
+  const undelivered = failed.find(({ run }) => eventOf(run)?.run === id && eventOf(run)?.state === state)
   if (undelivered) yield* Effect.catchTag(engine.retry(undelivered.run.id, author), "NotAllowed", () => Effect.void)
   return undelivered !== undefined
 })

@@ -1,5 +1,4 @@
 /** The doctor's checks. Each gives its findings, and one that cannot finish gives that as a finding. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
@@ -7,6 +6,7 @@ import type * as Converter from "../../documents/Converter.js"
 import { MAINTENANCE_QUEUE, type Trouble } from "../../documents/internal/chore.js"
 import type { Dependencies } from "../../documents/internal/intake.js"
 import { pair } from "../../documents/internal/pairing.js"
+import { lengthOf } from "../../documents/internal/time.js"
 import { type Event, InvalidInput } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import * as Doctor from "../Doctor.js"
@@ -181,10 +181,10 @@ const interrupted = ({ _tag, message }: Trouble): Effect.Effect<Array<Found>> =>
 export const makeDoctor = (patient: Patient): Doctor.Calls => ({
   health: Health.check(patient.reader, patient.blobs),
   doctor: Effect.fnUntraced(function* ({ actor, fix = false, message, transactionAge = "10 minutes" } = {}) {
-    const age = Duration.decodeUnknown(transactionAge)
-    if (Option.isNone(age))
+    const transactionAgeMs = lengthOf(transactionAge)
+    if (Number.isNaN(transactionAgeMs))
       return yield* new InvalidInput({ message: 'transactionAge is a duration, such as "10 minutes".' })
-    const visit: Visit = { ...patient, fix, author: { actor, message }, transactionAgeMs: Duration.toMillis(age.value) }
+    const visit: Visit = { ...patient, fix, author: { actor, message }, transactionAgeMs }
     // A store does not open on a wrong schema.
     const checked: Array<Doctor.Check> = ["schema"]
     const findings: Array<Doctor.Finding> = []

@@ -2,11 +2,12 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type Dependencies, refuseInTransaction } from "../../documents/internal/intake.js"
+import type { Store } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import type * as Cleanup from "../Cleanup.js"
 import * as Retention from "../Retention.js"
 import { expired } from "./expiry.js"
-import { carryOut } from "./findings.js"
+import { carryOut, countsOf } from "./findings.js"
 import { DEFAULT_MIN_AGE_MS, findOrphans } from "./orphans.js"
 import { endedUploads, staleUploads } from "./uploadSweeps.js"
 
@@ -26,11 +27,17 @@ export const makeCleanup = (dependencies: Dependencies): Cleanup.Service => {
         Stream.concat(expired(dependencies, policy, now)),
         Stream.concat(findOrphans(dependencies, minAgeMs))
       )
-      const report = yield* carryOut(findings, applied)
-      const { bytes, files: count } = yield* blobs.sweep({ before: now - minAgeMs, dryRun: !applied })
+      const record = (details: Audit.Deed["details"]): Effect.Effect<void, Store.StoreError> =>
+        applied
+          ? Audit.record(engine, { action: "cleanup", actor, message, details: { ...policy, ...details } })
+          : Effect.void
+      const [report, { bytes, files: count }] = yield* Effect.onError(
+        Effect.all([carryOut(findings, applied), blobs.sweep({ before: now - minAgeMs, dryRun: !applied })]),
+        // It may have erased documents by then.
+        () => Effect.ignore(record({ unfinished: true }))
+      )
       const totals = count > 0 ? [...report.totals, { kind: "set_aside" as const, count, bytes }] : report.totals
-      const details = { ...policy, ...Object.fromEntries(totals.map(({ count, kind }) => [kind, count])) }
-      if (applied) yield* Audit.record(engine, { action: "cleanup", actor, message, details })
+      yield* record(countsOf(totals))
       return { ...report, totals }
     })
   }

@@ -5,7 +5,7 @@ import { type Chore, chore, type Trouble } from "../../documents/internal/chore.
 import { lettersOfDocument } from "../../documents/internal/exportedLetters.js"
 import { type Dependencies, refuseInTransaction } from "../../documents/internal/intake.js"
 import { eventKey } from "../../documents/internal/notification.js"
-import { removeRecord } from "../../documents/internal/records.js"
+import { removalOf, removeRecord } from "../../documents/internal/records.js"
 import { foldersOf, removeFolders } from "../../documents/internal/retention.js"
 import * as Sessions from "../../documents/internal/sessions.js"
 import { DOCUMENT, EVENT } from "../../documents/internal/stored.js"
@@ -104,7 +104,7 @@ const begin = (
       )
       begun = { job, remains }
       const runs = [...stops.flat(), ...starts.map(({ run }) => run)]
-      return { change: { record: { ...record, revision: record.revision + 1, remove: true }, runs }, value: begun }
+      return { change: { ...removalOf(record), runs }, value: begun }
     })
   )
 }

@@ -20,7 +20,7 @@ import type { Engine, Reader, Store } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import * as Retention from "../Retention.js"
 import { eraseDocument, isOpen, runsOf } from "./erasure.js"
-import { carryOut, countOf, type Finding, type Findings, sum } from "./findings.js"
+import { carryOut, countOf, countsOf, type Finding, type Findings, sum } from "./findings.js"
 import { recordPages, runPages } from "./walks.js"
 
 /** For so long, the daily pass sweeps a cancelled version again: an attempt may have published after the first sweep. */
@@ -130,7 +130,7 @@ export const applyRetention = (dependencies: Dependencies): Chore<null> =>
       const { engine, reader } = dependencies
       const [policy, now] = yield* Effect.all([Retention.make(engine, reader).get, reader.now])
       const report = yield* carryOut(expired(dependencies, policy, now), true)
-      const counts = Object.fromEntries(report.totals.map(({ count, kind }) => [kind, count]))
+      const counts = countsOf(report.totals)
       if (countOf(report) > 0) yield* Audit.record(engine, { action: "retention", actor: "docflow", details: counts })
       yield* resweep(dependencies, now)
       return { ...counts, errors: report.errors }

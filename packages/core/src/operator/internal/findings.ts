@@ -15,6 +15,9 @@ export const sum = (sizes: Iterable<number>): number => [...sizes].reduce((total
 
 export const countOf = ({ totals }: Cleanup.Report): number => sum(totals.map(({ count }) => count))
 
+export const countsOf = (totals: Cleanup.Report["totals"]): Record<string, number> =>
+  Object.fromEntries(totals.map(({ count, kind }) => [kind, count]))
+
 /** One finding's trouble does not stop the rest. */
 export const carryOut = Effect.fnUntraced(function* (
   findings: Findings,

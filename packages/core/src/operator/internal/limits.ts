@@ -1,8 +1,8 @@
 /** Checks what is asked of a queue, and applies it to the queue's settings. */
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { lengthOf } from "../../documents/internal/time.js"
 import { InvalidInput, QueueSettings, Text } from "../../engine/index.js"
 
 type Settings = QueueSettings.QueueSettings
@@ -52,10 +52,7 @@ export const checkScale = (scale: number | null): Effect.Effect<Patch, InvalidIn
     ? Effect.succeed({ scale })
     : new InvalidInput({ message: "A queue's scale must be a whole number from 1 to 100,000. To stop it, pause it." })
 
-const rateOf = ({ count, per }: Rate): QueueSettings.Rate => ({
-  count,
-  perMs: Option.match(Duration.decodeUnknown(per), { onNone: () => 0, onSome: (d) => Math.ceil(Duration.toMillis(d)) })
-})
+const rateOf = ({ count, per }: Rate): QueueSettings.Rate => ({ count, perMs: Math.ceil(lengthOf(per)) })
 
 export const checkLimits = Effect.fnUntraced(function* (limits: Limits): Effect.fn.Return<Patch, InvalidInput> {
   let patch: Patch = {}

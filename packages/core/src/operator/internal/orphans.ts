@@ -8,7 +8,7 @@ import { artifactsOf } from "../../documents/internal/files.js"
 import { MANIFEST, PAGES } from "../../documents/internal/groups.js"
 import type { Dependencies } from "../../documents/internal/intake.js"
 import { type FindPage, makeFindPage } from "../../documents/internal/manifest.js"
-import { amended, bodyOf, inputOf, isDiscarded, isPurged } from "../../documents/internal/retention.js"
+import { amended, bodyOf, inputOf, isBeingSwept, isDiscarded, isPurged } from "../../documents/internal/retention.js"
 import { UPLOAD } from "../../documents/internal/sessions.js"
 import { DOCUMENT, type StoredArtifact } from "../../documents/internal/stored.js"
 import { bury, inputKey, isTombstone, stagingKey } from "../../documents/internal/tombstone.js"
@@ -73,16 +73,23 @@ const removeArtifact = Effect.fnUntraced(function* (
   findPage: FindPage
 ): Effect.fn.Return<boolean, Trouble> {
   const document = documentOf(key)
-  const sweptUntil = (yield* reader.now) + SWEEP_MS
+  const now = yield* reader.now
+  let sweptUntil = now + SWEEP_MS
+  let shared = false
   const doomed = yield* engine.transact(
     Effect.fnUntraced(function* (): Effect.fn.Return<Engine.Proposal<boolean>, Store.StoreError> {
       const views = yield* reader.runs(runsOf(document))
       const [value, record] = [(yield* verdictOn(key, views, findPage)) !== undefined, views[0]?.subject]
+      shared = record !== undefined && isBeingSwept(record, now)
+      // It must differ from the other pass's, which that pass would lift.
+      sweptUntil = Math.max(sweptUntil, ((record && bodyOf(record).sweptUntil) ?? 0) + 1)
       return value && record ? { change: { record: amended(record, { sweptUntil }), runs: [] }, value } : { value }
     })
   )
   if (!doomed) return false
   yield* blobs.remove(key)
+  // Another pass may still need the mark, so it is left to run out.
+  if (shared) return true
   return yield* engine.transact(() =>
     Effect.map(
       reader.records({ kind: DOCUMENT, id: document }),

@@ -1,11 +1,10 @@
 /** The operator's reads. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import type * as Blobs from "../../documents/Blobs.js"
 import * as Document from "../../documents/Document.js"
 import * as Rebuilds from "../../documents/internal/rebuilds.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
+import { lengthOf } from "../../documents/internal/time.js"
 import {
   Engine,
   InvalidInput,
@@ -58,7 +57,7 @@ export const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): 
     yield* Engine.checkText(field, filter[field], 200)
   }
   const { stuckFor = 0 } = filter
-  if (!Option.exists(Duration.decodeUnknown(stuckFor), Duration.lessThanOrEqualTo(RetryPolicy.MAX_DELAY_MS))) {
+  if (!(lengthOf(stuckFor) <= RetryPolicy.MAX_DELAY_MS)) {
     return yield* new InvalidInput({ message: 'stuckFor is a duration of up to ten years, such as "20 minutes".' })
   }
   return yield* checkPage(filter)

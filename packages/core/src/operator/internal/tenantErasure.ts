@@ -5,11 +5,14 @@ import * as Stream from "effect/Stream"
 import { type Chore, chore, type Trouble } from "../../documents/internal/chore.js"
 import { lettersOfJobs } from "../../documents/internal/exportedLetters.js"
 import { type Dependencies, refuseInTransaction } from "../../documents/internal/intake.js"
+import { removeRecord } from "../../documents/internal/records.js"
 import * as Sessions from "../../documents/internal/sessions.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
+import { iso } from "../../documents/internal/time.js"
 import { Engine } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import type * as Erasure from "../Erasure.js"
+import { TOKEN, tokenOf } from "../Tokens.js"
 import { eraseDocument, stillHeld } from "./erasure.js"
 import { allSessions, purgeIfEnded } from "./uploadSweeps.js"
 import { runPages } from "./walks.js"
@@ -18,20 +21,38 @@ import { runPages } from "./walks.js"
 const Order = Schema.Struct({ tenant: Schema.String, at: Schema.Number })
 type Order = typeof Order.Type
 
-type Tally = Record<"documents" | "uploads" | "jobs" | "pending", number>
-const NONE: Readonly<Tally> = { documents: 0, uploads: 0, jobs: 0, pending: 0 }
+type Tally = Record<"documents" | "uploads" | "jobs" | "tokens" | "pending", number>
+const NONE: Readonly<Tally> = { documents: 0, uploads: 0, jobs: 0, tokens: 0, pending: 0 }
 
-const eraseUploads = (dependencies: Dependencies, { at, tenant }: Order, tally: Tally): Effect.Effect<void, Trouble> =>
-  Stream.runForEach(
-    Stream.filter(allSessions(dependencies.reader, tenant), ({ createdAt }) => createdAt <= at),
-    Effect.fnUntraced(function* ({ record: { id } }) {
-      if ((yield* Sessions.close(dependencies, id, { state: "aborted" })) === "busy") return void tally.pending++
-      yield* purgeIfEnded(dependencies, id)
-      tally.uploads++
-    })
+type Step = (dependencies: Dependencies, order: Order, tally: Tally) => Effect.Effect<void, Trouble>
+
+const revokeTokens: Step = Effect.fnUntraced(function* (dependencies, { at, tenant }, tally) {
+  for (const record of yield* dependencies.reader.records({ kind: TOKEN })) {
+    const token = tokenOf(record)
+    if (token.tenant !== tenant || token.createdAt > iso(at)) continue
+    yield* removeRecord(dependencies, record)
+    tally.tokens++
+  }
+})
+
+const uploadsOf = ({ reader }: Dependencies, { at, tenant }: Order): Stream.Stream<string, Trouble> =>
+  allSessions(reader, tenant).pipe(
+    Stream.filter(({ createdAt }) => createdAt <= at),
+    Stream.map(({ record }) => record.id)
   )
 
-const eraseRuns = (dependencies: Dependencies, { at, tenant }: Order, tally: Tally): Effect.Effect<void, Trouble> =>
+const closeUploads: Step = (dependencies, order, tally) =>
+  Stream.runForEach(uploadsOf(dependencies, order), (id) =>
+    Effect.map(
+      Sessions.close(dependencies, id, { state: "aborted" }),
+      (how) => tally[how === "busy" ? "pending" : "uploads"]++
+    )
+  )
+
+const purgeUploads: Step = (dependencies, order) =>
+  Stream.runForEach(uploadsOf(dependencies, order), (id) => purgeIfEnded(dependencies, id))
+
+const eraseRuns: Step = (dependencies, { at, tenant }, tally) =>
   Stream.runForEach(
     runPages(dependencies.reader, { tenant }),
     Effect.fnUntraced(function* (page) {
@@ -48,12 +69,13 @@ const eraseRuns = (dependencies: Dependencies, { at, tenant }: Order, tally: Tal
     })
   )
 
-const eraseExports = ({ blobs }: Dependencies, { tenant }: Order): Effect.Effect<void, Trouble> =>
-  Effect.flatMap(lettersOfJobs(tenant), blobs.removeAll)
+const eraseExports: Step = ({ blobs }, { tenant }) => Effect.flatMap(lettersOfJobs(tenant), blobs.removeAll)
 
-/** Uploads go first, so that none becomes a document behind the pass. */
-const pass = (dependencies: Dependencies, order: Order, tally: Tally): Effect.Effect<void, Trouble> =>
-  Effect.forEach([eraseUploads, eraseRuns, eraseExports], (step) => step(dependencies, order, tally), { discard: true })
+/** The first two keep new documents from coming behind the pass. Only the last two can be stopped by the blob store. */
+const STEPS = [revokeTokens, closeUploads, eraseRuns, purgeUploads, eraseExports]
+
+const pass: Step = (dependencies, order, tally) =>
+  Effect.forEach(STEPS, (step) => step(dependencies, order, tally), { discard: true })
 
 export const eraseTenant = (dependencies: Dependencies): Chore<Order> =>
   chore("erase-tenant", {
@@ -73,7 +95,8 @@ export const makeDeleteTenant = (dependencies: Dependencies): Erasure.Service["d
     yield* refuseInTransaction(dependencies, "Delete a tenant after it has ended.")
     yield* Audit.record(engine, { ...by, action: "delete tenant", target: tenant, tenant })
     const order = { tenant, at: yield* reader.now }
-    const { run: job } = yield* engine.start(eraseTenant(dependencies), order)
+    // The caller has a head start, so that its counts tell whether the tenant had anything.
+    const { run: job } = yield* engine.start(eraseTenant(dependencies), order, { delay: "2 seconds" })
     const tally = { ...NONE }
     // A failing blob store is left to the job.
     yield* Effect.catchTag(pass(dependencies, order, tally), "BlobError", () => Effect.sync(() => tally.pending++))
