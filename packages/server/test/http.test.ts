@@ -244,6 +244,12 @@ describe("events", () => {
     expect((yield* ask("GET /api/events?after=latest")).json).toEqual({ events: [], next: rest.next })
   })
 
+  test("move a quiet tenant's cursor past the others'", function* ({ add, ask, docflow }) {
+    for (const tenant of ["a", "a", "b"]) yield* docflow.cancel((yield* add("lease", { tenant })).document)
+    const nextOf = (query) => Effect.map(ask(`GET /api/events?tenant=a&${query}`), ({ json }) => json.next)
+    expect(yield* Effect.forEach(["limit=1", "after=1", "after=2"], nextOf)).toEqual([1, 3, 3])
+  })
+
   test("stream to their tenant only, and resume from Last-Event-ID", function* ({ add, docflow, listen, token }) {
     const own = { token: yield* token("a", ["read"], "a") }
     const end = (tenant) => Effect.flatMap(add("lease", { tenant }), ({ document }) => docflow.cancel(document))
@@ -329,6 +335,11 @@ describe("the server", () => {
     expect(json.activity.filter(({ queue }) => queue === "validation")).toMatchObject([{ succeeded: 1, failed: 1 }])
   })
 
+  test("reprocesses a document by its tenant's key", function* ({ add, ask, drain }) {
+    yield* Effect.zipRight(add("lease", { tenant: "north", key: "k" }), drain())
+    expect((yield* ask("POST /api/reprocess", { json: { tenant: "north", document: "k" } })).json.matched).toBe(1)
+  })
+
   test("pages a search", function* ({ add, ask }) {
     yield* Effect.replicateEffect(add("lease"), 3)
     const first = (yield* ask("GET /api/documents?limit=2&state=queued")).json
@@ -344,6 +355,8 @@ describe("the server", () => {
     const { requestBody, responses } = json.paths["/api/documents"].post
     expect(Object.keys(requestBody.content)).toEqual(["application/octet-stream", "multipart/form-data"])
     expect(Object.keys(responses)).toEqual(["200", "201", "default"])
+    const download = json.paths["/api/documents/{document}/artifacts/{artifact}"].get
+    expect(Object.keys(download.responses)).toEqual(["200", "206", "304", "default"])
     const required = (path) => json.paths[path].post.requestBody.required
     expect(["/api/jobs/{job}/cancel", "/api/uploads"].map(required)).toEqual([false, true])
     const referred = new Set([...text.matchAll(/#\/components\/schemas\/(\w+)/g)].map(([, name]) => name))

@@ -27,6 +27,8 @@ const settings = {
 export const Submitting = exactly({ ...labels, ...settings })
 export const Replacing = exactly({ filename: text, tenant: text, ...settings })
 
+const Conditions = Schema.Struct({ range: text, "if-range": text, "if-none-match": text })
+
 const contentWith = (fields: Schema.Struct.Fields): Schema.Schema<unknown> =>
   Schema.make(
     Schema.Union(Bytes, HttpApiSchema.Multipart(Schema.Struct({ ...fields, file: Multipart.SingleFileSchema }))).ast
@@ -79,7 +81,10 @@ export const documents = HttpApiGroup.make("documents")
   .add(
     Endpoint.get("download")`/api/documents/${document}/artifacts/${artifact}`
       .setUrlParams(InTenant)
+      .setHeaders(Conditions)
       .addSuccess(Bytes)
+      .addSuccess(Bytes, { status: 206 })
+      .addSuccess(HttpApiSchema.Empty(304))
       .annotateContext(
         summary('Download "input", or an artifact by its stage or key. Honours Range and If-None-Match.')
       )
@@ -87,7 +92,10 @@ export const documents = HttpApiGroup.make("documents")
   .add(
     Endpoint.get("downloadNamed")`/api/documents/${document}/artifacts/${artifact}/${name}`
       .setUrlParams(InTenant)
+      .setHeaders(Conditions)
       .addSuccess(Bytes)
+      .addSuccess(Bytes, { status: 206 })
+      .addSuccess(HttpApiSchema.Empty(304))
       .annotateContext(summary("Download one of a stage's named artifacts"))
   )
   .add(

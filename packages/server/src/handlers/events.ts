@@ -13,9 +13,8 @@ import { call } from "./calling.js"
 /** Keeps proxies, and the server's own limit on slow readers, from ending a quiet stream. */
 const heartbeats = Stream.as(Stream.fromSchedule(Schedule.spaced("15 seconds")), ":\n\n")
 
-/** Asks the service in any case, so that a refusal comes as a status and not within a stream. */
-const cursorOf = (docflow: Docflow.Operator, after: number | "latest" = 0): Effect.Effect<number, Failure> =>
-  Effect.map(docflow.lastEvent, (latest) => (after === "latest" ? latest : after))
+const cursorOf = (after: number | "latest" | undefined, latest: number): number =>
+  after === "latest" ? latest : (after ?? 0)
 
 const frameOf = (event: Outbox.Event): string =>
   `id: ${event.position}\nevent: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`
@@ -50,10 +49,13 @@ export const events = HttpApiBuilder.group(Api, "events", (handlers) =>
         .handle("list", ({ urlParams }) =>
           call(
             Effect.fnUntraced(function* (docflow) {
-              const after = yield* cursorOf(docflow, urlParams.after)
-              const page = Stream.take(docflow.outbox({ after }), urlParams.limit ?? Search.DEFAULT_LIMIT)
-              const events = [...(yield* Stream.runCollect(page))]
-              return { events, next: events.at(-1)?.position ?? after }
+              const { limit = Search.DEFAULT_LIMIT } = urlParams
+              const latest = yield* docflow.lastEvent
+              const after = cursorOf(urlParams.after, latest)
+              const events = [...(yield* Stream.runCollect(Stream.take(docflow.outbox({ after }), limit)))]
+              const last = events.at(-1)?.position ?? after
+              // Or else each poll of a quiet tenant would go through all the others' events again.
+              return { events, next: events.length < limit ? Math.max(last, latest) : last }
             }),
             urlParams
           )
@@ -61,8 +63,9 @@ export const events = HttpApiBuilder.group(Api, "events", (handlers) =>
         .handle("stream", ({ headers, urlParams }) =>
           call(
             (docflow) =>
-              Effect.map(cursorOf(docflow, headers["last-event-id"] ?? urlParams.after), (after) =>
-                follow(docflow, after, Deferred.await(closing))
+              // Asked in any case, so that a refusal comes as a status and not within the stream.
+              Effect.map(docflow.lastEvent, (latest) =>
+                follow(docflow, cursorOf(headers["last-event-id"] ?? urlParams.after, latest), Deferred.await(closing))
               ),
             urlParams
           )

@@ -16,7 +16,9 @@ export const upkeep = HttpApiBuilder.group(Api, "upkeep", (handlers) =>
     .handleRaw("cleanup", () =>
       act(Cleaning, ({ cleanup }, { olderThanMs, ...options }) => cleanup({ ...options, olderThan: olderThanMs }))
     )
-    .handleRaw("reprocess", () => act(Reprocessing, (docflow, request) => within(docflow, request).reprocess(request)))
+    .handleRaw("reprocess", () =>
+      act(Reprocessing, (docflow, { tenant, ...request }) => within(docflow, { tenant }).reprocess(request))
+    )
     .handle("retention", () => call(({ retention }) => retention.get))
     .handleRaw("retain", () =>
       act(Retaining, ({ retention }, { documentsMs, replacedMs, ...why }) =>
