@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import * as Rebuilds from "../../documents/internal/rebuilds.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { stopBackingOff, wasRateLimited } from "../../documents/internal/webhook.js"
 import {
   type Engine,
   type Event,
@@ -15,6 +14,8 @@ import {
 import type { Client } from "../Docflow.js"
 import { dropOutdatedEvents, eventOf } from "./letters/events.js"
 import type { Queries } from "./queries.js"
+import { afterRetry } from "./retrying.js"
+import type { Scope } from "./scope.js"
 
 const REMEDIES: Readonly<Record<string, string>> = {
   rejected: " Its bytes will not heal: replace it with a good file.",
@@ -38,8 +39,7 @@ const announceAgain = Effect.fnUntraced(function* (
 })
 
 export const makeActions = (
-  engine: Engine.Service,
-  reader: Reader.Service,
+  { engine, reader, tenant }: Scope,
   { current, status, statusFrom }: Queries
 ): Pick<Client, "cancel" | "retry" | "wait"> => ({
   cancel: Effect.fnUntraced(function* (document, options) {
@@ -64,10 +64,8 @@ export const makeActions = (
     const refusal = yield* engine
       .retry((Rebuilds.openOf(view) ?? run).id, options)
       .pipe(Effect.as(undefined), Effect.catchTag("NotAllowed", Effect.succeed))
-    if (refusal === undefined) {
-      if (wasRateLimited(run)) yield* stopBackingOff(engine)
-      if (run.state === "failed") yield* dropOutdatedEvents({ engine, reader }, [run])
-    } else if (options.stage !== undefined || !(yield* announceAgain(engine, reader, run, options))) {
+    if (refusal === undefined) yield* afterRetry({ engine, reader, tenant }, [run])
+    else if (options.stage !== undefined || !(yield* announceAgain(engine, reader, run, options))) {
       return yield* new NotAllowed({
         message: `Cannot retry ${subject.id}: ${refusal.message}.${REMEDIES[run.state] ?? ""}`
       })

@@ -35,7 +35,7 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
     ...reads,
     ...Diagnosis.make({ engine, reader, tenant }),
     deadLetters: DeadLetters.make({ engine, reader, tenant }),
-    ...makeActions(engine, reader, queries),
+    ...makeActions({ engine, reader, tenant }, queries),
     ...Outbox.makeClient(dependencies, tenant),
     ...makeDownloads(blobs, queries),
     ...makeVerification(dependencies, queries, tenant),

@@ -1,5 +1,6 @@
 /** The service as one principal may use it. */
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Stream from "effect/Stream"
 import { Forbidden, has, type Principal } from "../Access.js"
 import type { Operator, Service } from "../Docflow.js"
@@ -27,10 +28,20 @@ const objection = ({ barred, principal }: Guard, { role }: Rule, inReach: boolea
   return barred ?? (inReach ? undefined : "This concerns the whole installation, so it is not for a tenant's token.")
 }
 
-const untilRevoked = ({ revoked }: Guard, result: unknown): unknown =>
-  revoked === undefined || Effect.isEffect(result)
-    ? result
-    : Stream.interruptWhen(result as Stream.Stream<unknown, unknown>, revoked)
+/** A call's results as the principal may see them. A stream of them ends with the principal's token. */
+const shown = (
+  { principal, revoked }: Guard,
+  { toNonReader = identity, toTenant = identity }: Rule,
+  call: unknown
+): unknown => {
+  const conceal = (result: unknown): unknown => {
+    const readable = has(principal, "read") ? result : toNonReader(result as never)
+    return principal.tenant === undefined ? readable : toTenant(readable as never)
+  }
+  if (Effect.isEffect(call)) return Effect.map(call, conceal)
+  const results = Stream.map(call as Stream.Stream<unknown, unknown>, conceal)
+  return revoked === undefined ? results : Stream.interruptWhen(results, revoked)
+}
 
 /** `whole` is the service's own member, and `own` the same within the principal's tenant, if it has one there. */
 const guardMember = (guard: Guard, rule: Rule, whole: unknown, own: unknown): unknown => {
@@ -40,11 +51,11 @@ const guardMember = (guard: Guard, rule: Rule, whole: unknown, own: unknown): un
     const refusal = Effect.failSync(() => new Forbidden({ message }))
     return typeof whole === "function" ? () => refusal : refusal
   }
-  if (typeof own !== "function") return untilRevoked(guard, own)
+  if (typeof own !== "function") return shown(guard, rule, own)
   return (...args: Array<object | undefined>) => {
     const at = Number(rule.author)
     if (rule.author !== undefined) args[at] = { ...args[at], actor: guard.principal.name }
-    return untilRevoked(guard, own(...args))
+    return shown(guard, rule, own(...args))
   }
 }
 
@@ -66,14 +77,20 @@ const allowedIn = (guard: Guard, table: Table, own: Members | undefined): Array<
     return allowedIn(guard, entry, own?.[name] as Members | undefined).map((inner) => `${name}.${inner}`)
   })
 
-export const actingAs = (service: Service, principal: Principal, barred?: string): Operator => {
-  const { tenant, token } = principal
+/** `tenant` is the principal's own, or one to which a principal with none has narrowed its calls. */
+export const actingAs = (
+  service: Service,
+  principal: Principal,
+  tenant = principal.tenant,
+  barred?: string
+): Operator => {
+  const { token } = principal
   const own = tenant === undefined ? service : { ...service.forTenant(tenant), jobs: service.jobs.forTenant(tenant) }
   const guard = { principal, barred, revoked: token === undefined ? undefined : service.tokens.watch(token) }
   const forTenant = (wanted: string): Operator =>
     tenant === undefined
-      ? actingAs(service, { ...principal, tenant: wanted ?? "" })
-      : actingAs(service, principal, wanted === tenant ? barred : "The token belongs to another tenant.")
+      ? actingAs(service, principal, wanted ?? "")
+      : actingAs(service, principal, tenant, wanted === tenant ? barred : "The token belongs to another tenant.")
   const may = allowedIn(guard, PERMISSIONS, { ...own })
   const calls = guardAll(guard, PERMISSIONS, { ...service }, { ...own })
   return { ...calls, principal, may, forTenant } as unknown as Operator

@@ -1,54 +1,74 @@
-/** The role that each call needs. The types refuse a table that lacks a call, or that misses its actor. */
+/** The role that each call needs, and what it conceals. The types refuse a table that lacks a call, or that misses its actor. */
+import type { Role } from "../Access.js"
 import type { Service } from "../Docflow.js"
-import { CLOSED, type Rule, type Rules } from "./rules.js"
+import * as Conceal from "./concealing.js"
+import { CLOSED, type Rules } from "./rules.js"
 
 const SUBMIT = { role: "submit" } as const
 const READ = { role: "read" } as const
 const OPERATE = { role: "operate" } as const
+const SUBMITTING = { ...SUBMIT, toTenant: Conceal.submitted, toNonReader: Conceal.receipt }
 
 /** The argument at this index takes the principal's name as its `actor`. */
-const signing = <const At extends number>(at: At, rule: Rule = OPERATE): Rule & { readonly author: `${At}` } => ({
-  ...rule,
+const signing = <const At extends number>(
+  at: At,
+  role: Role = "operate"
+): { readonly role: Role; readonly author: `${At}` } => ({
+  role,
   author: `${at}`
 })
 
 /** A tenant's principal has only those calls that `forTenant` gives. */
 export const PERMISSIONS = {
-  submit: SUBMIT,
+  submit: SUBMITTING,
   stage: SUBMIT,
-  uploads: { create: SUBMIT, write: SUBMIT, sign: SUBMIT, complete: SUBMIT, get: SUBMIT, abort: signing(1, SUBMIT) },
-  replace: signing(1),
-  cancel: signing(1),
-  retry: signing(1),
+  uploads: {
+    create: SUBMIT,
+    write: SUBMIT,
+    sign: SUBMIT,
+    complete: SUBMITTING,
+    get: SUBMIT,
+    abort: signing(1, "submit")
+  },
+  replace: { ...signing(1), toTenant: Conceal.document },
+  cancel: { ...signing(1), toTenant: Conceal.document },
+  retry: { ...signing(1), toTenant: Conceal.document },
   delete: signing(1),
-  status: READ,
-  attempts: READ,
-  history: READ,
-  list: READ,
-  events: READ,
+  status: { ...READ, toTenant: Conceal.document },
+  attempts: { ...READ, toTenant: Conceal.entries },
+  history: { ...READ, toTenant: Conceal.entries },
+  list: { ...READ, toTenant: Conceal.documents },
+  events: { ...READ, toTenant: Conceal.event },
   download: READ,
   file: READ,
   locate: READ,
-  outbox: READ,
+  outbox: { ...READ, toTenant: Conceal.event },
   lastEvent: READ,
   reprocess: signing(0),
   verify: READ,
   verifyAll: OPERATE,
   doctor: signing(0),
   health: READ,
-  wait: READ,
+  wait: { ...READ, toTenant: Conceal.document },
   idle: READ,
-  why: READ,
+  why: { ...READ, toTenant: Conceal.explanation },
   summary: READ,
-  deadLetters: { list: READ, show: READ, stats: READ, export: READ, retry: signing(0), remove: signing(0) },
+  deadLetters: {
+    list: { ...READ, toTenant: Conceal.letters },
+    show: { ...READ, toTenant: Conceal.letter },
+    stats: READ,
+    export: { ...READ, toTenant: Conceal.letter },
+    retry: signing(0),
+    remove: signing(0)
+  },
   workers: READ,
   overview: READ,
   jobs: {
-    list: READ,
-    show: READ,
-    history: READ,
-    cancel: signing(1),
-    retry: signing(1),
+    list: { ...READ, toTenant: Conceal.jobs },
+    show: { ...READ, toTenant: Conceal.job },
+    history: { ...READ, toTenant: Conceal.entries },
+    cancel: { ...signing(1), toTenant: Conceal.job },
+    retry: { ...signing(1), toTenant: Conceal.job },
     idle: CLOSED,
     forTenant: CLOSED
   },

@@ -8,8 +8,15 @@ import type { Client } from "../Docflow.js"
 /** No principal has this member. */
 export const CLOSED = "closed"
 
-export interface Rule {
+interface Showing<Given, Shown = Given> {
   readonly role: Role
+  /** What a tenant's principal gets in place of a result. */
+  readonly toTenant?: (result: Given) => Shown
+  /** What a principal gets that may not read. */
+  readonly toNonReader?: (result: Given) => Shown
+}
+
+export interface Rule extends Showing<never, unknown> {
   /** The index of the argument that names an actor. */
   readonly author?: string
 }
@@ -18,13 +25,19 @@ type AuthorAt<Args extends ReadonlyArray<unknown>> = {
   [At in keyof Args]-?: "actor" extends keyof NonNullable<Args[At]> ? At : never
 }[number]
 
+type ResultOf<Call> =
+  Call extends Effect.Effect<infer A, unknown, unknown>
+    ? A
+    : Call extends Stream.Stream<infer A, unknown, unknown>
+      ? A
+      : never
+
 /** Every Effect is also a Stream. */
-type RuleFor<Member> = Member extends (...args: infer Args) => unknown
-  ? [AuthorAt<Args>] extends [never]
-    ? { readonly role: Role; readonly author?: never }
-    : { readonly role: Role; readonly author: AuthorAt<Args> }
+type RuleFor<Member> = Member extends (...args: infer Args) => infer Call
+  ? Showing<ResultOf<Call>> &
+      ([AuthorAt<Args>] extends [never] ? { readonly author?: never } : { readonly author: AuthorAt<Args> })
   : Member extends Stream.Stream<unknown, unknown, unknown>
-    ? { readonly role: Role }
+    ? Showing<ResultOf<Member>>
     : Rules<Member>
 
 export type Rules<Service> = { readonly [Name in keyof Service]-?: typeof CLOSED | RuleFor<Service[Name]> }

@@ -5,10 +5,10 @@ import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Struct from "effect/Struct"
-import { stopBackingOff, wasRateLimited } from "../../../documents/internal/webhook.js"
 import { type Engine, InvalidInput, type Model, type Store } from "../../../engine/index.js"
 import * as Audit from "../../Audit.js"
 import type { Order } from "../../DeadLetters.js"
+import { afterRetry } from "../retrying.js"
 import { documentOf, type Scope } from "../scope.js"
 import { dropOutdatedEvents, eventOf, outdatedEvents } from "./events.js"
 import { Criteria, PAGE, pagesOf, resolve } from "./select.js"
@@ -98,9 +98,7 @@ const carryOut = Effect.fnUntraced(function* (
       }),
     { concurrency: CONCURRENCY, discard: true }
   )
-  if (verb === "remove") return
-  if (runs.some(wasRateLimited)) yield* stopBackingOff(engine)
-  yield* dropOutdatedEvents(scope, runs)
+  if (verb === "retry") yield* afterRetry(scope, runs)
 })
 
 export const act = Effect.fnUntraced(function* (
