@@ -86,7 +86,7 @@ export async function reads({ run }, only = "") {
     if (!new RegExp(only).test(path)) continue
     if (rows !== undefined) assert.equal((await list(path)).length, rows, path)
     const samples = []
-    while (samples.length < 3) samples.push(await milliseconds(() => get(path)))
+    while (samples.length < 3 && !(samples[0] > 5 * TARGET_MS)) samples.push(await milliseconds(() => get(path)))
     report({ check: "read", path, ms: median(samples), met: median(samples) < TARGET_MS })
   }
 }
