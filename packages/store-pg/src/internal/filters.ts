@@ -25,7 +25,9 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
   const time = (ms: number): string => `to_timestamp(${bind(ms)}::float8 / 1000)`
   const hasStage = (condition: string): string =>
     `exists(select from json_array_elements(r.stages) e where ${condition})`
-  const hasJob = (condition: string): string => `exists(select from ${s}.jobs j where j.run = r.id and ${condition})`
+  // The offset keeps each a lookup by run. Otherwise the planner may read all jobs first.
+  const hasJob = (condition: string): string =>
+    `exists(select from ${s}.jobs j where j.run = r.id and ${condition} offset 0)`
   return all([
     ids && `r.id = any(${bind(ids)})`,
     workflows && `r.workflow = any(${bind(workflows)})`,
@@ -70,6 +72,7 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
 
 /** Up to this many ids are quicker to sort than a walk is to find a page of them. */
 const MAX_CANDIDATES = 20_000
+const GLANCED_PAGES = 4
 
 const newestFirst = (filter: Reader.RunFilter, { bind }: Statement): string =>
   `order by r.id desc limit ${bind(filter.limit ?? null)}`
@@ -79,26 +82,37 @@ const newestFirst = (filter: Reader.RunFilter, { bind }: Statement): string =>
  * groups, of one tenant or of all, and takes the newest of each that fits.
  */
 const byGroup = (s: string, filter: Reader.RunFilter, now: number | null, sql: Statement): string => {
-  const { states, subject, tenant, workflows } = filter
+  const { before, limit = null, states, subject, tenant, workflows } = filter
   const own = all([tenant !== undefined && `tenant = ${sql.bind(tenant)}`])
   const fits = all([
     states && `g.state = any(${sql.bind(states)})`,
     subject && `g.kind = ${sql.bind(subject.kind)}`,
     workflows && `g.workflow = any(${sql.bind(workflows)})`
   ])
+  const range = runConditions(s, { before, tenant }, now, sql)
   const rest = runConditions(s, { ...filter, states: undefined, workflows: undefined }, now, sql)
+  // The coalesce hides what the planner would misjudge: expecting few matches, it would sort a group and compile the query.
+  const matches = `coalesce(${rest}, false)`
   // The state is not a plain equality, so that only the groups' indexes can give this order.
+  const newest = (condition: string, count: number | null): string => `
+    fitting g, lateral (
+      select * from ${s}.runs r
+      where r.state = any(array[g.state]) and coalesce(r.subject_kind, '') = g.kind and r.workflow = g.workflow
+        and ${range} and ${condition}
+      order by r.state desc, r.id desc limit ${sql.bind(count)}) r`
+  // If a glance at each group finds a page of matches, no group need be read further back, even one that has none.
+  const floor = limit
+    ? `coalesce((select r.id from ${newest("true", GLANCED_PAGES * limit)} where ${matches}
+        order by r.id desc offset ${sql.bind(limit - 1)} limit 1), '')`
+    : "''"
   return `
     with recursive groups(state, kind, workflow) as (
       (select ${GROUP} from ${s}.runs where ${own} order by 1, 2, 3 limit 1)
       union all
       select next.* from groups g, lateral (
         select ${GROUP} from ${s}.runs where ${own} and (${GROUP}) > (g.state, g.kind, g.workflow) order by 1, 2, 3 limit 1) next
-    )
-    select r.* from (select * from groups g where ${fits} offset 0) g, lateral (
-      select * from ${s}.runs r
-      where r.state = any(array[g.state]) and coalesce(r.subject_kind, '') = g.kind and r.workflow = g.workflow and ${rest}
-      order by r.state desc, r.id desc limit ${sql.bind(filter.limit ?? null)}) r
+    ), fitting as materialized (select * from groups g where ${fits})
+    select r.* from ${newest(`r.id >= ${floor} and ${matches}`, limit)}
     ${newestFirst(filter, sql)}`
 }
 
