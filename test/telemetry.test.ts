@@ -118,7 +118,10 @@ describe("export by OpenTelemetry's variables", () => {
       ...submit,
       ...attempts(" finalize", " metadata", " notify", " preview", " validate")
     ])
-    expect(traceOf(second)).toEqual([...submit, ...attempts(" validate", "-stopped announce", "-stopped describe")])
+    expect(traceOf(second)).toEqual([
+      ...submit,
+      ...attempts(" validate", "-stopped announce", "-stopped describe", "-stopped discard")
+    ])
     expect(collector.metrics().map(({ name }) => name)).toEqual(
       expect.arrayContaining(["docflow_attempts_total", "docflow_queue_jobs"])
     )
