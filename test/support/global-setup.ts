@@ -1,3 +1,6 @@
+import { mkdtemp, rm } from "node:fs/promises"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
 import { findPostgres, startCluster } from "./cluster.mjs"
 import { findPgBouncer, startPooler } from "./pooler.mjs"
 import { findWeed, ISOLATED, startSeaweed } from "./seaweed.mjs"
@@ -36,9 +39,16 @@ async function provideS3() {
   return server.destroy
 }
 
-/** Gives the run one Postgres server, a pooler before it, and one S3 server. Test files inherit their addresses. */
+/** Test files share modules, so a hook in a helper would run after only the first file that imports it. */
+async function provideFolder() {
+  const folder = await mkdtemp(join(tmpdir(), "docflow-test-"))
+  process.env.DOCFLOW_TEST_FOLDER = folder
+  return () => rm(folder, { recursive: true, force: true })
+}
+
+/** Gives the run a Postgres server, a pooler before it, an S3 server and a folder. Test files inherit their addresses. */
 export default async function setup() {
-  const servers = await Promise.all([providePostgres(), provideS3()])
+  const servers = await Promise.all([providePostgres(), provideS3(), provideFolder()])
   const pooler = await providePooler()
   return async () => void (await Promise.all([pooler, ...servers].map((teardown) => teardown?.())))
 }

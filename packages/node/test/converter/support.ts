@@ -1,14 +1,12 @@
 import { execFileSync } from "node:child_process"
 import { randomUUID } from "node:crypto"
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs"
-import { tmpdir } from "node:os"
+import { mkdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { Effect } from "effect"
 import sharp from "sharp"
-import { afterAll, expect, vi } from "vitest"
+import { expect, vi } from "vitest"
 
-const root = mkdtempSync(join(tmpdir(), "docflow-converter-test-"))
-afterAll(() => rmSync(root, { recursive: true, force: true }))
+const root = process.env.DOCFLOW_TEST_FOLDER
 
 export const isPosix = process.platform !== "win32"
 
