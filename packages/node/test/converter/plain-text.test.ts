@@ -1,8 +1,10 @@
-import { expect, layer } from "@effect/vitest"
+import { expect, it, layer } from "@effect/vitest"
+import { legacyHookDecode } from "@exodus/bytes/encoding.js"
 import { Converter } from "docflow"
 import { NodeConverter } from "docflow/node"
 import { Effect } from "effect"
 import * as Fixtures from "../../../../fixtures/index.mjs"
+import { headOf } from "../../src/converter/text/decode.js"
 import { markupOf } from "../../src/converter/text/markup.js"
 import { look, source } from "./support.js"
 
@@ -85,4 +87,35 @@ layer(NodeConverter.layer())("text", (it) => {
       '200  <span size="120%">東京</span>    x'
     ])
   })
+})
+
+it.each([
+  ["windows-1250", "Najemca płaci czynsz pierwszego dnia miesiąca."],
+  ["windows-1250", "Nájemce platí nájemné vždy první den v měsíci."],
+  ["windows-1250", "id;imię;miasto\n1;Łukasz;Łódź\n2;Małgorzata;Kraków\n"],
+  ["windows-1251", "Привет"],
+  ["windows-1251", "Орендар сплачує щомісяця."],
+  ["windows-1251", `дата;сумма;остаток\n${"2024-01-02;1200,50;38211,07\n".repeat(500)}`],
+  ["windows-1251", "2024-01-02;40817810099910004312;1200,50;38211,07;оплата\n".repeat(50)],
+  ["koi8-r", "Арендатор платит первого числа каждого месяца."],
+  ["windows-1253", "Ο ενοικιαστής πληρώνει κάθε μήνα."],
+  ["windows-1254", "Kiracı her ayın ilk günü ödeme yapar, değil mi?"],
+  ["windows-1255", "השוכר משלם בכל חודש"],
+  ["windows-1256", "يدفع المستأجر الإيجار كل شهر"],
+  ["windows-1252", "Perché è così? Più caffè."],
+  ["windows-1252", "Sì, è vero"],
+  ["windows-1252", "1 à 5\n6 à 9"],
+  ["windows-1252", "ça va à Paris"],
+  ["windows-1252", "señor año"],
+  ["windows-1252", "naïve"],
+  ["windows-1252", "Blåbærsyltetøy på brød"],
+  ["windows-1252", "id,name\n1,José\n2,François\n3,Åsa\n4,Søren\n"],
+  ["windows-1252", "2024-01-02;1200,50 €;25°;£3\n".repeat(50)]
+])("text in %s is read in its own letters (%#)", (encoding, text) => {
+  const alphabet = legacyHookDecode(
+    Uint8Array.from({ length: 256 }, (_, byte) => byte),
+    encoding
+  )
+  const bytes = Buffer.from([...text].map((letter) => alphabet.indexOf(letter)))
+  expect(headOf({ bytes: bytes.length, readInto: (target, at) => bytes.copy(target, 0, at) })).toBe(text)
 })
