@@ -18,7 +18,8 @@ export const SETTINGS = {
   maxPixels: "DOCFLOW_CONVERTER_MAX_PIXELS",
   maxOutputBytes: "DOCFLOW_CONVERTER_MAX_OUTPUT_BYTES",
   processes: "DOCFLOW_CONVERTER_PROCESSES",
-  libreOffice: "DOCFLOW_LIBREOFFICE"
+  libreOffice: "DOCFLOW_LIBREOFFICE",
+  confineLibreOffice: "DOCFLOW_CONFINE_LIBREOFFICE"
 } as const
 
 export const overMemory = (memoryMiB: number): Failure =>

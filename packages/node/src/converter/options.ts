@@ -18,6 +18,8 @@ export interface Options {
   readonly processes?: number | undefined
   /** The path of LibreOffice's `soffice`, or false to use none. By default it is looked for. */
   readonly libreOffice?: string | false | undefined
+  /** With false, LibreOffice can read what the worker can, and a document may show that in its preview. Default true. */
+  readonly confineLibreOffice?: boolean | undefined
 }
 
 const Count = Schema.Int.pipe(Schema.positive())
@@ -29,7 +31,8 @@ const Budgets = Schema.Struct({
   maxPixels: Count,
   maxOutputBytes: Count,
   processes: Count,
-  libreOffice: Schema.Union(Schema.String, Schema.Literal(false), Schema.Undefined)
+  libreOffice: Schema.Union(Schema.String, Schema.Literal(false), Schema.Undefined),
+  confineLibreOffice: Schema.Boolean
 })
 export type Budgets = typeof Budgets.Type
 
@@ -41,7 +44,8 @@ export const budgetsOf = (options: Options): Budgets =>
     maxPixels: options.maxPixels ?? 300_000_000,
     maxOutputBytes: options.maxOutputBytes ?? 16 * 2 ** 20,
     processes: options.processes ?? Math.min(availableParallelism(), 8),
-    libreOffice: options.libreOffice
+    libreOffice: options.libreOffice,
+    confineLibreOffice: options.confineLibreOffice ?? true
   })
 
 const setting = <A>(name: string, schema: Schema.Schema<A, number>): Config.Config<A | undefined> =>
@@ -58,5 +62,6 @@ export const config: Config.Config<Options> = Config.all({
   libreOffice: Config.string(SETTINGS.libreOffice).pipe(
     Config.map((path) => path !== "off" && path),
     Config.withDefault(undefined)
-  )
+  ),
+  confineLibreOffice: Config.boolean(SETTINGS.confineLibreOffice).pipe(Config.withDefault(undefined))
 })

@@ -10,6 +10,7 @@ export interface Setup {
   readonly maxPixels: number
   readonly maxOutputBytes: number
   readonly libreOffice: string | false | undefined
+  readonly confineLibreOffice: boolean
 }
 
 export type Question =

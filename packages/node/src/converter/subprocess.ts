@@ -75,7 +75,7 @@ export const malformed = (): Converter.ConverterError =>
 
 /** Starts `dist/bin/<name>.js`. The caller must run `kill` in the end. */
 export const start = Effect.fnUntraced(function* (name: string, budgets: Budgets) {
-  const { memoryMiB, maxPixels, maxOutputBytes, libreOffice } = budgets
+  const { memoryMiB, maxPixels, maxOutputBytes, libreOffice, confineLibreOffice } = budgets
   const attempt = <A>(run: () => A): Effect.Effect<A, Converter.ConverterError> =>
     Effect.try({ try: run, catch: notStarted })
   const program = yield* attempt(() => createRequire(import.meta.url).resolve(`#bin/${name}`))
@@ -86,7 +86,15 @@ export const start = Effect.fnUntraced(function* (name: string, budgets: Budgets
     const scratch = makeScratch()
     let child: ChildProcess
     try {
-      child = launch(program, { parent: process.pid, scratch, memoryMiB, maxPixels, maxOutputBytes, libreOffice })
+      child = launch(program, {
+        parent: process.pid,
+        scratch,
+        memoryMiB,
+        maxPixels,
+        maxOutputBytes,
+        libreOffice,
+        confineLibreOffice
+      })
     } catch (error) {
       void removeScratch(scratch)
       throw error

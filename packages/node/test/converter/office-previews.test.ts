@@ -9,9 +9,13 @@ import { Converter } from "docflow"
 import { NodeConverter } from "docflow/node"
 import { Effect, Fiber, TestClock } from "effect"
 import sharp from "sharp"
-import { onTestFinished } from "vitest"
+import { beforeAll, onTestFinished } from "vitest"
 import * as Fixtures from "../../../../fixtures/index.mjs"
+import { fileInput } from "../../src/converter/child/input.js"
+import { confined } from "../../src/converter/office/confine.js"
+import { identify } from "../../src/converter/office/identify.js"
 import { socketsOf } from "../../src/converter/office/socket.js"
+import { keepsLinks } from "../../src/converter/office/unlink.js"
 import { soffice } from "./libreoffice.js"
 import { childrenIn, eventually, isPosix, look, newFolder, privateTmp, source, withEnv } from "./support.js"
 
@@ -20,37 +24,57 @@ const previewOf = (content) =>
   Effect.flatMap(Effect.all([Converter.Converter, source(content)]), ([converter, file]) => converter.preview(file))
 
 const hasGreen = async ({ image }) => {
-  const data = await sharp(image).raw().toBuffer()
+  const data = await sharp(image).removeAlpha().raw().toBuffer()
   return data.some((value, at) => at % 3 === 1 && value > 200 && data[at - 1] < 60)
 }
 
-/** Only a real office program writes these formats whole. */
-const savedAs = (() => {
-  const folder = newFolder()
-  return (type, content) => {
-    writeFileSync(join(folder, "in"), content)
-    const profile = `-env:UserInstallation=${pathToFileURL(join(folder, "profile"))}`
-    execFileSync(soffice, [profile, "--headless", "--convert-to", type, "in"], { cwd: folder, stdio: "ignore" })
-    return readFileSync(join(folder, `in.${type}`))
-  }
-})()
+/** Only a real office program writes these formats whole. It starts once for each. */
+const saveAs = (folder, type, documents, [command, ...args] = [soffice]) => {
+  const names = Object.keys(documents).map((name) => `${type}-${name}`)
+  for (const [index, content] of Object.values(documents).entries()) writeFileSync(join(folder, names[index]), content)
+  const profile = `-env:UserInstallation=${pathToFileURL(join(folder, "profile"))}`
+  execFileSync(command, [...args, profile, "--headless", "--convert-to", type, ...names], {
+    cwd: folder,
+    env: { ...process.env, HOME: folder, TMPDIR: folder },
+    stdio: "ignore"
+  })
+}
 
 describe.skipIf(!soffice)("with LibreOffice", () => {
-  layer(NodeConverter.layer({ processes: 1 }))((it) => {
-    it.effect.each(["docx", "xlsx", "pptx", "odt", "ods", "odp", "rtf"])("a %s shows its first page", (type) =>
+  const folder = newFolder()
+  const saved = (type, name) => readFileSync(join(folder, `${type}-${name}.${type}`))
+
+  beforeAll(async () => {
+    for (const name of Object.keys(Fixtures.linked)) await Fixtures.writeFixture(folder, name, Fixtures.linked)
+    const linking = (name) => Fixtures.linking[name](pathToFileURL(folder).href)
+    saveAs(folder, "doc", { plain: Fixtures.docx(), linking: linking("odt picture") })
+    // Encrypted, with the password that every reader knows.
+    saveAs(folder, "xls", { plain: Fixtures.xlsx({ isProtected: true }), linking: linking("ods picture") })
+    saveAs(folder, "ppt", { plain: Fixtures.pptx(), linking: linking("odp picture") })
+  })
+
+  layer(NodeConverter.layer({ processes: 4 }))((it) => {
+    it.effect("four jobs at once give four previews", () =>
+      Effect.gen(function* () {
+        const colour = (type) => Effect.flatMap(previewOf(Fixtures.fixtures[`valid.${type}`]()), colourOf)
+        const colours = yield* Effect.forEach(["docx", "odt", "rtf", "xlsx"], colour, { concurrency: 4 })
+        expect(colours).toEqual(["red", "red", "red", "red"])
+      })
+    )
+
+    it.effect.each(["pptx", "ods", "odp"])("a %s shows its first page", (type) =>
       Effect.map(Effect.flatMap(previewOf(Fixtures.fixtures[`valid.${type}`]()), colourOf), (colour) =>
         expect(colour).toBe("red")
       )
     )
 
     it.effect.each([
-      ["doc", "application/msword", Fixtures.docx()],
-      // Encrypted, with the password that every reader knows.
-      ["xls", "application/vnd.ms-excel", Fixtures.xlsx({ isProtected: true })],
-      ["ppt", "application/vnd.ms-powerpoint", Fixtures.pptx()]
-    ] as const)("a %s is described, and shows its first page", ([type, mediaType, original]) =>
+      ["doc", "application/msword"],
+      ["xls", "application/vnd.ms-excel"],
+      ["ppt", "application/vnd.ms-powerpoint"]
+    ] as const)("a %s is described, and shows its first page", ([type, mediaType]) =>
       Effect.gen(function* () {
-        const [converter, file] = [yield* Converter.Converter, yield* source(savedAs(type, original))]
+        const [converter, file] = [yield* Converter.Converter, yield* source(saved(type, "plain"))]
         expect(yield* converter.metadata(file)).toMatchObject({
           mediaType,
           title: "Mietvertrag für Jürgen",
@@ -77,9 +101,7 @@ describe.skipIf(!soffice)("with LibreOffice", () => {
 
     it.scoped("nothing that a document links to is fetched or shown", () =>
       Effect.gen(function* () {
-        const [folder, requests] = [newFolder(), []]
-        for (const name of Object.keys(Fixtures.linked))
-          yield* Effect.promise(() => Fixtures.writeFixture(folder, name, Fixtures.linked))
+        const requests = []
         const server = createServer(({ url }, response) => {
           requests.push(url)
           response.end(readFileSync(join(folder, url.endsWith(".png") ? "picture.png" : "text.rtf")))
@@ -93,9 +115,11 @@ describe.skipIf(!soffice)("with LibreOffice", () => {
             if (yield* Effect.promise(() => hasGreen(preview))) shown.push(`${type} ${base}`)
           }
         }
-        // A doc reaches LibreOffice with its links in place.
-        const doc = yield* previewOf(savedAs("doc", Fixtures.linking["odt picture"](pathToFileURL(folder).href)))
-        if (yield* Effect.promise(() => hasGreen(doc))) shown.push("doc picture")
+        // These reach LibreOffice with their links in place.
+        for (const type of ["doc", "xls", "ppt"]) {
+          const preview = yield* previewOf(saved(type, "linking"))
+          if (yield* Effect.promise(() => hasGreen(preview))) shown.push(type)
+        }
         expect({ requests, shown }).toEqual({ requests: [], shown: [] })
       })
     )
@@ -118,6 +142,18 @@ describe.skipIf(!soffice)("with LibreOffice", () => {
     it.effect.each([
       ["damaged text", "corrupt", /damaged/, () => Fixtures.docx({ "word/document.xml": "<w:document><w:bo" })],
       ["an XML bomb", "memory_limit", /entities/, Fixtures.xmlBomb],
+      [
+        "entities in UTF-16",
+        "memory_limit",
+        /entities/,
+        () => Fixtures.docx({ "a.xml": Buffer.from('<!DOCTYPE a [<!ENTITY b "c">]><a/>', "utf16le") })
+      ],
+      [
+        "default attributes",
+        "corrupt",
+        /damaged/,
+        () => Fixtures.docx({ "a.xml": '<!DOCTYPE a [<!ATTLIST a b CDATA "c">]><a/>' })
+      ],
       ["a ZIP bomb", "memory_limit", /3073 MiB.*_MEMORY_MIB/, Fixtures.zipBomb]
     ] as const)("a docx with %s ends as %s", ([, reason, message, make]) =>
       Effect.map(Effect.flip(previewOf(make())), (error) =>
@@ -130,14 +166,18 @@ describe.skipIf(!soffice)("with LibreOffice", () => {
     )
   })
 
-  it.scoped("four jobs at once give four previews", () =>
-    Effect.gen(function* () {
-      const converter = yield* NodeConverter.make({ processes: 4 })
-      const colour = (type) =>
-        source(Fixtures.fixtures[`valid.${type}`]()).pipe(Effect.flatMap(converter.preview), Effect.flatMap(colourOf))
-      const colours = yield* Effect.forEach(["docx", "odt", "rtf", "xlsx"], colour, { concurrency: 4 })
-      expect(colours).toEqual(["red", "red", "red", "red"])
-    })
+  it.skipIf(process.platform !== "linux")(
+    "confinement alone keeps out a picture that LibreOffice would draw",
+    async () => {
+      const [scratch, documents] = [
+        newFolder(),
+        { raw: Fixtures.linking["odt background"](pathToFileURL(folder).href) }
+      ]
+      saveAs(folder, "png", documents)
+      saveAs(scratch, "png", documents, await confined({ scratch, memoryMiB: 1024, maxOutputBytes: 1024 }, soffice))
+      const shows = (place) => hasGreen({ image: readFileSync(join(place, "png-raw.png")) })
+      expect([await shows(folder), await shows(scratch)]).toEqual([true, false])
+    }
   )
 
   describe.skipIf(!isPosix)("its processes and files", () => {
@@ -189,6 +229,41 @@ describe.skipIf(!soffice)("with LibreOffice", () => {
   })
 })
 
+const standIn = (script) => {
+  const program = join(newFolder(), "soffice")
+  writeFileSync(program, `#!/bin/sh\n${script}\n`, { mode: 0o755 })
+  return program
+}
+
+describe.skipIf(process.platform !== "linux")("confinement", () => {
+  it.scoped.each([
+    [true, /code 41/],
+    [false, /code 42/]
+  ] as const)("set to %s decides whether LibreOffice can read the worker's files", ([confineLibreOffice, message]) =>
+    Effect.gen(function* () {
+      const [other, file] = [yield* source(Fixtures.odt()), yield* source(Fixtures.xlsx())]
+      const libreOffice = standIn(`for own; do :; done; cat "$own" || exit 40; cat '${other.path}' || exit 41; exit 42`)
+      const converter = yield* NodeConverter.make({ libreOffice, confineLibreOffice })
+      expect((yield* Effect.flip(converter.preview(file))).message).toMatch(message)
+    })
+  )
+})
+
+it.effect.each([
+  ["a docx", false, () => Fixtures.linking["docx picture"]("file:///pictures")],
+  ["an RTF file", false, () => Fixtures.linking["rtf field"]("file:///pictures")],
+  ["a doc", true, Fixtures.docHeader],
+  ["a docx with an object", true, () => Fixtures.docx({ "word/a.png": Fixtures.docHeader() })],
+  ["an odt with an object", true, () => Fixtures.linking["odt object"]("file:///pictures")],
+  ["an RTF file with an object", true, () => Fixtures.rtf(String.raw`{\object{\*\objdata 0105}}`)]
+] as const)("that %s needs confinement is %s", ([, needs, make]) =>
+  Effect.gen(function* () {
+    const input = fileInput((yield* source(make())).path)
+    onTestFinished(input.close)
+    expect(yield* Effect.promise(async () => keepsLinks(input, await identify(input)))).toBe(needs)
+  })
+)
+
 describe.skipIf(!isPosix)("a LibreOffice that does not work", () => {
   it.scoped.each([
     ["opens nothing, and exits with 0", "exit 0", "preview_unavailable", /libreoffice-calc/],
@@ -197,9 +272,7 @@ describe.skipIf(!isPosix)("a LibreOffice that does not work", () => {
     ["writes an empty PDF", 'for last; do :; done; : > "$last.pdf"', "converter_crashed", /does not open/]
   ] as const)("gives no preview and no rejection when it %s", ([, script, reason, message]) =>
     Effect.gen(function* () {
-      const libreOffice = join(newFolder(), "soffice")
-      writeFileSync(libreOffice, `#!/bin/sh\n${script}\n`, { mode: 0o755 })
-      const converter = yield* NodeConverter.make({ libreOffice })
+      const converter = yield* NodeConverter.make({ libreOffice: standIn(script) })
       const error = yield* Effect.flip(converter.preview(yield* source(Fixtures.xlsx())))
       expect(error).toMatchObject({ reason, message: expect.stringMatching(message) })
     })

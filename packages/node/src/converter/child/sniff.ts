@@ -14,7 +14,7 @@ const SIGNATURES: ReadonlyArray<readonly [mediaType: string, hex: RegExp]> = [
 ]
 const TIFF = /^(49492[ab]00|4d4d002[ab])/
 /** ZIP, Compound File and RTF. */
-const CONTAINER = /^(504b0304|d0cf11e0a1b11ae1|(efbbbf)?7b5c727466)/
+export const CONTAINER = /^(504b0304|d0cf11e0a1b11ae1|(efbbbf)?7b5c727466)/
 
 const FAMILIES: ReadonlyArray<readonly [Sniffed["family"], mediaTypes: RegExp]> = [
   ["pdf", /^application\/pdf$/],

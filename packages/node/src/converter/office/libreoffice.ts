@@ -7,6 +7,7 @@ import { pathToFileURL } from "node:url"
 import { type Ended, runTool } from "../child/tool.js"
 import { Failure } from "../failure.js"
 import type { Setup } from "../protocol.js"
+import type { Launcher } from "./confine.js"
 import type { Application } from "./kinds.js"
 import { writeProfile } from "./profile.js"
 import { profileOf, socketsOf } from "./socket.js"
@@ -20,7 +21,7 @@ export interface Task {
 }
 
 /** Gives the PDF's path, or undefined if LibreOffice would not open the file. */
-export type Convert = (program: string, task: Task) => Promise<string | undefined>
+export type Convert = (launcher: Launcher, task: Task) => Promise<string | undefined>
 
 const IDLE_MS = 30_000
 const STOP_MS = 2000
@@ -48,10 +49,10 @@ interface Resident {
 }
 
 /** While it runs, `soffice` hands it each conversion, which saves a second. The blank document keeps it from exiting. */
-const startResident = async (program: string, scratch: string): Promise<Resident> => {
+const startResident = async ([command, ...args]: Launcher, scratch: string): Promise<Resident> => {
   const sockets = socketsOf(scratch)
   for (const socket of sockets) rmSync(socket, { force: true })
-  const child: ChildProcess = spawn(program, [...commonArguments(scratch), "private:factory/swriter"], {
+  const child: ChildProcess = spawn(command, [...args, ...commonArguments(scratch), "private:factory/swriter"], {
     cwd: scratch,
     env: { ...process.env, ...environment(scratch) },
     stdio: "ignore"
@@ -71,11 +72,12 @@ const startResident = async (program: string, scratch: string): Promise<Resident
   }
 }
 
-const run = (setup: Setup, command: string, { application, filter, firstPageOnly, path }: Task): Promise<Ended> => {
+const run = (setup: Setup, [command, ...first]: Launcher, task: Task): Promise<Ended> => {
+  const { application, filter, firstPageOnly, path } = task
   const target = `pdf:${application}_pdf_Export${firstPageOnly ? `:${FIRST_PAGE}` : ""}`
   const reading = filter === undefined ? [] : [`--infilter=${filter}`]
   const args = [...commonArguments(setup.scratch), ...reading, "--convert-to", target, "--outdir", dirname(path), path]
-  return runTool(setup, { command, args, env: environment(setup.scratch) })
+  return runTool(setup, { command, args: [...first, ...args], env: environment(setup.scratch) })
 }
 
 export const makeConvert = (setup: Setup): Convert => {
@@ -87,31 +89,31 @@ export const makeConvert = (setup: Setup): Convert => {
   let idle: NodeJS.Timeout | undefined
   let stopped: Promise<unknown> | undefined
 
-  const convert: Convert = async (program, task) => {
+  const convert: Convert = async (launcher, task) => {
     const { dir, name } = parse(task.path)
     const pdf = `${dir}/${name}.pdf`
     // The first run completes the profile, and restarts itself to do so. It is also all that a lone document needs.
     if (!existsSync(profile)) writeProfile(profile)
     else if (canReside) {
-      if (!resident?.isAlive()) resident = await startResident(program, setup.scratch)
-      await run(setup, program, task)
+      if (!resident?.isAlive()) resident = await startResident(launcher, setup.scratch)
+      await run(setup, launcher, task)
       if (existsSync(pdf)) return pdf
       // A resident does not say what went wrong, and earlier documents may be the cause.
       await resident.stop()
     }
     const looking = setInterval(() => (canReside ||= sockets.some(existsSync)), POLL_MS)
-    const { code, signal, stdout } = await run(setup, program, task).finally(() => clearInterval(looking))
+    const { code, signal, stdout } = await run(setup, launcher, task).finally(() => clearInterval(looking))
     if (code === 0 && existsSync(pdf)) return pdf
     // It names the PDF once the file has loaded. For one that does not, versions differ between the codes 0 and 1.
     if ((code === 0 || code === 1) && !stdout.includes(`${name}.pdf`)) return undefined
     throw new Failure("converter_crashed", `LibreOffice ended with ${signal ?? `code ${code}`} and no PDF.`)
   }
 
-  return async (program, task) => {
+  return async (launcher, task) => {
     clearTimeout(idle)
     await stopped
     try {
-      return await convert(program, task)
+      return await convert(launcher, task)
     } finally {
       idle = setTimeout(() => (stopped = resident?.stop()), IDLE_MS).unref()
     }

@@ -5,8 +5,9 @@
 import { constants } from "node:fs"
 import { copyFile, writeFile } from "node:fs/promises"
 import { type Bytes, type Input, read } from "../child/input.js"
+import { CONTAINER } from "../child/sniff.js"
 import { Failure } from "../failure.js"
-import type { OfficeFile } from "./kinds.js"
+import { damaged, type OfficeFile } from "./kinds.js"
 import { writeZip } from "./zip-writer.js"
 
 type Pieces = AsyncIterable<Buffer> | Iterable<Buffer>
@@ -49,9 +50,11 @@ const withoutTargets = (relationships: string): string =>
       /TargetMode\s*=\s*(?!["']Internal)["']/.test(tag) ? tag.replace(/(Target\s*=\s*)("[^"]*"|'[^']*')/g, '$1""') : tag
     )
 
-/** No office format allows entities, and they are how an XML bomb is built. */
+/** No office format allows these. Default attributes could hide a link, and entities are how an XML bomb is built. */
 const checked = (xml: string): string => {
-  if (!xml.includes("<!ENTITY")) return xml
+  const narrow = xml.replaceAll("\0", "")
+  if (narrow.includes("<!ATTLIST")) throw damaged()
+  if (!narrow.includes("<!ENTITY")) return xml
   throw new Failure("memory_limit", "The document's XML defines entities, whose expansion is never allowed.")
 }
 
@@ -68,4 +71,21 @@ export const copyUnlinked = (input: Input, { mediaType, zip }: OfficeFile, path:
     return { name, pieces: isXml ? edited(pieces, "<", (xml) => unlinked(name, checked(xml))) : pieces }
   })
   return writeZip(path, parts)
+}
+
+/** Whether the copy may still have links: it is a doc, xls or ppt file, or has another document inside it. */
+export const keepsLinks = async (input: Input, { mediaType, zip }: OfficeFile): Promise<boolean> => {
+  if (mediaType === "application/rtf") {
+    for await (const stretch of edited(piecesOf(input), "\\", (text) => text))
+      if (stretch.includes("\\objdata")) return true
+    return false
+  }
+  if (zip === undefined) return true
+  for (const name of zip.names) {
+    for await (const piece of zip.pieces(name)) {
+      if (CONTAINER.test(piece.toString("hex", 0, 8))) return true
+      break
+    }
+  }
+  return false
 }

@@ -98,6 +98,12 @@ export const settings = {
   maxOutputBytes: setting(CONVERTER.maxOutputBytes, "N", "The largest preview", COUNT),
   processes: setting(CONVERTER.processes, "N", "Previews made at once", COUNT),
   libreOffice: setting(CONVERTER.libreOffice, "PATH", "LibreOffice's soffice program, or off to use none"),
+  confineLibreOffice: setting(
+    CONVERTER.confineLibreOffice,
+    "BOOL",
+    "With false, LibreOffice can read the worker's files",
+    "true or false"
+  ),
   lease: setting(
     "DOCFLOW_WORKER_LEASE_SECONDS",
     "N",
