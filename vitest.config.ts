@@ -16,8 +16,6 @@ export default defineConfig({
   resolve: { alias },
   test: {
     include: ["packages/*/test/**/*.test.ts", "test/**/*.test.ts"],
-    // Loading Effect and the sources afresh would cost each file over a second.
-    isolate: false,
     globalSetup: "test/support/global-setup.ts",
     reporters: ["default", postgresReporter],
     // Many tests wait on processes and leases, so even two cores are better used by two files at a time.

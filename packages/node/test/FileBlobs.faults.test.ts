@@ -1,7 +1,7 @@
 /** Freezes or fails a writer at each of its file system calls in turn. The calls themselves are real. */
 import { readFileSync, rmSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
-import { afterAll, afterEach, expect, it } from "@effect/vitest"
+import { afterEach, expect, it } from "@effect/vitest"
 import type { Blobs } from "docflow"
 import { Effect, Either, Option } from "effect"
 import { vi } from "vitest"
@@ -9,13 +9,6 @@ import { bytes, infoOf, key, source, streamOf, textAt } from "../../../test/supp
 import { freshStore, holdingsOf, pathsIn } from "./blob-folder.js"
 
 const disk = vi.hoisted(() => ({ before: undefined as undefined | ((call: string, path: string) => unknown) }))
-
-// Test files share their modules, so this one loads its own, and leaves none that use the mock.
-vi.hoisted(() => vi.resetModules())
-afterAll(() => {
-  vi.doUnmock("node:fs/promises")
-  vi.resetModules()
-})
 
 vi.mock("node:fs/promises", async (original) => {
   const real = await original<typeof import("node:fs/promises")>()

@@ -55,7 +55,7 @@ export const withoutOwn = Effect.fnUntraced(function* (
   return yield* new UsageError({ message: `docflow writes to ${roots[0]?.path}, so it cannot be an input as well.` })
 })
 
-/** An output folder that holds more than previews was named for its own files, and not by a shell's `*`. */
+/** An output folder that holds more than previews and their index was named for its own files, and not by a shell's `*`. */
 export const refuseAsOutput = Effect.fnUntraced(function* (
   path: string,
   out: string
@@ -63,7 +63,9 @@ export const refuseAsOutput = Effect.fnUntraced(function* (
   const [input, output] = yield* Effect.promise(() => Promise.all([identify(path), identify(out)]))
   if (input !== output) return
   const entries = yield* Effect.promise(() => readdir(path, { withFileTypes: true }).catch(() => []))
-  if (entries.some((entry) => entry.isFile() && entry.name !== INDEX && !/^\.|\.(png|webp|jpg)$/.test(entry.name))) {
+  const files = entries.flatMap((entry) => (entry.isFile() && !entry.name.startsWith(".") ? entry.name : []))
+  const isOwn = (name: string): boolean => name === INDEX || /\.(png|webp|jpg)$/.test(name)
+  if (files.length > 0 && !(files.includes(INDEX) && files.every(isOwn))) {
     return yield* new UsageError({ message: `${path} is both an input and --out. Give --out a folder of its own.` })
   }
 })
