@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs"
 import { availableParallelism } from "node:os"
 import { fileURLToPath } from "node:url"
 import { defineConfig } from "vitest/config"
+import { BaseSequencer, type TestSpecification } from "vitest/node"
 import { postgresReporter } from "./test/support/postgres-reporter.js"
 
 const { exports } = JSON.parse(readFileSync(new URL("package.json", import.meta.url), "utf8"))
@@ -12,14 +13,25 @@ const alias = Object.entries<string>(exports).map(([name, built]) => ({
   replacement: fileURLToPath(new URL(built.replace("./dist/", "packages/").replace(/\.js$/, ".ts"), import.meta.url))
 }))
 
+/** These take minutes. Begun last, one would leave the other cores idle. */
+const LONG = /(packaging|histories|chaos.faults|office-previews|samples|conformance|lifecycle)\.test\.ts$/
+
+class LongFirst extends BaseSequencer {
+  override async sort(files: Array<TestSpecification>) {
+    const isLong = ({ moduleId }: TestSpecification) => Number(LONG.test(moduleId))
+    return (await super.sort(files)).sort((a, b) => isLong(b) - isLong(a))
+  }
+}
+
 export default defineConfig({
   resolve: { alias },
   test: {
     include: ["packages/*/test/**/*.test.ts", "test/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
     reporters: ["default", postgresReporter],
-    // Many tests wait on processes and leases, so even two cores are better used by two files at a time.
-    maxWorkers: Math.min(Math.max(availableParallelism() - 1, 2), 6),
+    // Many tests wait on processes and leases, so even two cores are better used by three files at a time.
+    maxWorkers: Math.min(Math.max(availableParallelism() - 1, 3), 6),
+    sequence: { sequencer: LongFirst },
     testTimeout: 120_000,
     hookTimeout: 120_000
   }

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process"
-import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs"
+import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath, pathToFileURL } from "node:url"
 import { promisify } from "node:util"
@@ -32,19 +32,12 @@ const copySources = async (target: string) => {
   }
 }
 
-const sources = {
-  "npm pack": async (source: string) => {
-    symlinkSync(join(root, "node_modules"), join(source, "node_modules"), "junction")
-    await run(source, "npm", "pack")
-    return join(source, `docflow-${manifest.version}.tgz`)
-  },
-  "a git URL": async (source: string) => {
-    await run(source, "git", "init", "--quiet")
-    await run(source, "git", "add", "--all")
-    const author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
-    await run(source, "git", ...author, "commit", "--quiet", "--no-verify", "--message=Sources")
-    return `git+${pathToFileURL(source)}`
-  }
+const gitUrlOf = async (source: string) => {
+  await run(source, "git", "init", "--quiet")
+  await run(source, "git", "add", "--all")
+  const author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+  await run(source, "git", ...author, "commit", "--quiet", "--no-verify", "--message=Sources")
+  return `git+${pathToFileURL(source)}`
 }
 
 const CONSUMER = `
@@ -83,10 +76,11 @@ const checkInstalled = async (site: Site) => {
   return docflow
 }
 
-it.skipIf(!existsSync(join(root, ".git"))).each(Object.entries(sources))(
-  "installed from %s, the bin processes documents and every export imports with types",
+// To install a git URL, npm builds a clone, packs it and installs that tarball, so this covers `npm pack` too.
+it.skipIf(!existsSync(join(root, ".git")))(
+  "installed from a git URL, the bin processes documents and every export imports with types",
   { timeout: 600_000 },
-  async (name, prepare) => {
+  async () => {
     const [source, site] = [await makeSite(), await makeSite()]
     onTestFinished(source.remove)
     onTestFinished(site.remove)
@@ -99,9 +93,9 @@ it.skipIf(!existsSync(join(root, ".git"))).each(Object.entries(sources))(
       "--prefer-offline",
       "--no-audit",
       "--no-fund",
-      await prepare(source.folder)
+      await gitUrlOf(source.folder)
     )
     const docflow = await checkInstalled(site)
-    if (name === "npm pack") expect(await docflow("demo")).toMatch(/DEMO PASS\n$/)
+    expect(await docflow("demo")).toMatch(/DEMO PASS\n$/)
   }
 )
