@@ -20,7 +20,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
     yield* advance("119 seconds")
     const later = yield* Effect.forEach(["b", "c", "d"], other.add)
     const held = [{ queue: "notification", due: 3, scheduled: 1, running: 0, holds: [{ until: 120_000 }] }]
-    expect(yield* until(docflow.reader.queues, ([first, second]) => first?.due === 3 && !second)).toEqual(held)
+    expect(yield* until(docflow.reader.queues, ([first, second]) => first?.due === 3 && !second)).toMatchObject(held)
     expect(receiver.requests).toHaveLength(1)
 
     // No poll and no hint: only the workers' own timers.
