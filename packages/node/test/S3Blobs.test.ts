@@ -99,7 +99,7 @@ describe.skipIf(!hasS3)("on an S3 server", () => {
       const { headers, method, url } = yield* blobs.signUpload(key, { expiresIn: "1 minute", bytes: 5 })
       const send = (body: string, given = headers) =>
         Effect.promise(async () => {
-          const reply = await fetch(url, { method, body, headers: { ...given, "content-length": String(body.length) } })
+          const reply = await fetch(url, { method, body, headers: given })
           return reply.status
         })
       expect(yield* Effect.all([send("longer"), send("whole"), send("again"), send("again", {})])).toEqual([

@@ -78,7 +78,11 @@ function* checkArtifacts({ artifacts, document, key, state }, files, byFolder) {
     const stored = byFolder.get(`${stage}/${document}`) ?? []
     const named = artifacts.filter((artifact) => artifact.stage === stage)
     const whole = named.every((artifact) => files.get(artifact.key) === artifact.digest)
-    if (stored.length > 1 || !whole || (state === "completed" && named.length !== 1)) {
+    // Beside its own artifact, the metadata stage keeps the text of a document that has any.
+    const isText = (path) => stage === "metadata" && path.endsWith(".txt")
+    const doubled = [...groupBy(stored, isText).values()].some(({ length }) => length > 1)
+    const complete = named.length === stored.length && named.some(({ key }) => !isText(key))
+    if (doubled || !whole || (state === "completed" && !complete)) {
       yield ["artifact", `${key} names [${named.map(({ key }) => key)}] for ${stage}, and the blobs hold [${stored}]`]
     }
   }

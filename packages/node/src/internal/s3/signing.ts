@@ -19,9 +19,11 @@ export const signUpload = (
 ): Effect.Effect<Blobs.SignedUpload, Blobs.BlobError> =>
   request(bucket, async () => {
     // Both are signed, so whoever holds the URL can neither change the size nor overwrite bytes that were checked.
-    const headers = { "if-none-match": "*", ...(bytes !== undefined && { "content-length": String(bytes) }) }
+    // Clients set the length themselves, and some refuse to be given it.
+    const headers = { "if-none-match": "*" }
+    const signableHeaders = new Set([...Object.keys(headers), "content-length"])
     const command = new PutObjectCommand({ ...bucket.at(key), IfNoneMatch: "*", ContentLength: bytes })
-    const signing = { expiresIn: secondsOf(expiresIn), signableHeaders: new Set(Object.keys(headers)) }
+    const signing = { expiresIn: secondsOf(expiresIn), signableHeaders }
     return { method: "PUT", url: await getSignedUrl(bucket.client, command, signing), headers }
   })
 
