@@ -1,7 +1,7 @@
 // A real worker in a process of its own. Its converter and its errands ask the parent process how each call is to end.
 import { readFile } from "node:fs/promises"
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
-import { Converter, Docflow, Store, Worker } from "docflow"
+import { Converter, Docflow, Store, Telemetry, Worker } from "docflow"
 import { FixtureConverter, NodeDocflow } from "docflow/node"
 import { PgStore } from "docflow/store-pg"
 import * as Effect from "effect/Effect"
@@ -97,4 +97,9 @@ Effect.zipRight(
     ? Effect.flatMap(PgStore.migrate({ url: options.databaseUrl }), (done) => ask("migrated", "", done))
     : Effect.void,
   Effect.provide(Effect.zipRight(ask("ready"), work), installation)
-).pipe(Effect.ensuring(Effect.sync(() => process.channel.unref())), NodeRuntime.runMain)
+).pipe(
+  // The ledger tells of attempts, so that the log holds only the worker's own trouble.
+  Effect.provideService(Telemetry.LogOutcomes, false),
+  Effect.ensuring(Effect.sync(() => process.channel.unref())),
+  NodeRuntime.runMain
+)
