@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { parseArgs } from "node:util"
 import { docflow, onServer, withFolder, withServer } from "./installation.mjs"
-import { median } from "./median.mjs"
+import { median } from "./measure.mjs"
 
 const rounds = Number(parseArgs({ options: { rounds: { type: "string", default: "15" } } }).values.rounds)
 if (!(rounds >= 1)) {

@@ -7,7 +7,7 @@ import { join, resolve } from "node:path"
 import { parseArgs, promisify } from "node:util"
 import sharp from "sharp"
 import { docflow, onServer, withFolder, withServer } from "./installation.mjs"
-import { median } from "./median.mjs"
+import { median } from "./measure.mjs"
 
 const BOX = 1024
 
