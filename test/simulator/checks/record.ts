@@ -19,7 +19,7 @@ const CALLING = ["validate", "notify", "left", "right", "further", "join", "scan
 const hasCause = ({ tampered, troubles }: World, { reason = "" }: Model.AttemptEntry, work: Work | undefined) => {
   if (reason === "worker_lost" || reason === work?.end?.how) return true
   if (reason === "deadline_exceeded") return (work?.end?.awakeMs ?? DEADLINE_MS) >= DEADLINE_MS
-  if (reason === "input_damaged") return tampered.size > 0
+  if (reason === "input_damaged" || reason === "blob_damaged") return tampered.size > 0
   if (reason === "result_not_stored") return troubles.has("refused")
   if (reason === "store_unavailable") return ["unavailable", "busy", "refused"].some((name) => troubles.has(name))
   return /^(blob|disk)/.test(reason) && troubles.has(reason)

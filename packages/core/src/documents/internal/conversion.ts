@@ -1,5 +1,6 @@
 /** The stages that read a document's bytes: validate, preview and metadata. */
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { type Outcome, Retry, Text, type Workflow } from "../../engine/index.js"
@@ -81,7 +82,10 @@ const describe = Effect.fnUntraced(function* (
   // The result is read from the artifact, so the two agree whichever attempt wrote it.
   const bytes = content ? Stream.succeed(content) : blobs.read(artifact.key)
   const text = yield* Effect.mapError(Stream.mkString(Stream.decodeText(bytes)), blobTrouble)
-  return { artifact, metadata: Schema.decodeSync(MetadataJson)(text) }
+  // It may have been damaged since it was found whole. The next attempt then makes it again.
+  const damaged = (): Retry =>
+    new Retry({ reason: "blob_damaged", message: `${artifact.key} changed while it was read.` })
+  return { artifact, metadata: yield* Either.mapLeft(Schema.decodeEither(MetadataJson)(text), damaged) }
 })
 
 const withRemedy = ({ exit, message, reason }: Converter.ConverterError): Converter.ConverterError => {
