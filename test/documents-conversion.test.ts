@@ -17,6 +17,17 @@ const fileBlobs = Effect.flatMap(scratchFolder, FileBlobs.make)
 describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
   const test = scenarios(Effect.flatMap(use[backend](), makeInstallation))
 
+  test("metadata that is damaged as it is reused is retried, and not quoted", function* ({ blobs, open }) {
+    const findArtifact = (key: string, source: string) =>
+      key.endsWith(".json") ? Effect.succeedSome({ digest: source, bytes: 9 }) : blobs.findArtifact(key, source)
+    const read = (key: string) => (key.endsWith(".json") ? Stream.make(bytes('{"title":"Secret')) : blobs.read(key))
+    const docflow = yield* open({ blobs: { ...blobs, findArtifact, read } })
+    const id = yield* docflow.add()
+    yield* docflow.work()
+    const { metadata } = (yield* docflow.reaches(id, "metadata", "retrying")).stages
+    expect(metadata).toMatchObject({ reason: "blob_damaged", message: expect.not.stringContaining("Secret") })
+  })
+
   test("invalid input takes one attempt and has no descendants", function* ({ advance, keys, open }) {
     const docflow = yield* open()
     const id = yield* docflow.add("corrupt")

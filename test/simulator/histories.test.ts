@@ -56,12 +56,6 @@ describe("the simulator", () => {
     }
   })
 
-  it("retries, and blames the blob, when an artifact is damaged between its check and its reading", () => {
-    const { trace, violation } = simulate(generate(74438), { trace: true })
-    expect(violation).toBeUndefined()
-    expect(`${trace}`).toContain("(blob_damaged)")
-  })
-
   it("replays a seed exactly, whatever ran before it", () => {
     const record = (seed: number) => {
       const { counts, database, points, trace } = simulate(generate(seed), { trace: true })
