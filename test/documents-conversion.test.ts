@@ -18,9 +18,10 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
   const test = scenarios(Effect.flatMap(use[backend](), makeInstallation))
 
   test("metadata that is damaged as it is reused is retried, and not quoted", function* ({ blobs, open }) {
+    const isMetadata = (key: string) => /^metadata.*json$/.test(key)
     const findArtifact = (key: string, source: string) =>
-      key.endsWith(".json") ? Effect.succeedSome({ digest: source, bytes: 9 }) : blobs.findArtifact(key, source)
-    const read = (key: string) => (key.endsWith(".json") ? Stream.make(bytes('{"title":"Secret')) : blobs.read(key))
+      isMetadata(key) ? Effect.succeedSome({ digest: source, bytes: 9 }) : blobs.findArtifact(key, source)
+    const read = (key: string) => (isMetadata(key) ? Stream.make(bytes('{"title":"Secret')) : blobs.read(key))
     const docflow = yield* open({ blobs: { ...blobs, findArtifact, read } })
     const id = yield* docflow.add()
     yield* docflow.work()
