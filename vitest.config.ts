@@ -14,7 +14,7 @@ const alias = Object.entries<string>(exports).map(([name, built]) => ({
 }))
 
 /** These take minutes. Begun last, one would leave the other cores idle. */
-const LONG = /(packaging|histories|chaos.faults|office-previews|samples|conformance|lifecycle)\.test\.ts$/
+const LONG = /(packaging|histories|crash-points|chaos.faults|office-previews|samples|conformance|lifecycle)\.test\.ts$/
 
 class LongFirst extends BaseSequencer {
   override async sort(files: Array<TestSpecification>) {
