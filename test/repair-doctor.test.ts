@@ -8,7 +8,7 @@ import { Effect, Schema, Stream } from "effect"
 import pg from "pg"
 import { scratchFolder, use } from "./support/backends.js"
 import { bytes, converterError, makeInstallation, upload } from "./support/installation.js"
-import { hasPostgres } from "./support/postgres.js"
+import { hasPostgres, isPooled } from "./support/postgres.js"
 import { scenarios } from "./support/scenario.js"
 import { until } from "./support/time.js"
 
@@ -25,7 +25,12 @@ describe.skipIf(!hasPostgres)("on Postgres and files", () => {
       const root = join(yield* scratchFolder, "blobs")
       const [blobs, converter] = [yield* FileBlobs.make(root), FakeConverter.make()]
       const another = open({ blobs, converter })
-      const docflow = yield* another
+      const own = yield* another
+      // Behind a pooler the doctor rightly warns that no hints arrive.
+      const isOfInterest = ({ message }) => !(isPooled && message.includes("LISTEN"))
+      const doctor = (options?) =>
+        Effect.map(own.doctor(options), (report) => ({ ...report, findings: report.findings.filter(isOfInterest) }))
+      const docflow = { ...own, doctor }
       const drain = Effect.gen(function* () {
         const worker = yield* docflow.work()
         yield* docflow.idle()
