@@ -136,7 +136,7 @@ describe.each(MEMORY_AND_SQL)("diagnosis on %s", (backend) => {
   })
 
   test("keeps who steered a queue and why, newest first, once though a reply is lost", function* ({ open }) {
-    const { actions, link, queues } = yield* open()
+    const { actions, link, queues } = yield* open({ knownQueues: ["mail"] })
     link.loseReply(({ changes }) => changes[0].record?.kind === "action")
     yield* queues.pause("mail", { actor: "ann", message: "provider down\u0000" })
     yield* queues.pause("mail", { actor: "bob" })

@@ -40,7 +40,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       expect(yield* tagOf(docflow.file(id, name))).toBe("NotFound")
     }
     blobs.damage(key)
-    expect((yield* Effect.flip(docflow.file(id, "preview"))).reason).toBe("blob_damaged")
+    expect((yield* Effect.flip(textOf(docflow.download(id, "preview")))).reason).toBe("blob_damaged")
   })
 
   describe("a tenant's client", () => {
@@ -66,7 +66,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       yield* docflow.idle()
       expect(yield* Effect.forEach([a, b], (each) => textOf(each.download("k", "input")))).toEqual(["of a", "of b"])
       expect((yield* b.status("doc_1")).document).toBe("doc_3")
-      expect([...(yield* Stream.runCollect(a.events))]).toMatchObject([{ data: { document: "doc_1", tenant: "a" } }])
+      expect([...(yield* Stream.runCollect(a.eventLog))]).toMatchObject([{ data: { document: "doc_1", tenant: "a" } }])
       expect(yield* a.replace("k", upload("new"))).toMatchObject({ document: "doc_1", tenant: "a", inputVersion: 2 })
     })
 
@@ -85,10 +85,10 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
           summary: client.summary(),
           deadLetters: client.deadLetters.list(),
           verifyAll: Stream.runDrain(client.verifyAll),
-          locate: client.locate("doc_1", "input"),
+          jobs: client.jobs.list(),
           lastEvent: client.lastEvent,
-          outbox: Stream.runDrain(client.outbox()),
-          events: Stream.runDrain(client.events)
+          events: Stream.runDrain(client.events()),
+          eventLog: Stream.runDrain(client.eventLog)
         }
         expect(Object.keys(calls).sort()).toEqual(Object.keys(client).sort())
         for (const [call, effect] of Object.entries(calls)) expect(yield* tagOf(effect), call).toBe("InvalidInput")

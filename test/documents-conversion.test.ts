@@ -40,7 +40,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
     expect(rejected).toMatchObject({ state: "rejected", reason: "corrupt", message: "The converter says corrupt." })
     expect(yield* docflow.attempts(id)).toMatchObject([{ stage: "validate", attempt: 1, outcome: "discarded" }])
     expect((yield* docflow.engine.get(rejected.run)).jobs).toEqual([])
-    expect([keys("preview"), keys("metadata"), yield* Stream.runCount(docflow.events)]).toEqual([[], [], 0])
+    expect([keys("preview"), keys("metadata"), yield* Stream.runCount(docflow.eventLog)]).toEqual([[], [], 0])
     const refusal = yield* Effect.flip(docflow.retry(id))
     expect(refusal).toMatchObject({ _tag: "NotAllowed", message: expect.stringContaining("replace it") })
   })

@@ -52,7 +52,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       yield* docflow.work()
       yield* docflow.idle()
       expect((yield* docflow.list()).documents).toMatchObject([{ state: "completed" }])
-      expect(yield* Stream.runCount(docflow.events)).toBe(1)
+      expect(yield* Stream.runCount(docflow.eventLog)).toBe(1)
     })
   })
 

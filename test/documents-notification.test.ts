@@ -6,7 +6,7 @@ import { rateLimited } from "./support/receiver.js"
 import { scenarios } from "./support/scenario.js"
 
 const STOPS = ["rejected", "failed", "cancelled"] as const
-const eventsOf = (docflow) => Effect.map(Stream.runCollect(docflow.events), (events) => [...events])
+const eventsOf = (docflow) => Effect.map(Stream.runCollect(docflow.eventLog), (events) => [...events])
 const distinct = (receiver) => new Set(receiver.requests.map(({ body, key }) => key + body)).size
 
 describe.each(MEMORY_AND_SQL)("on %s", (backend) => {

@@ -26,7 +26,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       yield* docflow.idle()
       expect(converter.calls).toEqual({ validate: 2, preview: 1, metadata: 1 })
       expect(keys("preview/")).toEqual(["preview/doc_1/v2/transform-v2.png"])
-      expect([...(yield* Stream.runCollect(docflow.events))]).toMatchObject([
+      expect([...(yield* Stream.runCollect(docflow.eventLog))]).toMatchObject([
         { data: { inputVersion: 2, metadata: { title: "new" } } }
       ])
     })

@@ -97,7 +97,7 @@ describe("settings", () => {
     const stored = [
       yield* docflow.engine.get(kept.run),
       yield* docflow.history("doc_1"),
-      yield* Stream.runCollect(docflow.events)
+      yield* Stream.runCollect(docflow.eventLog)
     ]
     expect(JSON.stringify(stored)).not.toContain("private")
   })
@@ -196,7 +196,7 @@ describe("pages", () => {
     yield* docflow.work()
     const ended = yield* complete(docflow, 10_000, { pages: "all" })
     expect([ended.state, keys("pages/").length, fetches]).toEqual(["completed", 10_000, 3 + 20])
-    expect(JSON.stringify([ended, yield* Stream.runCollect(docflow.events)]).length).toBeLessThan(4000)
+    expect(JSON.stringify([ended, yield* Stream.runCollect(docflow.eventLog)]).length).toBeLessThan(4000)
   })
 
   test("are not published from an input that has changed", function* ({ blobs, keys, open }) {

@@ -47,6 +47,6 @@ describe.each(MEMORY_AND_SQL)("a document on %s", (backend) => {
       "metadata/doc_1/v1/transform-v1.json"
     ])
     expect(yield* textAt(done.artifacts[0].key)).toBe("picture of a lease")
-    expect([...(yield* Stream.runCollect(docflow.events))]).toMatchObject([{ key: done.notification.key }])
+    expect([...(yield* Stream.runCollect(docflow.eventLog))]).toMatchObject([{ key: done.notification.key }])
   })
 })

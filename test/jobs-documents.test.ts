@@ -44,7 +44,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       Effect.all([
         Effect.succeed(views),
         reader.ledger(views.map(({ run }) => run.id)),
-        Stream.runCount(docflow.events)
+        Stream.runCount(docflow.eventLog)
       ])
     )
     const before = yield* everything

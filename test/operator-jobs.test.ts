@@ -105,16 +105,16 @@ describe.each(MEMORY_AND_SQL)("jobs on %s", (backend) => {
     expect((yield* Effect.flip(jobs.cancel(completed))).message).toBe(`Cannot cancel ${completed}: it is completed.`)
   })
 
-  test("keeps a tenant to its own runs", function* ({ jobs, start }) {
+  test("keeps a tenant to its own runs", function* ({ forTenant, start }) {
     const own = yield* start(unserved, 1, { tenant: "a" })
     const others = [yield* start(unserved, 2, { tenant: "b" }), yield* start(unserved, 3)]
-    const client = jobs.forTenant("a")
+    const client = forTenant("a").jobs
     expect(idsOf(yield* client.list({ tenant: "b" }))).toEqual([own])
     for (const call of [client.show, client.history, client.cancel, client.retry]) {
       for (const id of others)
         expect((yield* Effect.flip<unknown, { _tag: string }, never>(call(id)))._tag).toBe("NotFound")
     }
-    expect((yield* Effect.flip(jobs.forTenant(undefined as never).list()))._tag).toBe("InvalidInput")
+    expect((yield* Effect.flip(forTenant(undefined as never).jobs.list()))._tag).toBe("InvalidInput")
     expect(yield* client.cancel(own)).toMatchObject({ state: "cancelled" })
   })
 

@@ -10,22 +10,31 @@ const mail = (run, options = {}) => Job.make("mail", { args: Schema.Number, queu
 const idle = { paused: false, due: 0, scheduled: 0, running: 0, holds: [] }
 
 describe.each(MEMORY_AND_SQL)("queues on %s", (backend) => {
-  const test = scenarios(Effect.flatMap(use[backend](), makeOperators))
+  const test = scenarios(Effect.flatMap(use[backend](), (database) => makeOperators(database, ["mail", "other"])))
 
   test("lists those of current plans, and those with jobs or settings", function* ({ engine, queues }) {
     const job = mail(() => Effect.void)
     yield* engine.start(job, 1)
     yield* engine.start(job, 2, { delay: "1 hour" })
     yield* engine.register(mail(() => Effect.void, { queue: "post" }))
-    yield* queues.scale("later", 3)
+    yield* queues.scale("other", 3)
     const all = yield* queues.list
     expect(all).toEqual([
-      { ...idle, queue: "later", scale: 3 },
       { ...idle, queue: "mail", due: 1, scheduled: 1 },
+      { ...idle, queue: "other", scale: 3 },
       { ...idle, queue: "post" }
     ])
     expect(all.every(Schema.is(Queues.Queue))).toBe(true)
-    expect((yield* Effect.flip(queues.show("male"))).message).toBe('There is no queue "male". Use: later, mail, post.')
+    const misspelt = [
+      queues.show,
+      queues.pause,
+      queues.resume,
+      (name) => queues.scale(name, 1),
+      (name) => queues.limit(name, {})
+    ]
+    for (const call of misspelt) {
+      expect((yield* Effect.flip(call("male"))).message).toBe('There is no queue "male". Use: mail, other, post.')
+    }
   })
 
   test.live("pauses, scales and resumes a running worker", function* ({ engine, link, queues, work }) {
@@ -94,8 +103,7 @@ describe.each(MEMORY_AND_SQL)("queues on %s", (backend) => {
       [queues.limit("mail", { rate: { count: 1, per: "32 days" } }), /rate must be .* 1 ms to 31 days/],
       [queues.limit("mail", { tenantRate: { count: 1, per: "soon" as never } }), /tenantRate must be/],
       [queues.limit("mail", { rate: 5 as never }), /rate must be/],
-      [queues.limit("mail", { concurency: 1 } as never), /no limit "concurency". Use: concurrency, /],
-      [queues.pause("a\0b"), /queue's name/]
+      [queues.limit("mail", { concurency: 1 } as never), /no limit "concurency". Use: concurrency, /]
     ] as const
     for (const [call, message] of refusals) {
       expect(yield* Effect.flip(call)).toMatchObject({ _tag: "InvalidInput", message: expect.stringMatching(message) })

@@ -28,14 +28,14 @@ describe.skipIf(!hasPostgres)("the outbox, on postgres", () => {
     yield* until(database.query(asleep), ({ length }) => length > 0)
 
     yield* quick.cancel(second)
-    const seen = [...(yield* Stream.runCollect(consumer.outbox()))]
+    const seen = [...(yield* Stream.runCollect(consumer.events()))]
     expect(seen.map(({ data }) => data.document)).toEqual([second])
 
-    const resumed = consumer.outbox({ after: seen[0].position, follow: true })
+    const resumed = consumer.events({ after: seen[0].position, follow: true })
     const following = yield* Effect.forkScoped(Stream.runCollect(Stream.take(resumed, 2)))
     yield* Effect.all([openGate, Fiber.join(lingering), quick.cancel(third)])
     const rest = [...(yield* Fiber.join(following))]
     expect(rest.map(({ data }) => data.document)).toEqual([first, third])
-    expect([...(yield* Stream.runCollect(consumer.outbox()))]).toEqual([...seen, ...rest])
+    expect([...(yield* Stream.runCollect(consumer.events()))]).toEqual([...seen, ...rest])
   })
 })

@@ -137,7 +137,7 @@ describe("documents", () => {
     expect(await buffer(await mine.download("k", "copy"))).toEqual(await buffer(await mine.download("k", "preview")))
     expect((await mine.attempts("k", { stage: "copy" }))[1].notes).toMatchObject({ clean: true, artifactReused: true })
 
-    const events = (client) => Readable.from(client.events()).toArray()
+    const events = (client) => Readable.from(client.eventLog()).toArray()
     expect([(await events(mine)).map(({ type }) => type), await events(theirs)]).toEqual([["document.completed"], []])
     expect(await failure(theirs.status("doc_1"))).toBeInstanceOf(NotFound)
     expect(await failure(events(docflow.forTenant(undefined)))).toBeInstanceOf(InvalidInput)
@@ -147,7 +147,7 @@ describe("documents", () => {
     const docflow = await install()
     const controller = new AbortController()
     const [aborted, closed] = [controller, {}].map(({ signal }) =>
-      docflow.outbox({ follow: true, signal })[Symbol.asyncIterator]()
+      docflow.events({ follow: true, signal })[Symbol.asyncIterator]()
     )
     await docflow.cancel((await docflow.submit({ ...pdf, ref: "r" })).document.document)
     const event = { position: await docflow.lastEvent(), type: "document.cancelled", data: { ref: "r" } }
@@ -192,7 +192,7 @@ describe("jobs", () => {
       job,
       Object.keys(throws).map((input) => ({ input }))
     )
-    docflow.work({ jobs: [job] })
+    docflow.work({ workflows: [job] })
     const ends = await Promise.all(started.map(({ run }) => docflow.jobs.result(job, run).catch((error) => error)))
     expect(ends).toMatchObject([
       { how: "retry" },
@@ -225,11 +225,11 @@ describe("jobs", () => {
     })
     const other = defineJob("other", { run: () => 1 })
     const { run } = await docflow.jobs.start(slow, null)
-    docflow.work({ jobs: [slow, other] })
+    docflow.work({ workflows: [slow, other] })
     await aborted.promise
     // The worker goes through whole commits meanwhile, in which it would have claimed the retry.
     for (const _ of [1, 2]) await docflow.jobs.result(other, (await docflow.jobs.start(other, null)).run)
-    expect([(await docflow.jobs.get(run)).state, await outcomes(docflow, run)]).toEqual(["running", []])
+    expect([(await docflow.jobs.show(run)).state, await outcomes(docflow, run)]).toEqual(["running", []])
     release.resolve()
     await docflow.jobs.result(slow, run)
     expect([log.slice(0, 3), (await outcomes(docflow, run))[0]]).toEqual([
@@ -248,7 +248,7 @@ describe("jobs", () => {
       }
     })
     const [a, b] = await docflow.jobs.startMany(job, [{ input: "a" }, { input: "b" }])
-    const worker = docflow.work({ jobs: [job], grace: 0 })
+    const worker = docflow.work({ workflows: [job], grace: 0 })
     await soon(() => expect(Object.keys(signals)).toHaveLength(2))
     await docflow.jobs.cancel(a.run)
     await soon(() => expect([signals.a.aborted, signals.b.aborted]).toEqual([true, false]))
@@ -272,7 +272,7 @@ describe("jobs", () => {
 
     const good = await docflow.jobs.start(job, { at: new Date(7) })
     const unchecked = await docflow.jobs.start(defineJob("dated", { run: () => {} }), { at: "secret" })
-    docflow.work({ jobs: [job] })
+    docflow.work({ workflows: [job] })
     expect(await docflow.jobs.result(job, good.run)).toBe(7)
     const { message, reason } = await failure(docflow.jobs.result(job, unchecked.run))
     expect([reason, message.includes("secret")]).toEqual(["undecodable_input", false])
@@ -293,7 +293,7 @@ describe("jobs", () => {
       })
       .fanOut("square", { after: ["list"], items: ({ results }) => results.list, run: async ({ item }) => item ** 2 })
       .stage("total", { after: ["square"], run: ({ results }) => results.square.reduce((a, b) => a + b) })
-    docflow.work({ jobs: [sum] })
+    docflow.work({ workflows: [sum] })
     const [good, bad] = await docflow.jobs.startMany(sum, [{ input: { upTo: 3 } }, { input: { upTo: -1 } }])
     expect(await docflow.jobs.result(sum, good.run)).toEqual({ list: [1, 2, 3], square: [1, 4, 9], total: 14 })
     expect(await failed.promise).toMatchObject({ run: bad.run, reason: "negative", input: { upTo: -1 } })
@@ -301,16 +301,16 @@ describe("jobs", () => {
   })
 
   it("run on a schedule, and wait in a paused queue", async () => {
-    const docflow = await install()
+    const docflow = await install({ knownQueues: ["reports"] })
     const job = defineJob("report", { queue: "reports", run: (_: null, context) => slotOf(context) instanceof Date })
     await docflow.queues.pause("reports")
     docflow.work({
       maintenance: false,
-      jobs: [job],
+      workflows: [job],
       cron: [defineSchedule(job, { expression: "@yearly", args: null })]
     })
-    await soon(async () => expect(await docflow.schedules.list()).toMatchObject([{ name: "report" }]))
-    const { run } = await docflow.schedules.run("report")
+    await soon(async () => expect(await docflow.cron.list()).toMatchObject([{ name: "report" }]))
+    const { run } = await docflow.cron.run("report")
     expect(await docflow.queues.list()).toContainEqual(
       expect.objectContaining({ queue: "reports", paused: true, due: 1 })
     )
@@ -349,7 +349,7 @@ describe("a client", () => {
     const stalled = new PassThrough()
     stalled.write("the start")
     const pending = [docflow.wait("doc_1"), docflow.submit({ filename: "a", content: stalled })].map(failure)
-    docflow.work({ jobs: [job], queues: { default: 1 } })
+    docflow.work({ workflows: [job], queues: { default: 1 } })
     await begun.promise
     const closed = docflow.close()
     setImmediate(closing.resolve)

@@ -36,7 +36,7 @@ describe.skipIf(!canStartCluster)("when Postgres crashes and restarts", () => {
 
       expect(yield* Fiber.join(waiter)).toMatchObject({ state: "completed", stages: { preview: { attempts: 1 } } })
       expect((yield* client.wait(yield* client.add())).state).toBe("completed")
-      expect([converter.calls.preview, yield* Stream.runCount(client.events)]).toEqual([2, 2])
+      expect([converter.calls.preview, yield* Stream.runCount(client.eventLog)]).toEqual([2, 2])
       expect(logs).toEqual([expect.stringContaining("cannot use the database"), "INFO The database is back."])
     }
   )

@@ -33,7 +33,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
     expect(yield* docflow.ended(id, "preview", 2)).toEqual(["succeeded", "duplicate"])
     expect((yield* docflow.wait(id)).state).toBe("completed")
     expect(yield* docflow.outcomes(id, "finalize")).toEqual(["succeeded"])
-    expect([given.keys("preview/"), yield* Stream.runCount(docflow.events)]).toEqual([[PREVIEW], 1])
+    expect([given.keys("preview/"), yield* Stream.runCount(docflow.eventLog)]).toEqual([[PREVIEW], 1])
   })
 
   test("after a kill that follows the artifact's write, the next attempt reuses it", function* (given) {
@@ -56,7 +56,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       { attempt: 1, outcome: "worker_lost" },
       { attempt: 2, outcome: "succeeded", notes: { artifact: PREVIEW, artifactReused: true } }
     ])
-    expect([converter.calls.preview, yield* Stream.runCount(survivor.events)]).toEqual([1, 1])
+    expect([converter.calls.preview, yield* Stream.runCount(survivor.eventLog)]).toEqual([1, 1])
 
     // If it was only frozen, it changes nothing when it wakes.
     const history = yield* survivor.history(id)
@@ -100,7 +100,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       )
     }
     expect(converter.calls).toEqual({ validate: count, preview: count, metadata: count })
-    expect(yield* Stream.runCount(one.events)).toBe(count)
+    expect(yield* Stream.runCount(one.eventLog)).toBe(count)
     // Both workers decided on the same revision, so one of them had to send its result again.
     const results = [one, two].flatMap(({ link }) => link.exchanges.flatMap(({ changes }) => changes))
     expect(results.flatMap(({ runs }) => runs[0].results).length).toBeGreaterThan(5 * count)

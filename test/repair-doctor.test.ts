@@ -111,7 +111,7 @@ describe.skipIf(!hasPostgres)("on Postgres and files", () => {
     ])
     expect((yield* docflow.actions()).actions[0]).toMatchObject({ action: "doctor --fix", actor: "ann" })
     yield* drain
-    expect(yield* Stream.runCount(docflow.events)).toBe(2)
+    expect(yield* Stream.runCount(docflow.eventLog)).toBe(2)
   })
 
   test("a fix rebuilds lost artifacts, and leaves orphans and lost inputs to a person", function* ({
@@ -151,8 +151,8 @@ describe.skipIf(!hasPostgres)("on Postgres and files", () => {
     yield* sql("delete from $.jobs")
     rmSync(path(PREVIEW))
     yield* docflow.work({ maintenance: true })
-    yield* until(docflow.schedules.list, (all) => all.some(({ name }) => name === "docflow.reconcile"))
-    yield* docflow.schedules.run("docflow.reconcile")
+    yield* until(docflow.cron.list, (all) => all.some(({ name }) => name === "docflow.reconcile"))
+    yield* docflow.cron.run("docflow.reconcile")
     expect((yield* docflow.wait(stranded)).state).toBe("completed")
     yield* until(docflow.verify("doc_1"), ({ sound }) => sound)
     expect((yield* docflow.history("doc_1")).filter(({ actor }) => actor)).toMatchObject([{ actor: "reconciler" }])

@@ -73,7 +73,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
     expect(converter.calls).toEqual({ validate: 0, preview: 1, metadata: 0 })
     expect((yield* docflow.verify(id)).artifacts[0]).toMatchObject({ run, attempt: 1, transform: "transform-v3" })
 
-    expect(yield* Stream.runCount(docflow.events)).toBe(1)
+    expect(yield* Stream.runCount(docflow.eventLog)).toBe(1)
     expect(yield* docflow.lastEvent).toBe(lastEvent)
     const history = Schema.decodeUnknownSync(Schema.Array(History.Entry))(yield* docflow.history(id))
     expect(history.filter(({ event }) => event === "noted")).toMatchObject([
@@ -129,7 +129,7 @@ describe("reprocess", () => {
     yield* docflow.retry(id)
     yield* drain(docflow)
     expect(yield* textOf(docflow.download(id, "preview"))).toBe("sharper")
-    expect(yield* Stream.runCount(docflow.events)).toBe(1)
+    expect(yield* Stream.runCount(docflow.eventLog)).toBe(1)
   })
 
   test("a lost or damaged artifact comes back under its key, and later stages are left alone", function* (given) {
@@ -236,7 +236,7 @@ describe("reprocess", () => {
     })
     expect(yield* Effect.flip(docflow.file(id, "input"))).toMatchObject({ _tag: "NotAllowed" })
     expect((yield* docflow.reprocess({ stage: "preview" })).skipped).toEqual({ rejected: 1 })
-    expect(yield* Stream.runCount(docflow.events)).toBe(1)
+    expect(yield* Stream.runCount(docflow.eventLog)).toBe(1)
 
     const wiser = yield* given.open({ stages: scanning("two", "worm"), converter: upgraded(converter) })
     yield* completed(wiser, "clean")

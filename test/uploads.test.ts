@@ -59,7 +59,7 @@ describe("an upload session", () => {
     ]) {
       const id = yield* written(docflow, request)
       expect(yield* tagOf(docflow.uploads.complete(id, completion))).toBe("InvalidInput")
-      expect(yield* docflow.uploads.get(id)).toMatchObject({ state: "failed", reason })
+      expect(yield* docflow.uploads.show(id)).toMatchObject({ state: "failed", reason })
       expect(yield* tagOf(docflow.uploads.complete(id))).toBe("NotAllowed")
     }
     expect((yield* docflow.list()).documents).toEqual([])
@@ -102,7 +102,7 @@ describe("an upload session", () => {
     const { id } = yield* docflow.uploads.create({ filename })
     yield* plant((yield* docflow.uploads.sign(id)).url, "a lease")
     expect(yield* tagOf((yield* open({ blobs, maxInputBytes: 6 })).uploads.complete(id))).toBe("TooLarge")
-    expect(yield* docflow.uploads.get(id)).toMatchObject({ state: "failed", reason: "too_large" })
+    expect(yield* docflow.uploads.show(id)).toMatchObject({ state: "failed", reason: "too_large" })
   })
 
   test("that is aborted during its write keeps no bytes", function* ({ docflow: { uploads }, keys }) {
@@ -117,7 +117,7 @@ describe("an upload session", () => {
     yield* TestClock.adjust("1 hour")
     expect((yield* Effect.flip(docflow.uploads.complete(id))).message).toContain("expired")
     expect((yield* Effect.flip(docflow.submit({ staged }))).message).toContain("expired")
-    expect((yield* docflow.uploads.get(id)).state).toBe("expired")
+    expect((yield* docflow.uploads.show(id)).state).toBe("expired")
   })
 })
 
@@ -130,9 +130,9 @@ describe("the sweeps", () => {
     yield* docflow.stage(upload())
     yield* docflow.uploads.complete(done)
     yield* docflow.work({ ...MAINTENANCE, maintenance: undefined })
-    yield* until(docflow.schedules.list, (all) => all.length === docflow.maintenance.cron.length)
+    yield* until(docflow.cron.list, (all) => all.length === docflow.maintenance.cron.length)
     yield* advance("68 minutes")
-    yield* until(docflow.uploads.get(abandoned).pipe(Effect.option), (found) => found.value?.state !== "uploading")
+    yield* until(docflow.uploads.show(abandoned).pipe(Effect.option), (found) => found.value?.state !== "uploading")
     yield* advance("10 minutes")
     yield* until(docflow.reader.records({ kind: "upload" }), ({ length }) => length === 2)
     expect(
@@ -172,7 +172,7 @@ describe("the sweeps", () => {
     storage.refusing = new RegExp(stuck)
     const run = yield* start("purge-uploads")
     yield* until(docflow.jobs.show(run), ({ state }) => state === "retrying")
-    expect([(yield* docflow.uploads.get(stuck)).state, yield* tagOf(docflow.uploads.get(other))]).toEqual([
+    expect([(yield* docflow.uploads.show(stuck)).state, yield* tagOf(docflow.uploads.show(other))]).toEqual([
       "expired",
       "NotFound"
     ])
@@ -180,7 +180,7 @@ describe("the sweeps", () => {
     storage.refusing = undefined
     yield* advance("2 seconds")
     yield* docflow.engine.wait(run)
-    expect([yield* tagOf(docflow.uploads.get(stuck)), keys("input/")]).toEqual(["NotFound", []])
+    expect([yield* tagOf(docflow.uploads.show(stuck)), keys("input/")]).toEqual(["NotFound", []])
   })
 
   test("come back for what a signed URL wrote after them", function* ({ advance, docflow, keys, pass, plant }) {
@@ -294,7 +294,7 @@ describe.skipIf(!hasPostgres)("on Postgres, a sweep", () => {
     )
     yield* until(Effect.sync(() => waiting === ids.length))
     yield* Effect.all([TestClock.adjust("1 hour"), docflow.work(MAINTENANCE)])
-    const firstExpired = until(docflow.uploads.get(ids[0]), ({ state }) => state === "expired")
+    const firstExpired = until(docflow.uploads.show(ids[0]), ({ state }) => state === "expired")
     const [{ sessionsAborted }] = yield* Effect.all([pass("expire-uploads"), Effect.zipRight(firstExpired, go.open)], {
       concurrency: 2
     })

@@ -5,7 +5,7 @@ import { mkdtemp, rm } from "node:fs/promises"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { Effect, Layer, Logger, LogLevel, ManagedRuntime, Schema, Scope } from "effect"
-import { Engine, Job, Queues } from "../../dist/core/src/index.js"
+import { Engine, Job, Operations } from "../../dist/core/src/index.js"
 import { PgStore } from "../../dist/store-pg/src/index.js"
 import { atExit } from "../../test/support/cluster.mjs"
 import { withScratchDatabase, withServer } from "../database.mjs"
@@ -35,7 +35,8 @@ export const engineLayer = (url) => Layer.provideMerge(Engine.layer, PgStore.lay
 export async function withServices(layer, body) {
   const runtime = ManagedRuntime.make(Layer.merge(layer, Logger.minimumLogLevel(LogLevel.None)))
   const program = Effect.gen(function* () {
-    const [engine, queues, scope] = yield* Effect.all([Engine.Engine, Queues.make(), Effect.scope])
+    const [engine, scope] = yield* Effect.all([Engine.Engine, Effect.scope])
+    const { queues } = yield* Operations.make({ knownQueues: ["work", "limited"] })
     const run = (effect) => runtime.runPromise(Scope.extend(effect, scope))
     const fork = (effect) => run(Effect.forkScoped(effect))
     return yield* Effect.promise(() => body({ run, fork, engine, queues }))

@@ -84,7 +84,7 @@ export const seed = Effect.fnUntraced(function* (skip) {
   const add = (filename, content) =>
     Effect.map(docflow.submit({ filename, content, tenant: "north" }), ({ document }) => document.document)
   for (const to of ["accounts", "sales@west.example", "sales@south.example"]) yield* engine.start(jobs.mail, { to })
-  yield* docflow.schedules.pause("usage-weekly")
+  yield* docflow.cron.pause("usage-weekly")
   const withdrawn = yield* add("agreement-draft.pdf", marked(samples["agreement.pdf"](), "stuck"))
   yield* add("annual-report.pdf", marked(samples["report.pdf"](), "stuck"))
   yield* Effect.sleep("2 seconds")

@@ -6,7 +6,6 @@ import {
   type Document,
   Engine,
   EventLog,
-  type Maintenance,
   Notifier,
   Reader,
   Store,
@@ -69,7 +68,7 @@ export interface ProcessOptions extends Docflow.Options {
 /** On the TestClock, so that moving it by hours wakes nothing but what a test is waiting for. */
 const PATIENT: Worker.Options = { lease: "1 day", pollInterval: "1 day" }
 
-const working = Effect.fnUntraced(function* (docflow: Docflow.Service, link: Link, options?: Maintenance.WorkOptions) {
+const working = Effect.fnUntraced(function* (docflow: Docflow.Service, link: Link, options?: Docflow.WorkOptions) {
   const fiber = yield* Effect.forkDaemon(
     docflow.work({ ...((yield* testClock) && PATIENT), grace: 0, maintenance: false, ...options })
   )
@@ -107,7 +106,7 @@ export const makeInstallation = Effect.fnUntraced(function* <D extends Database>
       reader,
       engine: Context.get(context, Engine.Engine),
       /** Starts a worker, which stops when the test ends. */
-      work: (settings?: Maintenance.WorkOptions) => working(docflow, link, settings),
+      work: (settings?: Docflow.WorkOptions) => working(docflow, link, settings),
       /** Submits, and gives the document's id. */
       add: (text?: string) => Effect.map(docflow.submit(upload(text)), ({ document }) => document.document),
       /** Waits until a stage is in this state, after this many attempts if that is given. */

@@ -1,11 +1,11 @@
 /** The engine and the operator's services on one database, with any number of processes. */
-import { Engine, Jobs, Queues, Reader, Schedules, Store, Worker, type Workflow } from "docflow"
+import { Engine, Operations, Reader, Store, Worker, type Workflow } from "docflow"
 import { Context, Effect } from "effect"
 import type { Database } from "./backends.js"
 import { makeLink } from "./link.js"
 import { shutDown } from "./time.js"
 
-export const makeOperators = Effect.fnUntraced(function* (database: Database) {
+export const makeOperators = Effect.fnUntraced(function* (database: Database, knownQueues?: Array<string>) {
   const open = Effect.gen(function* () {
     const connection = yield* database.connect
     const link = makeLink(connection.store)
@@ -25,8 +25,8 @@ export const makeOperators = Effect.fnUntraced(function* (database: Database) {
       Effect.acquireRelease(Effect.forkDaemon(Effect.provide(Worker.run(workflows, options), context)), (fiber) =>
         Effect.zipRight(Effect.sync(link.mend), shutDown(fiber))
       )
-    const services = Effect.all({ jobs: Jobs.make, queues: Queues.make(), schedules: Schedules.make })
-    return { ...(yield* Effect.provide(services, context)), context, counts, engine, link, reader, work }
+    const { cron: schedules, ...operations } = yield* Effect.provide(Operations.make({ knownQueues }), context)
+    return { ...operations, schedules, context, counts, engine, link, reader, work }
   })
   return { ...(yield* open), open }
 })

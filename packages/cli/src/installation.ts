@@ -1,6 +1,6 @@
 /** Opens the installation that the settings name. */
 import { existsSync } from "node:fs"
-import { type Diagnosis, Engine, Reader } from "docflow"
+import { Docflow, Engine, Operations, Queues, type Reader } from "docflow"
 import { NodeDocflow } from "docflow/node"
 import * as Cause from "effect/Cause"
 import * as ConfigProvider from "effect/ConfigProvider"
@@ -26,9 +26,19 @@ type Opened<A, E, R, E2 = never> = Effect.Effect<
 
 export type EngineServices = Engine.Engine | Reader.Reader
 
-/** For the operator's calls that need only the database. */
-export const scope = (tenant?: string): Effect.Effect<Diagnosis.Scope, never, EngineServices> =>
-  Effect.all({ engine: Engine.Engine, reader: Reader.Reader, tenant: Effect.succeed(tenant) })
+/** The calls that need only the database. They know this program's queues even before any worker has run. */
+export const operations: Effect.Effect<Operations.Service, never, EngineServices> = Effect.flatMap(
+  Application.Current,
+  ({ options, workflows = [] }) => {
+    const custom = options?.stages?.stages.map(({ queue }) => queue) ?? []
+    const jobs = Queues.usedBy(workflows.map(({ plan }) => plan))
+    const knownQueues = [...Object.keys(Docflow.QUEUES), ...custom, ...jobs, ...(options?.knownQueues ?? [])]
+    return Operations.make({ knownQueues })
+  }
+)
+
+export const operationsFor = (tenant: string | undefined): Effect.Effect<Operations.Client, never, EngineServices> =>
+  Effect.map(operations, (all) => (tenant === undefined ? all : all.forTenant(tenant)))
 
 type EngineOpened<A, E, R> = Effect.Effect<A, E | NodeDocflow.DatabaseError, Exclude<R, EngineServices>>
 

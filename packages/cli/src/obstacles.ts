@@ -1,23 +1,13 @@
 /** Of the blockers that `why` finds, those that other commands remark on. */
-import { Diagnosis, type Reader, type Store } from "docflow"
+import { Diagnosis, Docflow, Engine, Reader, type Store } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Application from "./Application.js"
-import * as Installation from "./installation.js"
+import type * as Installation from "./installation.js"
 import { remark } from "./terminal/troubleViews.js"
-
-/** Only an operator ends these, but for a hold. */
-const OBSTACLES: ReadonlyArray<Diagnosis.Kind> = [
-  "queue_paused",
-  "queue_held",
-  "no_worker",
-  "unknown_stage",
-  "no_webhook",
-  "missing_job"
-]
 
 export const documentWorkflow: Effect.Effect<string> = Effect.map(
   Application.Current,
-  ({ options }) => options?.workflow ?? "document"
+  ({ options }) => options?.workflow ?? Docflow.DEFAULT_WORKFLOW
 )
 
 /** For each run, what keeps its jobs from every worker. Holds that end by the time `after` do not count. */
@@ -25,8 +15,8 @@ export const obstaclesOf = Effect.fnUntraced(function* (
   views: ReadonlyArray<Reader.RunView>,
   after = 0
 ): Effect.fn.Return<Array<Array<string>>, Store.StoreError, Installation.EngineServices> {
-  const stands = ({ kind, until }: Diagnosis.Blocker): boolean =>
-    OBSTACLES.includes(kind) && (until === undefined || Date.parse(until) > after)
-  const all = yield* Diagnosis.explain(yield* Installation.scope(), views)
+  const stands = (blocker: Diagnosis.Blocker): boolean =>
+    Diagnosis.isObstacle(blocker) && (blocker.until === undefined || Date.parse(blocker.until) > after)
+  const all = yield* Diagnosis.explain({ engine: yield* Engine.Engine, reader: yield* Reader.Reader }, views)
   return all.map((blockers) => [...new Set(blockers.filter(stands).map(remark))])
 })

@@ -105,12 +105,6 @@ describe.skipIf(!hasS3)("on an S3 server", () => {
       expect(yield* Effect.all([send("longer"), send("whole"), send("again"), send("again", {})])).toEqual([
         403, 200, 412, 403
       ])
-      const link = yield* blobs.signDownload(key, { expiresIn: "30 days" })
-      const reply = yield* Effect.promise(() => fetch(link))
-      expect([yield* Effect.promise(() => reply.text()), reply.headers.get("content-disposition")]).toEqual([
-        "whole",
-        "attachment"
-      ])
     })
   )
 

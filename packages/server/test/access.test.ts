@@ -225,7 +225,7 @@ test("a token's name is the actor, whoever the caller claims to be", function* (
 
 test("the service refuses by itself, streams too, and offers no principal its tokens", function* ({ docflow }) {
   const submitter = docflow.as({ name: "form", roles: ["submit"] })
-  const refused = [submitter.list(), Stream.runDrain(submitter.events), Stream.runDrain(submitter.outbox())]
+  const refused = [submitter.list(), Stream.runDrain(submitter.eventLog), Stream.runDrain(submitter.events())]
   for (const call of refused) expect((yield* Effect.flip(call))._tag).toBe("Forbidden")
   const north = docflow.as({ name: "north", roles: ["operate"], tenant: "north" })
   expect((yield* Effect.flip(north.forTenant("south").forTenant("north").list()))._tag).toBe("Forbidden")

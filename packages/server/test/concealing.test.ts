@@ -41,7 +41,7 @@ it.effect("a tenant is shown no path, worker or failure's message, and the insta
       history: client.history("doc_2"),
       attempts: client.attempts("doc_1"),
       why: client.why("doc_2"),
-      outbox: all(client.outbox()),
+      events: all(client.events()),
       letters: client.deadLetters.list(),
       letter: client.deadLetters.show("doc_2"),
       exported: all(client.deadLetters.export()),

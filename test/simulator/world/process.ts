@@ -1,5 +1,17 @@
 /** The program that each simulated process runs: the real Engine, Docflow service and worker, on its own ports. */
-import { Blobs, Converter, Docflow, Engine, Ids, Notifier, Queues, Reader, Store, Worker } from "docflow"
+import {
+  Blobs,
+  Converter,
+  Docflow,
+  Engine,
+  Ids,
+  Notifier,
+  Operations,
+  type Queues,
+  Reader,
+  Store,
+  Worker
+} from "docflow"
 import { MemoryBlobs, MemoryStore } from "docflow/store-memory"
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
@@ -66,7 +78,10 @@ const program = Effect.fnUntraced(function* (
     defined ??= makeJobs(world, host, policy)
     return defined
   }
-  const steering = Effect.provide(Queues.make(), context)
+  const steering = Effect.provide(
+    Effect.map(Operations.make({ knownQueues: [QUEUE] }), ({ queues }) => queues),
+    context
+  )
   onOpen({ docflow, engine, tasks, jobs, queues: steering, runtime: yield* Effect.runtime<never>() })
 
   const options = { name: host.name, lease: LEASE_MS, grace: GRACE_MS }

@@ -1,6 +1,6 @@
 /** Shows the audit log. */
 import * as Command from "@effect/cli/Command"
-import { Audit, Reader } from "docflow"
+import type { Audit } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Installation from "../installation.js"
 import { pairs } from "../terminal/text.js"
@@ -12,10 +12,10 @@ const line = ({ action, actor, at, details, message, target, tenant }: Audit.Act
   pairs({ at, action, target, tenant, ...snakeCased({ ...details }), actor, message })
 
 export const actions: AnyCommand = Command.make("actions", { limit: limitFlag }, ({ limit }) =>
-  Effect.flatMap(Reader.Reader, (reader) =>
+  Effect.flatMap(Installation.operations, (operations) =>
     printPages(
       limit,
-      (page) => Effect.map(Audit.list(reader, page), ({ actions, next }) => [actions, next] as const),
+      (page) => Effect.map(operations.actions(page), ({ actions, next }) => [actions, next] as const),
       line
     )
   ).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))

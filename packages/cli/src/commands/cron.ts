@@ -1,6 +1,5 @@
 /** Lists and steers schedules. */
 import * as Command from "@effect/cli/Command"
-import { Schedules } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Installation from "../installation.js"
 import * as Views from "../terminal/engineViews.js"
@@ -12,7 +11,8 @@ import { emptyListing } from "./listing.js"
 
 const list: AnyCommand = Command.make("cron", {}, () =>
   Effect.gen(function* () {
-    for (const view of yield* (yield* Schedules.make).list) yield* Output.result(view, Views.schedule(view))
+    for (const view of yield* (yield* Installation.operations).cron.list)
+      yield* Output.result(view, Views.schedule(view))
   }).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
 ).pipe(Command.withDescription("List schedules"))
 
@@ -21,7 +21,7 @@ const steering = (verb: "pause" | "resume", description: string): AnyCommand =>
     `cron ${verb}`,
     { name, by },
     Effect.fnUntraced(function* ({ name, by }) {
-      const view = yield* (yield* Schedules.make)[verb](name, by)
+      const view = yield* (yield* Installation.operations).cron[verb](name, by)
       yield* Output.result(view, Views.schedule(view))
     }, Installation.openExistingEngine)
   ).pipe(Command.withDescription(description))
@@ -30,7 +30,7 @@ const remove: AnyCommand = Command.make(
   "cron remove",
   { name, by },
   Effect.fnUntraced(function* ({ name, by }) {
-    yield* (yield* Schedules.make).remove(name, by)
+    yield* (yield* Installation.operations).cron.remove(name, by)
     yield* Output.result({ name, state: "removed" }, pairs({ schedule: name, state: "removed" }))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Forget a schedule, until a worker starts that has it"))
@@ -39,7 +39,7 @@ const run: AnyCommand = Command.make(
   "cron run",
   { name, by },
   Effect.fnUntraced(function* ({ name, by }) {
-    yield* printStarted(yield* (yield* Schedules.make).run(name, by))
+    yield* printStarted(yield* (yield* Installation.operations).cron.run(name, by))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Start a schedule's job now"))
 

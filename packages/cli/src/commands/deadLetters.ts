@@ -38,7 +38,7 @@ const ids = Args.map(Args.repeated(id), (given) => (given.length > 0 ? given : u
 const dryRun = switchFlag("dry-run", "Only count them")
 
 const service = (tenant?: string): Effect.Effect<DeadLetters.Client, never, Installation.EngineServices> =>
-  Effect.map(Installation.scope(tenant), DeadLetters.make)
+  Effect.map(Installation.operationsFor(tenant), ({ deadLetters }) => deadLetters)
 
 /** A misspelt filter would otherwise look like good news. */
 const NONE_MATCH = 'No dead letter matches. "docflow dlq stats" shows the reasons and stages of any there are.'

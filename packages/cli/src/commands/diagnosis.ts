@@ -1,7 +1,6 @@
 /** The commands that say what is wrong. */
 import * as Args from "@effect/cli/Args"
 import * as Command from "@effect/cli/Command"
-import { Diagnosis, Reader } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
@@ -13,7 +12,7 @@ const why: AnyCommand = Command.make(
   "why",
   { id: Args.text({ name: "doc or job" }), tenant: tenantFlag },
   Effect.fnUntraced(function* ({ id, tenant }) {
-    const explanation = yield* Diagnosis.make(yield* Installation.scope(tenant)).why(id)
+    const explanation = yield* (yield* Installation.operationsFor(tenant)).why(id)
     yield* Output.result(explanation, ...Views.explanation(explanation))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Say what a document or job is waiting for, and how to mend it"))
@@ -25,14 +24,14 @@ const summary: AnyCommand = Command.make(
     tenant: textFlag("tenant", "T", "Only this tenant's")
   },
   Effect.fnUntraced(function* (filter) {
-    const summary = yield* Diagnosis.make(yield* Installation.scope()).summary(filter)
+    const summary = yield* (yield* Installation.operations).summary(filter)
     yield* Output.result(summary, ...Views.summary(summary))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Count documents by why they failed, were rejected or are retrying"))
 
 const workers: AnyCommand = Command.make("workers", {}, () =>
   Effect.gen(function* () {
-    const live = yield* Diagnosis.workers(yield* Reader.Reader)
+    const live = yield* (yield* Installation.operations).workers
     for (const worker of live) yield* Output.result(worker, Views.worker(worker))
     if (live.length === 0) yield* Output.note('No worker is running; "docflow work" runs one.')
   }).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))

@@ -1,6 +1,6 @@
 /** Shows how documents have ended. */
 import * as Command from "@effect/cli/Command"
-import type { EventLog, Outbox } from "docflow"
+import type { EventLog, Events } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { EXIT, exitWith } from "../errors.js"
@@ -10,7 +10,7 @@ import { pairs } from "../terminal/text.js"
 import { type AnyCommand, clientFor, type Failure, optional, parsed, switchFlag, textFlag } from "./definition.js"
 import { emptyListing } from "./listing.js"
 
-type Event = (EventLog.Event & { readonly position?: undefined }) | Outbox.Event
+type Event = (EventLog.Event & { readonly position?: undefined }) | Events.Event
 
 const lineOf = ({ data, key, position, timestamp, type }: Event): string => {
   const { document, filename, inputVersion, reason, ref, tenant } = data
@@ -38,7 +38,7 @@ export const events: AnyCommand = Command.make(
       const [docflow, output] = yield* Effect.all([clientFor(tenant), Output.Output])
       const cursor = after === "latest" ? yield* docflow.lastEvent : after
       const stream: Stream.Stream<Event, Failure> =
-        all || follow || cursor !== undefined ? docflow.outbox({ after: cursor, follow }) : docflow.events
+        all || follow || cursor !== undefined ? docflow.events({ after: cursor, follow }) : docflow.eventLog
       yield* Stream.runForEachWhile(stream, (event) =>
         Effect.map(output.result(event, lineOf(event)), output.hasReader)
       )

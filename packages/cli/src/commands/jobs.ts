@@ -37,7 +37,7 @@ const list: AnyCommand = Command.make(
     limit: limitFlag
   },
   (filter) =>
-    Effect.flatMap(Jobs.make, (jobs) =>
+    Effect.flatMap(Installation.operations, ({ jobs }) =>
       printPages(
         filter.limit,
         (page) => Effect.map(jobs.list({ ...filter, ...page }), ({ jobs, next }) => [jobs, next] as const),
@@ -50,7 +50,7 @@ const show: AnyCommand = Command.make(
   "jobs show",
   { id, history: switchFlag("history", "Add every attempt and action") },
   Effect.fnUntraced(function* ({ history: withHistory, id }) {
-    const jobs = yield* Jobs.make
+    const { jobs } = yield* Installation.operations
     const job = yield* jobs.show(id)
     const history = withHistory ? yield* jobs.history(id) : undefined
     yield* Output.result({ ...job, history }, ...Views.job(job), ...(history ? ["", ...history.map(historyEntry)] : []))
@@ -61,7 +61,7 @@ const cancel: AnyCommand = Command.make(
   "jobs cancel",
   { id, by },
   Effect.fnUntraced(function* ({ id, by }) {
-    const job = yield* (yield* Jobs.make).cancel(id, by)
+    const job = yield* (yield* Installation.operations).jobs.cancel(id, by)
     yield* Output.result(job, Views.jobSummary(job))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Stop a job that is under way or has failed"))
@@ -70,7 +70,7 @@ const retry: AnyCommand = Command.make(
   "jobs retry",
   { id, stage: textFlag("stage", "S", "Only this stage"), by },
   Effect.fnUntraced(function* ({ id, by, stage }) {
-    const job = yield* (yield* Jobs.make).retry(id, { ...by, stage })
+    const job = yield* (yield* Installation.operations).jobs.retry(id, { ...by, stage })
     yield* Output.result(job, Views.jobSummary(job))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Queue a failed job again, or end its wait for a retry"))
@@ -95,7 +95,7 @@ export const printStarted = Effect.fnUntraced(function* ({
   created,
   run
 }: Engine.Started): Effect.fn.Return<void, Failure, Installation.EngineServices | Output.Output> {
-  const job = yield* (yield* Jobs.make).show(run)
+  const job = yield* (yield* Installation.operations).jobs.show(run)
   yield* Output.result({ ...job, created }, `${Views.jobSummary(job)} created=${created}`)
 })
 

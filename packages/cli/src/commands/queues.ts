@@ -2,10 +2,9 @@
 import * as Args from "@effect/cli/Args"
 import * as Command from "@effect/cli/Command"
 import type * as Options from "@effect/cli/Options"
-import { Docflow, Queues } from "docflow"
+import type { Queues } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Application from "../Application.js"
 import { UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
 import * as Views from "../terminal/engineViews.js"
@@ -21,37 +20,27 @@ import {
 } from "./definition.js"
 import { emptyListing } from "./listing.js"
 
-/** It knows this program's queues even before any worker has run. */
-const service = Effect.flatMap(Application.Current, ({ options, workflows = [] }) => {
-  const custom = options?.stages?.stages.map(({ queue }) => queue) ?? []
-  const jobs = Queues.usedBy(workflows.map(({ plan }) => plan))
-  return Queues.make({ queues: [...Object.keys(Docflow.QUEUES), ...custom, ...jobs] })
-})
-
 const steer = (
-  queue: string,
   change: (queues: Queues.Service) => Effect.Effect<Queues.Queue, Failure>
 ): Effect.Effect<void, Failure, Output.Output> =>
   Effect.gen(function* () {
-    const queues = yield* service
-    // A misspelt name would otherwise pause nothing, and say that it had.
-    yield* queues.show(queue)
-    const view = yield* change(queues)
+    const view = yield* change((yield* Installation.operations).queues)
     yield* Output.result(view, ...Views.queue(view))
   }).pipe(Installation.openEngine)
 
 const list: AnyCommand = Command.make("queues", {}, () =>
   Effect.gen(function* () {
-    for (const view of yield* (yield* service).list) yield* Output.result(view, ...Views.queue(view))
+    for (const view of yield* (yield* Installation.operations).queues.list)
+      yield* Output.result(view, ...Views.queue(view))
   }).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
 ).pipe(Command.withDescription("List queues, with their jobs and limits"))
 
 const pause: AnyCommand = Command.make("queues pause", { name, by }, ({ name, by }) =>
-  steer(name, (queues) => queues.pause(name, by))
+  steer((queues) => queues.pause(name, by))
 ).pipe(Command.withDescription("Let running jobs finish, and start no more"))
 
 const resume: AnyCommand = Command.make("queues resume", { name, by }, ({ name, by }) =>
-  steer(name, (queues) => queues.resume(name, by))
+  steer((queues) => queues.resume(name, by))
 ).pipe(Command.withDescription("End a pause, and any holds"))
 
 const orNone =
@@ -64,7 +53,7 @@ const orNone =
 const scale: AnyCommand = Command.make("queues scale", { name, count: Args.text({ name: "count" }), by }, (given) =>
   Option.match(Option.fromNullable(orNone(positive)(given.count)), {
     onNone: () => new UsageError({ message: `The count must be ${A_COUNT}, or none. To stop a queue, pause it.` }),
-    onSome: ({ value }) => steer(given.name, (queues) => queues.scale(given.name, value, given.by))
+    onSome: ({ value }) => steer((queues) => queues.scale(given.name, value, given.by))
   })
 ).pipe(Command.withDescription('Set how many jobs each worker runs at a time; "none" leaves it to them'))
 
@@ -106,7 +95,7 @@ const limit: AnyCommand = Command.make(
     const limits = Object.entries(flags).flatMap(([key, given]) => (given ? [[key, given.value] as const] : []))
     return limits.length === 0
       ? new UsageError({ message: "Give at least one limit.", hint: '"docflow queues limit --help" lists them.' })
-      : steer(name, (queues) => queues.limit(name, Object.fromEntries(limits), by))
+      : steer((queues) => queues.limit(name, Object.fromEntries(limits), by))
   }
 ).pipe(Command.withDescription('Set limits for all workers together; "none" clears one'))
 

@@ -1,7 +1,7 @@
 /** Makes, lists and revokes the HTTP API's tokens. */
 import * as Command from "@effect/cli/Command"
 import * as Options from "@effect/cli/Options"
-import { Access, Tokens } from "docflow"
+import { Access, type Tokens } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
@@ -23,7 +23,7 @@ const lineOf = ({ createdAt, name, roles, tenant }: Tokens.Token): string =>
 
 const list: AnyCommand = Command.make("tokens", {}, () =>
   Effect.gen(function* () {
-    for (const token of yield* (yield* Tokens.make).list) yield* Output.result(token, lineOf(token))
+    for (const token of yield* (yield* Installation.operations).tokens.list) yield* Output.result(token, lineOf(token))
   }).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
 ).pipe(Command.withDescription("List the HTTP API's tokens"))
 
@@ -39,7 +39,7 @@ const create: AnyCommand = Command.make(
     by: authorFlag
   },
   Effect.fnUntraced(function* ({ by, ...request }) {
-    const { secret, ...token } = yield* (yield* Tokens.make).create({ ...request, ...by })
+    const { secret, ...token } = yield* (yield* Installation.operations).tokens.create({ ...request, ...by })
     yield* Output.result({ ...token, token: Redacted.value(secret) }, Redacted.value(secret))
     yield* Output.note("Keep this token now: only its hash is stored.")
   }, Installation.openEngine)
@@ -49,7 +49,7 @@ const revoke: AnyCommand = Command.make(
   "tokens revoke",
   { name, by: authorFlag },
   Effect.fnUntraced(function* ({ by, name }) {
-    const token = yield* (yield* Tokens.make).revoke(name, by)
+    const token = yield* (yield* Installation.operations).tokens.revoke(name, by)
     yield* Output.result({ ...token, revoked: true }, `${lineOf(token)} revoked=true`)
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Refuse a token from now on"))

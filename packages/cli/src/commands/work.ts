@@ -1,7 +1,7 @@
 /** Runs a worker. */
 import * as Command from "@effect/cli/Command"
 import type * as Options from "@effect/cli/Options"
-import { Cron, Diagnosis, Docflow, Jobs, Maintenance, Queues, type Store, Worker } from "docflow"
+import { Cron, Diagnosis, Docflow, Maintenance, type Store, Worker } from "docflow"
 import type { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Application from "../Application.js"
@@ -37,7 +37,7 @@ const announce = (all: Served, served: Served): Effect.Effect<void, UsageError, 
 const announceSettings = Effect.fnUntraced(function* (
   served: Served
 ): Effect.fn.Return<void, Store.StoreError, Installation.EngineServices | Output.Output> {
-  for (const view of yield* (yield* Queues.make()).list) {
+  for (const view of yield* (yield* Installation.operations).queues.list) {
     const { queue, scale } = view
     if (!Object.hasOwn(served, queue)) continue
     yield* Effect.forEach(Diagnosis.closures(view).map(remark), Output.note)
@@ -62,7 +62,7 @@ export const runWorker = Effect.fnUntraced(function* (
   yield* outlast(Cron.catchUp([...upkeep.cron, ...cron]))
   // One question for both, since a job may submit a document, and a document's stage start a job.
   const names = [yield* documentWorkflow, ...[...upkeep.jobs, ...workflows].map(({ plan }) => plan.workflow)]
-  const idle = Effect.zipRight(docflow.idle(), (yield* Jobs.make).idle(names))
+  const idle = Effect.zipRight(docflow.idle(), docflow.jobs.idle(names))
   const working = outlast(docflow.work({ queues, workflows, maintenance: false }))
   yield* beside(working, outlast(settle(idle, { workflows: names })))
 })

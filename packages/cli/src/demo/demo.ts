@@ -1,7 +1,7 @@
 /** `docflow demo`: one document through a converter outage and a killed worker. */
 import { readdir } from "node:fs/promises"
 import { dirname } from "node:path"
-import { Blobs, Diagnosis, Docflow, type Document, Engine, Queues } from "docflow"
+import { Blobs, Diagnosis, Docflow, type Document, Engine } from "docflow"
 import { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -76,7 +76,7 @@ const perform = Effect.fnUntraced(function* (
   deliveries: Evidence["deliveries"]
 ): Effect.fn.Return<void, Failure, NodeDocflow.Services | Output.Output | Scope.Scope> {
   const [docflow, engine] = yield* Effect.all([Docflow.Docflow, Engine.Engine])
-  const builtIn = (yield* (yield* Queues.make()).list).filter(({ queue }) => Object.hasOwn(Docflow.QUEUES, queue))
+  const builtIn = (yield* docflow.queues.list).filter(({ queue }) => Object.hasOwn(Docflow.QUEUES, queue))
   const closed = builtIn.flatMap((queue) => Diagnosis.closures(queue).map(remark))
   if (closed.length > 0) return yield* new CommandError({ message: `The demo cannot run. ${closed.join(" ")}` })
   // No other worker serves this document, so unfinished it would look stuck for ever.

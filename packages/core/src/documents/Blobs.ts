@@ -57,14 +57,6 @@ export interface SignedUpload {
   readonly headers: Readonly<Record<string, string>>
 }
 
-export interface DownloadOptions {
-  readonly expiresIn: Duration.DurationInput
-  /** Default `application/octet-stream`. */
-  readonly contentType?: string | undefined
-  /** Default `attachment`. */
-  readonly contentDisposition?: string | undefined
-}
-
 export class BlobError extends Schema.TaggedError<BlobError>()("BlobError", {
   reason: Schema.Literal("blob_missing", "blob_damaged", "disk_full", "blobs_unavailable"),
   message: Schema.String
@@ -112,8 +104,6 @@ export interface Service {
   readonly sweep: (options: SweepOptions) => Effect.Effect<Swept, BlobError>
   /** Where the store has URLs: one that writes `key` without credentials. The first writer wins here too. */
   readonly signUpload?: (key: string, options: UploadOptions) => Effect.Effect<SignedUpload, BlobError>
-  /** Where the store has URLs: one that reads `key` without credentials. */
-  readonly signDownload?: (key: string, options: DownloadOptions) => Effect.Effect<string, BlobError>
   /** The blob's absolute path, where blobs are local files. */
   readonly pathOf: (key: string) => string | undefined
 }

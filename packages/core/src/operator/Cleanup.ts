@@ -1,9 +1,7 @@
 /** Reclaims space: what has expired, what the retention policy gives up, and files that nothing points to. */
 import type * as Duration from "effect/Duration"
-import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { BlobError } from "../documents/Blobs.js"
-import type { Event, InvalidInput, Store } from "../engine/index.js"
+import type { Event } from "../engine/index.js"
 import type * as Retention from "./Retention.js"
 
 export const Kind = Schema.Literal(
@@ -50,9 +48,4 @@ export interface Options extends Event.Author {
   readonly olderThan?: Duration.DurationInput | undefined
   /** Changes the retention policy for this call only. */
   readonly keep?: Retention.Changes | undefined
-}
-
-export interface Service {
-  readonly cleanup: (options?: Options) => Effect.Effect<Report, InvalidInput | BlobError | Store.StoreError>
-  readonly retention: Retention.Service
 }

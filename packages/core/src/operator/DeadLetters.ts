@@ -79,7 +79,7 @@ const stats = Effect.fnUntraced(function* (scope: Scope, filter: Filter): Effect
   }
 })
 
-/** It needs only the database, and none of the code of what has failed. */
+/** @internal */
 export const make = (scope: Scope): Client => {
   const { reader } = scope
   return {

@@ -4,23 +4,15 @@ import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { DOCUMENT } from "../documents/internal/stored.js"
 import { iso } from "../documents/internal/time.js"
-import {
-  Engine,
-  type InvalidInput,
-  Model,
-  type NotFound,
-  type Plan,
-  Reader,
-  Rules,
-  type Store
-} from "../engine/index.js"
+import { Model, type Plan, Reader, Rules, type Store } from "../engine/index.js"
 import { Blocker, blockersOf, type Surroundings } from "./internal/blockers.js"
 import { groupsOf, Span } from "./internal/causes.js"
 import { documentOf, lookUp, millisOf, type Scope, tenantOf } from "./internal/scope.js"
+import type { Client } from "./Operations.js"
 import * as Queues from "./Queues.js"
 
-export { Blocker, blockersOf, closures, type Facts, Kind, type Surroundings } from "./internal/blockers.js"
-export type { Scope } from "./internal/scope.js"
+/** @internal */
+export { Blocker, blockersOf, closures, isObstacle, Kind } from "./internal/blockers.js"
 
 export const Explanation = Schema.Struct({
   run: Schema.String,
@@ -63,13 +55,6 @@ export const Worker = Schema.Struct({
 })
 export type Worker = typeof Worker.Type
 
-export interface Client {
-  /** Takes a document's id or key, a job's id, or the number of a stage's job that has not ended. */
-  readonly why: (id: string) => Effect.Effect<Explanation, NotFound | InvalidInput | Store.StoreError>
-  /** Why documents have failed, been rejected or are being retried. */
-  readonly summary: (filter?: SummaryFilter) => Effect.Effect<Summary, InvalidInput | Store.StoreError>
-}
-
 /** Those whose leases have not run out. */
 export const workers = (reader: Reader.Service): Effect.Effect<ReadonlyArray<Worker>, Store.StoreError> =>
   Effect.map(reader.workers, (all) =>
@@ -82,15 +67,9 @@ export const workers = (reader: Reader.Service): Effect.Effect<ReadonlyArray<Wor
     }))
   )
 
-const survey = Effect.fnUntraced(function* ({
-  engine,
-  reader
-}: Scope): Effect.fn.Return<Surroundings, Store.StoreError> {
-  const service = Queues.make().pipe(
-    Effect.provideService(Engine.Engine, engine),
-    Effect.provideService(Reader.Reader, reader)
-  )
-  const [queues, live, now] = yield* Effect.all([(yield* service).list, reader.workers, reader.now])
+const survey = Effect.fnUntraced(function* (scope: Scope): Effect.fn.Return<Surroundings, Store.StoreError> {
+  const { reader } = scope
+  const [queues, live, now] = yield* Effect.all([Queues.make(scope).list, reader.workers, reader.now])
   const nameOf = ({ id, kind }: Model.RecordRef): string => `${kind}/${id}`
   const barring = new Map(live.flatMap(({ bars }) => bars.map(({ record }) => [nameOf(record), record])))
   const stored = yield* Effect.forEach(barring.values(), (record) => reader.records(record))
@@ -125,8 +104,8 @@ const COMMANDS = { cancel: { _tag: "Cancel", reason: "cancelled" }, retry: { _ta
 const actionsOn = (run: Model.Run): Explanation["actions"] =>
   Struct.keys(COMMANDS).filter((action) => Rules.objection(run, COMMANDS[action]) === undefined)
 
-/** It needs only the database. */
-export const make = (scope: Scope): Client => ({
+/** @internal */
+export const make = (scope: Scope): Pick<Client, "why" | "summary"> => ({
   why: Effect.fnUntraced(function* (id) {
     const { others, view } = yield* lookUp(scope.reader, yield* tenantOf(scope), id)
     const open = others.filter(isOpen)

@@ -28,7 +28,6 @@ import {
   type Plan,
   Reader,
   Store,
-  Telemetry,
   Worker,
   type Workflow
 } from "../engine/index.js"
@@ -36,9 +35,10 @@ import type { Principal } from "./Access.js"
 import * as Audit from "./Audit.js"
 import type * as Cleanup from "./Cleanup.js"
 import type * as DeadLetters from "./DeadLetters.js"
-import * as Diagnosis from "./Diagnosis.js"
 import type * as Doctor from "./Doctor.js"
 import type * as Erasure from "./Erasure.js"
+import type * as Events from "./Events.js"
+import type { Health } from "./Health.js"
 import type * as History from "./History.js"
 import { makeDoctor } from "./internal/checks.js"
 import { makeCleanup } from "./internal/cleanup.js"
@@ -47,24 +47,23 @@ import { actingAs } from "./internal/guard.js"
 import type { PERMISSIONS } from "./internal/permissions.js"
 import type { Generic, Guarded } from "./internal/rules.js"
 import { makeDeleteTenant } from "./internal/tenantErasure.js"
-import * as Jobs from "./Jobs.js"
 import * as Maintenance from "./Maintenance.js"
-import type * as Outbox from "./Outbox.js"
-import * as Overview from "./Overview.js"
-import * as Queues from "./Queues.js"
+import * as Operations from "./Operations.js"
 import type * as Reprocess from "./Reprocess.js"
-import * as Schedules from "./Schedules.js"
+import type * as Retention from "./Retention.js"
 import type * as Search from "./Search.js"
-import * as Tokens from "./Tokens.js"
 import type * as Uploads from "./Uploads.js"
 import type * as Verification from "./Verification.js"
 
+/** @internal */
+export { DOCUMENT as DEFAULT_WORKFLOW } from "../documents/internal/stored.js"
+/** @internal */
 export { QUEUES } from "../documents/internal/workflow.js"
 
 export const DEFAULT_MAX_INPUT_BYTES = 2 ** 30
 
 /** `R` is what the handlers of custom stages need. */
-export interface Options<R = never> extends Omit<Previews.Settings, "pages"> {
+export interface Options<R = never> extends Omit<Previews.Settings, "pages">, Operations.Options {
   /** Default 1 GiB. */
   readonly maxInputBytes?: number | undefined
   /** Events to send besides `completed`. An installation with a webhook remembers the last list that was given. */
@@ -87,13 +86,14 @@ export interface Submitted {
   readonly created: boolean
 }
 
-/** A document's input or one of its artifacts. Nothing is opened until `content` is run. */
-export interface File extends BlobInfo {
-  readonly content: Stream.Stream<Uint8Array, BlobError>
+/** For `work`. */
+export interface WorkOptions extends Worker.Options {
+  /** False for a worker that is to start no scheduled maintenance. It still runs the jobs that others start. */
+  readonly maintenance?: boolean | undefined
 }
 
-/** Like `File`, for a server that may answer with a part of it, or with none. */
-export interface Located extends BlobInfo {
+/** A document's input or one of its artifacts, of which nothing has been read yet. */
+export interface File extends BlobInfo {
   /** The document's own for its input, and the end of its key for an artifact. */
   readonly filename: string
   /** Its bytes are the submitter's, and not docflow's. */
@@ -107,12 +107,7 @@ type DownloadError = ReadError | NotAllowed | BlobError
 type AtStage = { readonly stage?: string | undefined }
 
 /** The calls on documents. Any of them can also fail with `X`. */
-export interface Client<X = never>
-  extends Reprocess.Calls,
-    Verification.Calls<X>,
-    Outbox.Client<X>,
-    Diagnosis.Client,
-    Erasure.Client<X> {
+export interface Client<X = never> extends Operations.Client {
   /** Once this returns, the document is durable; inside a caller's SQL transaction, once that commits. */
   readonly submit: <E = never, R = never>(
     submission: Submission<E, R> | StagedSubmission
@@ -134,9 +129,16 @@ export interface Client<X = never>
     document: string,
     options?: Event.Author & AtStage
   ) => Effect.Effect<Document, X | ReadError | NotAllowed>
-
-  /** Of jobs and workflows too. */
-  readonly deadLetters: DeadLetters.Client
+  /** Stops any work on the document and removes all of it. Once it is no longer found, the rest is certain to follow. */
+  readonly delete: (document: string, by?: Event.Author) => Effect.Effect<Erasure.Erased, X | ReadError>
+  /**
+   * Starts a rebuild, at low priority and with no notification, for each completed document that needs one.
+   * `each` hears of every document that matches, as it is dealt with.
+   */
+  readonly reprocess: <E = never>(
+    request?: Reprocess.Request,
+    each?: (outcome: Reprocess.Outcome) => Effect.Effect<void, E>
+  ) => Effect.Effect<Reprocess.Summary, E | Reprocess.ReprocessError>
 
   readonly status: (document: string) => Effect.Effect<Document, X | ReadError>
   /** The current input version's attempts that have ended, oldest first. */
@@ -147,8 +149,15 @@ export interface Client<X = never>
   /** Every attempt, change of state and operator's action, of every input version, oldest first. */
   readonly history: (document: string) => Effect.Effect<ReadonlyArray<History.Entry>, X | ReadError>
   readonly list: (filter?: Search.Filter) => Effect.Effect<Search.Page, InvalidInput | Store.StoreError>
-  /** The notifications that were logged for want of a webhook. `outbox` has every event. */
-  readonly events: Stream.Stream<EventLog.Event, X | Store.StoreError>
+  /**
+   * Each completion, rejection, failure and cancellation, whatever is notified. A reader that resumes after the last
+   * position it has handled misses none.
+   */
+  readonly events: (options?: Events.Options) => Stream.Stream<Events.Event, InvalidInput | Store.StoreError>
+  /** The position to read after, for only what is yet to come. */
+  readonly lastEvent: Effect.Effect<number, X | Store.StoreError>
+  /** The notifications that were logged for want of a webhook. */
+  readonly eventLog: Stream.Stream<EventLog.Event, X | Store.StoreError>
   /**
    * The bytes of `input`, or of an artifact: by its stage if that has only one, as `<stage>/<name>`, or by its key.
    * The text layer is `text`, and the preview of page 7 is `pages/7`.
@@ -157,8 +166,10 @@ export interface Client<X = never>
   readonly download: (document: string, artifact: string) => Stream.Stream<Uint8Array, X | DownloadError>
   /** Like `download`, for a server that must know of a refusal, and the size, before it answers. */
   readonly file: (document: string, artifact: string) => Effect.Effect<File, X | DownloadError>
-  /** Like `file`, but reads nothing yet. */
-  readonly locate: (document: string, artifact: string) => Effect.Effect<Located, X | DownloadError>
+  /** Reads the current input and every artifact in full. */
+  readonly verify: (document: string) => Effect.Effect<Verification.Report, X | ReadError | BlobError>
+  /** The same for every document, newest first. */
+  readonly verifyAll: Stream.Stream<Verification.Report, X | BlobError | Store.StoreError>
 
   /** Waits until the document is neither queued nor running. */
   readonly wait: (document: string) => Effect.Effect<Document, X | ReadError>
@@ -166,31 +177,36 @@ export interface Client<X = never>
   readonly idle: (documents?: ReadonlyArray<string>) => Effect.Effect<void, X | Store.StoreError>
 }
 
-export interface Service extends Client, Doctor.Calls, Cleanup.Service, Erasure.Service {
+export interface Service extends Client, Operations.Service {
   /** Submits for this tenant only, and finds no other's documents, keys or events. With no valid tenant, every call fails. */
   readonly forTenant: (tenant: string) => Client<InvalidInput>
   /** Runs a worker until it is interrupted. It also serves any `workflows` and jobs of the application's own. */
   readonly work: <W extends Workflow.Runnable<unknown> = never>(
-    options?: Maintenance.WorkOptions & { readonly workflows?: ReadonlyArray<W> | undefined }
+    options?: WorkOptions & { readonly workflows?: ReadonlyArray<W> | undefined }
   ) => Effect.Effect<never, InvalidInput | Store.StoreError, Worker.Needs<W>>
-  /** The queues that a worker serves, and how many jobs of each it runs at a time, unless it is told otherwise. */
-  readonly concurrency: Readonly<Record<string, number>>
-  readonly jobs: Jobs.Service
-  readonly queues: Queues.Service
-  readonly schedules: Schedules.Service
-  readonly tokens: Tokens.Service
-  readonly overview: (options?: Overview.Options) => Effect.Effect<Overview.Overview, InvalidInput | Store.StoreError>
-  /** This process's metrics and the database's gauges, in Prometheus's text format. */
-  readonly metrics: Effect.Effect<string>
+  readonly jobs: Operations.Service["jobs"]
   /** Checks each call against the principal's roles, keeps it within their tenant, and records their name as the actor. */
   readonly as: (principal: Principal) => Operator
-  /** The built-in jobs and schedules, which `work` serves. */
-  readonly maintenance: Maintenance.Maintenance
-  readonly workers: Effect.Effect<ReadonlyArray<Diagnosis.Worker>, Store.StoreError>
-  /** The audit log of actions that belong to no single run. */
-  readonly actions: (filter?: Audit.Filter) => Effect.Effect<Audit.Page, InvalidInput | Store.StoreError>
+  /** Deletes the tokens, documents, uploads and jobs that the tenant has now. A job finishes it if this call does not. */
+  readonly deleteTenant: (
+    tenant: string,
+    by?: Event.Author
+  ) => Effect.Effect<Erasure.TenantErased, InvalidInput | Store.StoreError>
+  /** Shows what can be reclaimed, or with `apply` removes it. */
+  readonly cleanup: (
+    options?: Cleanup.Options
+  ) => Effect.Effect<Cleanup.Report, InvalidInput | BlobError | Store.StoreError>
+  readonly retention: Retention.Service
+  /** Runs every check, and looks for each document's blobs. Trouble with the database or blob store is a finding. */
+  readonly doctor: (options?: Doctor.Options) => Effect.Effect<Doctor.Report, InvalidInput>
+  /** Cheap enough for a probe every few seconds. */
+  readonly health: Effect.Effect<Health>
   /** Lets workers that have no webhook deliver notifications again, to the event log. */
   readonly forgetWebhook: (by?: Event.Author) => Effect.Effect<void, Store.StoreError>
+  /** @internal The queues that a worker serves, and how many jobs of each it runs at a time, unless it is told otherwise. */
+  readonly concurrency: Readonly<Record<string, number>>
+  /** @internal The built-in jobs and schedules, which `work` serves. */
+  readonly maintenance: Maintenance.Maintenance
 }
 
 /** What `Service.as` gives. Any call can also fail with `Forbidden`. */
@@ -250,12 +266,13 @@ export const make = Effect.fnUntraced(function* <R = never>(
     ? Effect.void
     : Effect.flatMap(remembered, (webhook) => (webhook ? Effect.logWarning(WEBHOOK_MISSING) : Effect.void))
   const maintenance = Maintenance.make(intake, options)
-  const queues = yield* Queues.make({ queues: [Maintenance.QUEUE] })
+  const operations = yield* Operations.make({ knownQueues: [Maintenance.QUEUE, ...(options.knownQueues ?? [])] })
   const service: Service = {
     ...makeClient(intake, undefined),
+    ...operations,
     ...makeCleanup(intake),
     deleteTenant: makeDeleteTenant(intake),
-    ...makeDoctor({ ...intake, converter, queues }),
+    ...makeDoctor({ ...intake, converter, queues: operations.queues }),
     forTenant: (tenant) => forTenant(intake, tenant),
     work: (settings = {}) => {
       const { cron, jobs } = Maintenance.shareOf(maintenance, settings)
@@ -269,20 +286,12 @@ export const make = Effect.fnUntraced(function* <R = never>(
         )
       )
     },
-    jobs: yield* Jobs.make,
-    queues,
-    overview: (span) => Overview.read(reader, queues, span),
-    schedules: yield* Schedules.make,
-    tokens: yield* Tokens.make,
     as: (principal) => actingAs(service, principal),
-    metrics: Effect.provideService(Telemetry.prometheus, Reader.Reader, reader),
     concurrency: {
       ...workflow.concurrency,
       [Maintenance.QUEUE]: workflow.concurrency[Maintenance.QUEUE] ?? Maintenance.CONCURRENCY
     },
     maintenance,
-    workers: Diagnosis.workers(reader),
-    actions: (filter) => Audit.list(reader, filter),
     forgetWebhook: (by) =>
       Audit.transact(engine, { ...by, action: "webhook forget" }, () => forgetWebhook(reader, name))
   }

@@ -1,9 +1,7 @@
 /** What is wrong with an installation, and how to mend it. */
 import type * as Duration from "effect/Duration"
-import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { Event, InvalidInput } from "../engine/index.js"
-import type { Health } from "./Health.js"
+import type { Event } from "../engine/index.js"
 
 export const Check = Schema.Literal(
   "database",
@@ -59,10 +57,4 @@ export interface Options extends Event.Author {
   readonly fix?: boolean | undefined
   /** A transaction that is older is a fault. Default 10 minutes. */
   readonly transactionAge?: Duration.DurationInput | undefined
-}
-
-export interface Calls {
-  /** Runs every check, and looks for each document's blobs. Trouble with the database or blob store is a finding. */
-  readonly doctor: (options?: Options) => Effect.Effect<Report, InvalidInput>
-  readonly health: Effect.Effect<Health>
 }

@@ -1,7 +1,5 @@
 /** Deletes a document, or all that a tenant has, for good. Only ids remain. */
-import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { Event, InvalidInput, NotFound, Store } from "../engine/index.js"
 
 const Progress = {
   /** `erasing` while a worker still holds a job that was stopped, or the blob store is failing. */
@@ -23,16 +21,3 @@ export const TenantErased = Schema.Struct({
   tokens: Schema.Number
 })
 export type TenantErased = typeof TenantErased.Type
-
-export interface Client<X = never> {
-  /** Stops any work on the document and removes all of it. Once it is no longer found, the rest is certain to follow. */
-  readonly delete: (document: string, by?: Event.Author) => Effect.Effect<Erased, X | NotFound | Store.StoreError>
-}
-
-export interface Service {
-  /** Deletes the tokens, documents, uploads and jobs that the tenant has now. A job finishes it if this call does not. */
-  readonly deleteTenant: (
-    tenant: string,
-    by?: Event.Author
-  ) => Effect.Effect<TenantErased, InvalidInput | Store.StoreError>
-}

@@ -1,7 +1,5 @@
 /** Finds and steers the runs of any job or workflow, without its code. Documents' runs belong to `Docflow`. */
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { DOCUMENT } from "../documents/internal/stored.js"
@@ -13,18 +11,19 @@ import {
   NotAllowed,
   NotFound,
   Plan,
-  Reader,
+  type Reader,
   type Store,
   Text
 } from "../engine/index.js"
 import { type Entry, entryOf, State, Underway, type View, viewOf } from "./internal/jobView.js"
-import { checkPage } from "./internal/paging.js"
+import { checkPage, type Paging } from "./internal/paging.js"
+import { type Scope, tenantOf } from "./internal/scope.js"
 import { DEFAULT_LIMIT, MAX_LIMIT } from "./Search.js"
 
 export { Entry, Stage, State, View } from "./internal/jobView.js"
 
 /** A run must match every field that is given. */
-export interface Filter {
+export interface Filter extends Paging {
   /** Of a job or workflow. The tombstones of unused inputs are listed only by name. */
   readonly name?: string | undefined
   readonly state?: State | undefined
@@ -32,10 +31,6 @@ export interface Filter {
   readonly tenant?: string | undefined
   /** Why it stopped, or why a stage's last attempt did not succeed. */
   readonly reason?: string | undefined
-  /** Default 50, at most 1000. */
-  readonly limit?: number | undefined
-  /** The `next` of the page before. */
-  readonly cursor?: string | undefined
 }
 
 export interface Page {
@@ -62,17 +57,8 @@ export interface Client {
 }
 
 export interface Service extends Client {
-  /** Finds no other tenant's runs. */
-  readonly forTenant: (tenant: string) => Client
   /** Waits until no run of these jobs or workflows, or of their hooks, is queued, running or retrying. */
   readonly idle: (names: ReadonlyArray<string>) => Effect.Effect<void, Store.StoreError>
-}
-
-export class Jobs extends Context.Tag("docflow/Jobs")<Jobs, Service>() {}
-
-interface Dependencies {
-  readonly engine: Engine.Service
-  readonly reader: Reader.Service
 }
 
 const isState = Schema.is(State)
@@ -80,7 +66,7 @@ const isUnderway = Schema.is(Underway)
 const isDocument = ({ run }: Reader.RunView): boolean => run.subject?.kind === DOCUMENT
 
 const checkFilter = Effect.fnUntraced(function* (filter: Filter): Effect.fn.Return<number, InvalidInput> {
-  for (const field of ["name", "tag", "tenant", "reason"] as const) {
+  for (const field of ["name", "tag", "reason"] as const) {
     yield* Engine.checkText(field, filter[field], 200)
   }
   const { state } = filter
@@ -104,11 +90,13 @@ const otherWorkflows = (engine: Engine.Service): Effect.Effect<Array<string>, St
 const JOB_WHILE = { scheduled: "scheduled", queued: "due", running: "begun", retrying: "begun" } as const
 
 const search = Effect.fnUntraced(function* (
-  { engine, reader }: Dependencies,
+  scope: Scope,
   filter: Filter
 ): Effect.fn.Return<Page, InvalidInput | Store.StoreError> {
+  const { engine, reader } = scope
+  const tenant = yield* tenantOf(scope, filter.tenant)
   const limit = yield* checkFilter(filter)
-  const { name, reason, state, tag, tenant } = filter
+  const { name, reason, state, tag } = filter
   const workflows = name === undefined ? yield* otherWorkflows(engine) : [name]
   const states = state && [isUnderway(state) ? ("active" as const) : state]
   const started = state === "running" || state === "retrying" ? true : state === "scheduled" ? false : undefined
@@ -129,7 +117,7 @@ const search = Effect.fnUntraced(function* (
 const IDLE_POLL_MS = 200
 
 const idle = Effect.fnUntraced(function* (
-  { engine, reader }: Dependencies,
+  { engine, reader }: Scope,
   names: ReadonlyArray<string>
 ): Effect.fn.Return<void, Store.StoreError> {
   const hooks = (yield* engine.plans).filter(({ workflow }) => names.includes(workflow)).flatMap(Plan.hooksOf)
@@ -146,8 +134,10 @@ const idle = Effect.fnUntraced(function* (
   }
 })
 
-/** `runs` is the engine, or its client for one tenant. */
-const makeClient = ({ reader }: Dependencies, runs: Engine.Client): Omit<Client, "list"> => {
+/** @internal */
+export const makeClient = (scope: Scope): Client => {
+  const { engine, reader, tenant } = scope
+  const runs = tenant === undefined ? engine : engine.forTenant(tenant)
   const get = (id: string): Effect.Effect<Reader.RunView, ReadError> =>
     runs.get(id).pipe(
       Effect.catchTag("NotFound", () => {
@@ -171,6 +161,7 @@ const makeClient = ({ reader }: Dependencies, runs: Engine.Client): Omit<Client,
       Effect.zipRight(show(id))
     )
   return {
+    list: (filter = {}) => search(scope, filter),
     show,
     history: (id) => Effect.flatMap(get(id), () => Effect.map(reader.ledger([id]), (rows) => rows.map(entryOf))),
     cancel: (id, options) => steer("cancel", id, runs.cancel(id, options)),
@@ -178,23 +169,13 @@ const makeClient = ({ reader }: Dependencies, runs: Engine.Client): Omit<Client,
   }
 }
 
-export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> = Effect.map(
-  Effect.all({ engine: Engine.Engine, reader: Reader.Reader }),
-  (dependencies) => ({
-    ...makeClient(dependencies, dependencies.engine),
-    list: (filter = {}) => search(dependencies, filter),
-    // Waiting outlasts an outage, as the work that it waits for does.
-    idle: (names) =>
-      Effect.retry(idle(dependencies, names), {
-        schedule: Schedule.spaced(IDLE_POLL_MS),
-        while: ({ reason }) => reason !== "refused"
-      }),
-    forTenant: (tenant) => ({
-      ...makeClient(dependencies, dependencies.engine.forTenant(tenant)),
-      // A missing tenant must fail, and never mean "any tenant".
-      list: (filter) => search(dependencies, { ...filter, tenant: tenant ?? "" })
+/** @internal */
+export const make = (scope: Scope): Service => ({
+  ...makeClient(scope),
+  // Waiting outlasts an outage, as the work that it waits for does.
+  idle: (names) =>
+    Effect.retry(idle(scope, names), {
+      schedule: Schedule.spaced(IDLE_POLL_MS),
+      while: ({ reason }) => reason !== "refused"
     })
-  })
-)
-
-export const layer: Layer.Layer<Jobs, never, Engine.Engine | Reader.Reader> = Layer.effect(Jobs, make)
+})

@@ -2,8 +2,8 @@
 import { type Chore, MAINTENANCE_CONCURRENCY, MAINTENANCE_QUEUE } from "../documents/internal/chore.js"
 import type * as Intake from "../documents/internal/intake.js"
 import { tombstones } from "../documents/internal/tombstone.js"
-import { Cron, type Worker, type Workflow } from "../engine/index.js"
-import type { Options } from "./Docflow.js"
+import { Cron, type Workflow } from "../engine/index.js"
+import type { Options, WorkOptions } from "./Docflow.js"
 import { erase } from "./internal/erasure.js"
 import { applyRetention } from "./internal/expiry.js"
 import { tendDeadLetters } from "./internal/letters/upkeep.js"
@@ -56,11 +56,6 @@ export const make: typeof define = (dependencies, options) => {
       return get().cron
     }
   }
-}
-
-export interface WorkOptions extends Worker.Options {
-  /** False for a worker that is to start no scheduled maintenance. It still runs the jobs that others start. */
-  readonly maintenance?: boolean | undefined
 }
 
 /** The part that falls to a worker with these options. */

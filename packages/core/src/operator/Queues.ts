@@ -1,23 +1,22 @@
 /** Lists and steers queues. A setting is durable, and holds for every worker from its next claim. */
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { quoted } from "../documents/internal/quoted.js"
 import { iso } from "../documents/internal/time.js"
 import {
-  Engine,
+  type Engine,
   type Event,
   type InvalidInput,
   type Model,
   NotFound,
   Plan,
   QueueSettings,
-  Reader,
-  type Store,
-  Text
+  type Reader,
+  type Store
 } from "../engine/index.js"
 import * as Audit from "./Audit.js"
 import * as Limiting from "./internal/limits.js"
+import type { Scope } from "./internal/scope.js"
 
 export type { Limits, Rate } from "./internal/limits.js"
 
@@ -35,9 +34,9 @@ export const Queue = Schema.Struct({
 })
 export type Queue = typeof Queue.Type
 
-type Steered = Effect.Effect<Queue, InvalidInput | Store.StoreError>
+type Steered = Effect.Effect<Queue, NotFound | InvalidInput | Store.StoreError>
 
-/** A queue can be steered before anything uses it. A call that would change nothing writes nothing; any other is audited. */
+/** Only a queue that `list` has can be steered. A call that would change nothing writes nothing; any other is audited. */
 export interface Service {
   /** Every queue that a current plan uses, or that has jobs, holds or settings, in order of name. */
   readonly list: Effect.Effect<ReadonlyArray<Queue>, Store.StoreError>
@@ -52,8 +51,6 @@ export interface Service {
   /** Sets the limits that are given, clears those that are `null`, and leaves the rest. */
   readonly limit: (queue: string, limits: Limiting.Limits, by?: Event.Author) => Steered
 }
-
-export class Queues extends Context.Tag("docflow/Queues")<Queues, Service>() {}
 
 const kind = QueueSettings.QUEUE
 const decodeSettings = Schema.decodeUnknownSync(QueueSettings.QueueSettings)
@@ -84,21 +81,21 @@ const detailsOf = ({ paused: _paused, ...settings }: Limiting.Patch): Audit.Deed
 export const usedBy = (plans: ReadonlyArray<Plan.Plan>): Array<string> =>
   plans.flatMap((plan) => [plan, ...Plan.hooksOf(plan)]).flatMap(({ stages }) => stages.map(({ queue }) => queue))
 
-export interface Options {
-  /** Queues to list even before any plan that uses them is registered. */
-  readonly queues?: ReadonlyArray<string> | undefined
-}
-
-export const make = Effect.fnUntraced(function* (
-  options: Options = {}
-): Effect.fn.Return<Service, never, Engine.Engine | Reader.Reader> {
-  const [engine, reader] = yield* Effect.all([Engine.Engine, Reader.Reader])
-
+/** @internal */
+export const make = ({ engine, reader }: Scope, known: ReadonlyArray<string> = []): Service => {
   const list: Service["list"] = Effect.gen(function* () {
     const [plans, records, loads] = yield* Effect.all([engine.currentPlans, reader.records({ kind }), reader.queues])
     const stored = new Map(records.map((record) => [record.id, record]))
-    const names = [...(options.queues ?? []), ...usedBy(plans), ...stored.keys(), ...loads.map(({ queue }) => queue)]
+    const names = [...known, ...usedBy(plans), ...stored.keys(), ...loads.map(({ queue }) => queue)]
     return [...new Set(names)].sort().map((queue) => viewOf(queue, settingsOf(stored.get(queue)), loads))
+  })
+
+  const show: Service["show"] = Effect.fnUntraced(function* (name) {
+    const all = yield* list
+    const found = all.find(({ queue }) => queue === name)
+    if (found) return found
+    const others = all.length > 0 ? `Use: ${all.map(({ queue }) => queue).join(", ")}.` : "There are none yet."
+    return yield* new NotFound({ message: `There is no queue ${quoted(name)}. ${others}` })
   })
 
   const propose = Effect.fnUntraced(function* (
@@ -123,28 +120,20 @@ export const make = Effect.fnUntraced(function* (
     queue: string,
     patch: Effect.Effect<Limiting.Patch, InvalidInput>,
     by: Event.Author | undefined
-  ): Effect.fn.Return<Queue, InvalidInput | Store.StoreError> {
-    yield* Limiting.checkName(queue)
+  ): Effect.fn.Return<Queue, NotFound | InvalidInput | Store.StoreError> {
     const checked = yield* patch
+    // A misspelt name would otherwise pause nothing, and say that it had.
+    yield* show(queue)
     const deed = { ...by, action: `queues ${verb}`, target: queue, details: detailsOf(checked) }
     return yield* Audit.transact(engine, deed, () => propose(queue, checked))
   })
 
   return {
     list,
-    show: Effect.fnUntraced(function* (name) {
-      const all = yield* list
-      const found = all.find(({ queue }) => queue === name)
-      if (found) return found
-      const known = all.length > 0 ? `Use: ${all.map(({ queue }) => queue).join(", ")}.` : "There are none yet."
-      return yield* new NotFound({ message: `There is no queue ${JSON.stringify(Text.clean(name, 100))}. ${known}` })
-    }),
+    show,
     pause: (queue, by) => steer("pause", queue, Effect.succeed({ paused: true }), by),
     resume: (queue, by) => steer("resume", queue, Effect.succeed({ paused: false }), by),
     scale: (queue, concurrency, by) => steer("scale", queue, Limiting.checkScale(concurrency), by),
     limit: (queue, limits, by) => steer("limit", queue, Limiting.checkLimits(limits), by)
   }
-})
-
-export const layer = (options: Options = {}): Layer.Layer<Queues, never, Engine.Engine | Reader.Reader> =>
-  Layer.effect(Queues, make(options))
+}

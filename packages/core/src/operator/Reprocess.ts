@@ -1,5 +1,4 @@
 /** Rebuilding and backfilling the stages of completed documents. */
-import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { BlobError } from "../documents/Blobs.js"
 import { Cause } from "../documents/internal/stored.js"
@@ -66,14 +65,3 @@ export interface Request extends Omit<Search.Filter, "stage" | "limit" | "cursor
 }
 
 export type ReprocessError = InvalidInput | NotFound | BlobError | Store.StoreError
-
-export interface Calls {
-  /**
-   * Starts a rebuild, at low priority and with no notification, for each completed document that needs one.
-   * `each` hears of every document that matches, as it is dealt with.
-   */
-  readonly reprocess: <E = never>(
-    request?: Request,
-    each?: (outcome: Outcome) => Effect.Effect<void, E>
-  ) => Effect.Effect<Summary, E | ReprocessError>
-}

@@ -1,14 +1,13 @@
 /** Lists and steers the schedules that workers have installed, without their jobs' code. */
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { removalOf } from "../documents/internal/records.js"
 import { iso } from "../documents/internal/time.js"
-import { Engine, type Event, type Model, NotFound, Reader, type Store, Text } from "../engine/index.js"
+import { type Engine, type Event, type Model, NotFound, type Store, Text } from "../engine/index.js"
 import { launch } from "../engine/internal/cron/launch.js"
 import * as Rule from "../engine/internal/cron/schedule.js"
 import * as Audit from "./Audit.js"
+import type { Scope } from "./internal/scope.js"
 
 export const View = Schema.Struct({
   name: Schema.String,
@@ -44,8 +43,6 @@ export interface Service {
   readonly run: (name: string, by?: Event.Author) => Effect.Effect<Engine.Started, SteerError>
 }
 
-export class Schedules extends Context.Tag("docflow/Schedules")<Schedules, Service>() {}
-
 const viewOf = (name: string, state: Rule.State, now: number): View => {
   const { definition, last, paused } = state
   const waited = Rule.dueSlot(state, now - Rule.UNATTENDED_MS)
@@ -75,8 +72,8 @@ const deed = (verb: string, target: string, by: Event.Author | undefined): Audit
   target
 })
 
-export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> = Effect.gen(function* () {
-  const [engine, reader] = yield* Effect.all([Engine.Engine, Reader.Reader])
+/** @internal */
+export const make = ({ engine, reader }: Scope): Service => {
   const all = Effect.suspend(() => reader.records({ kind: Rule.SCHEDULE }))
   const find = (name: string): Effect.Effect<Model.StoredRecord, SteerError> =>
     Effect.flatMap(all, (records) => {
@@ -121,6 +118,4 @@ export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> 
       )
     })
   }
-})
-
-export const layer: Layer.Layer<Schedules, never, Engine.Engine | Reader.Reader> = Layer.effect(Schedules, make)
+}

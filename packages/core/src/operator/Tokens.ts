@@ -12,12 +12,13 @@ import {
   type Model,
   NotAllowed,
   NotFound,
-  Reader,
+  type Reader,
   type Store,
   Text
 } from "../engine/index.js"
 import { Forbidden, type Principal, Role, Unauthorized } from "./Access.js"
 import * as Audit from "./Audit.js"
+import type { Scope } from "./internal/scope.js"
 import { hexOf, randomHex, sign, utf8 } from "./internal/signatures.js"
 
 /** The kind of a token's record, whose key is its name. */
@@ -54,10 +55,11 @@ export interface Service {
   readonly authenticate: (
     secret: Redacted.Redacted<string>
   ) => Effect.Effect<Principal, Unauthorized | Store.StoreError>
-  /** A signature that stands in for a token, for the upload session with this id. Every process accepts it. */
+  /** @internal A signature that stands in for a token, for the upload session with this id. Every process accepts it. */
   readonly sign: (upload: string) => Effect.Effect<string, Store.StoreError>
+  /** @internal */
   readonly verify: (upload: string, signature: string) => Effect.Effect<void, Forbidden | Store.StoreError>
-  /** Fails once the token with this id has been revoked. */
+  /** @internal Fails once the token with this id has been revoked. */
   readonly watch: (id: string) => Effect.Effect<never, Unauthorized | Store.StoreError>
 }
 
@@ -113,8 +115,8 @@ const makeCreate = (engine: Engine.Service, reader: Reader.Service, find: Find):
     )
   })
 
-export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> = Effect.gen(function* () {
-  const [engine, reader] = yield* Effect.all([Engine.Engine, Reader.Reader])
+/** @internal */
+export const make = ({ engine, reader }: Scope): Service => {
   const find: Find = (filter) => Effect.map(reader.records({ kind: TOKEN, ...filter }), ([record]) => record)
 
   return {
@@ -154,4 +156,4 @@ export const make: Effect.Effect<Service, never, Engine.Engine | Reader.Reader> 
         Effect.flatMap(() => Effect.fail(unauthorized()))
       )
   }
-})
+}

@@ -55,5 +55,5 @@ export interface Client {
   readonly complete: (id: string, completion?: Completion) => Effect.Effect<Submitted, SessionError | KeyConflict>
   /** Succeeds for any session that has not completed. */
   readonly abort: (id: string, options?: Event.Author) => Effect.Effect<Session, SessionError>
-  readonly get: (id: string) => Effect.Effect<Session, InvalidInput | NotFound | Store.StoreError>
+  readonly show: (id: string) => Effect.Effect<Session, InvalidInput | NotFound | Store.StoreError>
 }

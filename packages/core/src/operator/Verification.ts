@@ -1,10 +1,6 @@
 /** A document's lineage, from its input to each artifact, with the bytes hashed again. */
-import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type * as Stream from "effect/Stream"
-import type { BlobError } from "../documents/Blobs.js"
 import { StoredArtifact } from "../documents/internal/stored.js"
-import type { NotFound, Store } from "../engine/index.js"
 
 /** `removed` is on purpose, by a cancel or a retention policy, and is no damage. */
 export const Condition = Schema.Literal("intact", "missing", "damaged", "removed")
@@ -39,10 +35,3 @@ export const Report = Schema.Struct({
   artifacts: Schema.Array(Artifact)
 })
 export type Report = typeof Report.Type
-
-export interface Calls<X = never> {
-  /** Reads the current input and every artifact in full. */
-  readonly verify: (document: string) => Effect.Effect<Report, X | NotFound | BlobError | Store.StoreError>
-  /** The same for every document, newest first. */
-  readonly verifyAll: Stream.Stream<Report, X | BlobError | Store.StoreError>
-}

@@ -5,8 +5,6 @@ import {
   Docflow,
   Engine,
   type Health,
-  type Jobs,
-  type Maintenance,
   type Queues,
   type Retention,
   type Schedules,
@@ -47,9 +45,9 @@ export interface TenantClient extends Documents {
   readonly inTransaction: (query: PgTransaction.Query) => Transaction
 }
 
-export interface WorkOptions extends Maintenance.WorkOptions {
+export interface WorkOptions extends Docflow.WorkOptions {
   /** Jobs and workflows to serve, besides documents. */
-  readonly jobs?: ReadonlyArray<{ readonly workflow: Workflow.Runnable<never> }> | undefined
+  readonly workflows?: ReadonlyArray<{ readonly workflow: Workflow.Runnable<never> }> | undefined
 }
 
 export interface Worker {
@@ -69,7 +67,7 @@ export interface Client extends TenantClient {
   /** Submits and starts for this tenant only, and finds nothing of any other. With no valid tenant, every call rejects. */
   readonly forTenant: (tenant: string) => TenantClient
   readonly queues: Listing<Queues.Service>
-  readonly schedules: Listing<Schedules.Service>
+  readonly cron: Listing<Schedules.Service>
   readonly deleteTenant: Promised<Docflow.Service["deleteTenant"]>
   readonly doctor: Promised<Docflow.Service["doctor"]>
   readonly health: () => Promise<Health.Health>
@@ -116,18 +114,13 @@ const settingsOf = Effect.fnUntraced(function* ({
   }
 })
 
-const makeScoped = (
-  run: Run,
-  docflow: Docflow.Client<unknown>,
-  engine: Engine.Client,
-  jobs: Jobs.Client
-): TenantClient => ({
+const makeScoped = (run: Run, docflow: Docflow.Client<unknown>, engine: Engine.Client): TenantClient => ({
   ...makeDocuments(run, docflow),
-  jobs: makeJobs(run, engine, jobs),
+  jobs: makeJobs(run, engine, docflow.jobs),
   inTransaction: (query) => {
     const joined: Run = (make) => run(() => PgTransaction.within(query)(make()))
     const { status, submit } = makeDocuments(joined, docflow)
-    const { start, startMany } = makeJobs(joined, engine, jobs)
+    const { start, startMany } = makeJobs(joined, engine, docflow.jobs)
     return { submit, status, jobs: { start, startMany } }
   }
 })
@@ -139,12 +132,12 @@ const makeClient = (
 ): Client => {
   const docflow = Context.get(services, Docflow.Docflow)
   const engine = Context.get(services, Engine.Engine)
-  const { jobs, queues, schedules } = docflow
+  const { cron, queues } = docflow
   const { close: endCalls, run } = makeRunner(runtime, CLOSED)
   const workers = new Set<Worker>()
   let closing: Promise<void> | undefined
 
-  const work: Client["work"] = ({ jobs: served = [], ...options } = {}) => {
+  const work: Client["work"] = ({ workflows: served = [], ...options } = {}) => {
     const controller = new AbortController()
     const { signal } = controller
     const workflows = served.map(({ workflow }) => workflow)
@@ -166,23 +159,21 @@ const makeClient = (
   }
 
   return {
-    ...makeScoped(run, docflow, engine, jobs),
-    forTenant: (tenant) => makeScoped(run, docflow.forTenant(tenant), engine.forTenant(tenant), jobs.forTenant(tenant)),
+    ...makeScoped(run, docflow, engine),
+    forTenant: (tenant) => makeScoped(run, docflow.forTenant(tenant), engine.forTenant(tenant)),
     queues: {
       ...promised(run, queues, ["show", "pause", "resume", "scale", "limit"]),
       list: () => run(() => queues.list)
     },
-    schedules: {
-      ...promised(run, schedules, ["pause", "resume", "remove", "run"]),
-      list: () => run(() => schedules.list)
+    cron: {
+      ...promised(run, cron, ["pause", "resume", "remove", "run"]),
+      list: () => run(() => cron.list)
     },
-    ...promised(run, docflow, ["deleteTenant", "cleanup", "doctor"]),
+    ...promised(run, docflow, ["deleteTenant", "cleanup", "doctor", "overview", "actions", "forgetWebhook"]),
     health: () => run(() => docflow.health),
     retention: { ...promised(run, docflow.retention, ["set"]), get: () => run(() => docflow.retention.get) },
-    ...promised(run, docflow, ["overview"]),
     metrics: () => run(() => docflow.metrics),
     workers: () => run(() => docflow.workers),
-    actions: (filter) => run(() => docflow.actions(filter)),
     tokens: {
       ...promised(run, docflow.tokens, ["revoke"]),
       list: () => run(() => docflow.tokens.list),
@@ -192,7 +183,6 @@ const makeClient = (
       }
     },
     work,
-    forgetWebhook: (by) => run(() => docflow.forgetWebhook(by)),
     close: () => (closing ??= close())
   }
 }

@@ -1,7 +1,7 @@
 import * as Endpoint from "@effect/platform/HttpApiEndpoint"
 import * as HttpApiGroup from "@effect/platform/HttpApiGroup"
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
-import { Outbox, Search } from "docflow"
+import { Events, Search } from "docflow"
 import * as Schema from "effect/Schema"
 import { Authentication, Count, exactly, summary, text } from "./common.js"
 
@@ -17,7 +17,7 @@ export const events = HttpApiGroup.make("events")
         exactly({ after: After, limit: Schema.optional(Count.pipe(Schema.between(1, Search.MAX_LIMIT))), tenant: text })
       )
       .addSuccess(
-        Schema.Struct({ events: Schema.Array(Outbox.Event.annotations({ identifier: "Event" })), next: Schema.Number })
+        Schema.Struct({ events: Schema.Array(Events.Event.annotations({ identifier: "Event" })), next: Schema.Number })
       )
       .annotateContext(summary('The ends of documents, oldest first. "next" is the "after" of the next request.'))
   )

@@ -27,7 +27,7 @@ const SECTIONS: ReadonlyArray<Section> = [
   { page: "documents", label: "Documents", needs: ["list", "submit"], List: DocumentsPage, One: DocumentPage },
   { page: "dead-letters", label: "Dead letters", needs: ["deadLetters.list"], List: DeadLettersPage },
   { page: "jobs", label: "Jobs", needs: ["jobs.list"], List: JobsPage, One: JobPage },
-  { page: "cron", label: "Cron", needs: ["schedules.list"], List: CronPage }
+  { page: "cron", label: "Cron", needs: ["cron.list"], List: CronPage }
 ]
 
 const contentOf = (section: Section | undefined, at: Route): VNode => {

@@ -40,7 +40,7 @@ const send = (
   artifact: string,
   scope: Within
 ): Effect.Effect<Response.HttpServerResponse, Problem, Caller> =>
-  call((docflow) => Effect.flatMap(docflow.locate(document, artifact), (file) => download(request, file)), scope)
+  call((docflow) => Effect.flatMap(docflow.file(document, artifact), (file) => download(request, file)), scope)
 
 export const documents = HttpApiBuilder.group(Api, "documents", (handlers) =>
   handlers

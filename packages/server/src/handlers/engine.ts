@@ -1,5 +1,4 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
-import * as Effect from "effect/Effect"
 import { Api } from "../api/Api.js"
 import { Retrying, Why } from "../api/common.js"
 import { Limits, Scale } from "../api/engine.js"
@@ -14,34 +13,25 @@ export const jobs = HttpApiBuilder.group(Api, "jobs", (handlers) =>
     .handleRaw("retry", ({ path }) => act(Retrying, ({ jobs }, options) => jobs.retry(path.job, options)))
 )
 
-/** Each action first looks its queue up, since a misspelt name would pause nothing and say that it had. */
 export const queues = HttpApiBuilder.group(Api, "queues", (handlers) =>
   handlers
     .handle("list", () => call(({ queues }) => queues.list).pipe(named("queues")))
     .handle("show", ({ path }) => call(({ queues }) => queues.show(path.queue)))
-    .handleRaw("pause", ({ path: { queue } }) =>
-      act(Why, ({ queues }, why) => Effect.zipRight(queues.show(queue), queues.pause(queue, why)))
-    )
-    .handleRaw("resume", ({ path: { queue } }) =>
-      act(Why, ({ queues }, why) => Effect.zipRight(queues.show(queue), queues.resume(queue, why)))
-    )
+    .handleRaw("pause", ({ path: { queue } }) => act(Why, ({ queues }, why) => queues.pause(queue, why)))
+    .handleRaw("resume", ({ path: { queue } }) => act(Why, ({ queues }, why) => queues.resume(queue, why)))
     .handleRaw("scale", ({ path: { queue } }) =>
-      act(Scale, ({ queues }, { concurrency, ...why }) =>
-        Effect.zipRight(queues.show(queue), queues.scale(queue, concurrency, why))
-      )
+      act(Scale, ({ queues }, { concurrency, ...why }) => queues.scale(queue, concurrency, why))
     )
     .handleRaw("limit", ({ path: { queue } }) =>
-      act(Limits, ({ queues }, { message, ...limits }) =>
-        Effect.zipRight(queues.show(queue), queues.limit(queue, limits, { message }))
-      )
+      act(Limits, ({ queues }, { message, ...limits }) => queues.limit(queue, limits, { message }))
     )
 )
 
 export const cron = HttpApiBuilder.group(Api, "cron", (handlers) =>
   handlers
-    .handle("list", () => call(({ schedules }) => schedules.list).pipe(named("schedules")))
-    .handleRaw("pause", ({ path }) => act(Why, ({ schedules }, why) => schedules.pause(path.schedule, why)))
-    .handleRaw("resume", ({ path }) => act(Why, ({ schedules }, why) => schedules.resume(path.schedule, why)))
-    .handleRaw("run", ({ path }) => act(Why, ({ schedules }, why) => schedules.run(path.schedule, why)))
-    .handleRaw("remove", ({ path }) => act(Why, ({ schedules }, why) => schedules.remove(path.schedule, why)))
+    .handle("list", () => call(({ cron }) => cron.list).pipe(named("schedules")))
+    .handleRaw("pause", ({ path }) => act(Why, ({ cron }, why) => cron.pause(path.schedule, why)))
+    .handleRaw("resume", ({ path }) => act(Why, ({ cron }, why) => cron.resume(path.schedule, why)))
+    .handleRaw("run", ({ path }) => act(Why, ({ cron }, why) => cron.run(path.schedule, why)))
+    .handleRaw("remove", ({ path }) => act(Why, ({ cron }, why) => cron.remove(path.schedule, why)))
 )

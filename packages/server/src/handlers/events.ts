@@ -1,6 +1,6 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as Response from "@effect/platform/HttpServerResponse"
-import { type Docflow, type Outbox, Search } from "docflow"
+import { type Docflow, type Events, Search } from "docflow"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
@@ -16,7 +16,7 @@ const heartbeats = Stream.as(Stream.fromSchedule(Schedule.spaced("15 seconds")),
 const cursorOf = (after: number | "latest" | undefined, latest: number): number =>
   after === "latest" ? latest : (after ?? 0)
 
-const frameOf = (event: Outbox.Event): string =>
+const frameOf = (event: Events.Event): string =>
   `id: ${event.position}\nevent: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`
 
 const lastWords = (failure: Failure): Stream.Stream<string> =>
@@ -30,7 +30,7 @@ const follow = (
   after: number,
   closing: Effect.Effect<void>
 ): Response.HttpServerResponse => {
-  const frames = Stream.catchAll(Stream.map(docflow.outbox({ after, follow: true }), frameOf), lastWords)
+  const frames = Stream.catchAll(Stream.map(docflow.events({ after, follow: true }), frameOf), lastWords)
   // The first id lets a client that has seen no event yet resume without a gap.
   const body = Stream.concat(
     Stream.succeed(`id: ${after}\n\n`),
@@ -52,7 +52,7 @@ export const events = HttpApiBuilder.group(Api, "events", (handlers) =>
               const { limit = Search.DEFAULT_LIMIT } = urlParams
               const latest = yield* docflow.lastEvent
               const after = cursorOf(urlParams.after, latest)
-              const events = [...(yield* Stream.runCollect(Stream.take(docflow.outbox({ after }), limit)))]
+              const events = [...(yield* Stream.runCollect(Stream.take(docflow.events({ after }), limit)))]
               const last = events.at(-1)?.position ?? after
               // Or else each poll of a quiet tenant would go through all the others' events again.
               return { events, next: events.length < limit ? Math.max(last, latest) : last }

@@ -43,7 +43,7 @@ export const uploads = HttpApiBuilder.group(Api, "uploads", (handlers) =>
           })
         )
       )
-      .handle("show", ({ path }) => call(({ uploads }) => uploads.get(path.upload)))
+      .handle("show", ({ path }) => call(({ uploads }) => uploads.show(path.upload)))
       .handleRaw("complete", ({ path }) =>
         act(Completion, ({ uploads }, completion) =>
           Effect.map(uploads.complete(path.upload, completion), answerSubmitted)

@@ -19,7 +19,7 @@ const INERT_TYPES: ReadonlyMap<string, string> = new Map(
   })
 )
 
-const typeOf = ({ filename, isInput }: Docflow.Located): string => {
+const typeOf = ({ filename, isInput }: Docflow.File): string => {
   const [, extension = ""] = /\.(\w+)$/.exec(filename) ?? []
   return (isInput ? undefined : INERT_TYPES.get(extension)) ?? "application/octet-stream"
 }
@@ -50,7 +50,7 @@ const cutOff = ({ source }: HttpServerRequest, { message }: Blobs.BlobError): Ef
 
 export const download = Effect.fnUntraced(function* (
   request: HttpServerRequest,
-  file: Docflow.Located
+  file: Docflow.File
 ): Effect.fn.Return<Response.HttpServerResponse, Blobs.BlobError> {
   const { headers: asked, method } = request
   const etag = `"${file.digest}"`

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs"
 import { expect, it } from "@effect/vitest"
-import { Cron, Discard, Engine, Queues, Reader, Retry, Snooze, Workflow } from "docflow"
+import { Cron, Discard, Engine, Operations, Reader, Retry, Snooze, Workflow } from "docflow"
 import { Faults, TestDocflow, TestWorker } from "docflow/testing"
 import { Clock, Deferred, Effect, Fiber, Random, Schema, TestClock } from "effect"
 import { job, realPause, start, test } from "./support.js"
@@ -9,7 +9,7 @@ const { drain } = TestWorker
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000]
 const again = new Retry({ reason: "again" })
 const stamp = (times: Array<number>) => Effect.map(Clock.currentTimeMillis, (now) => void times.push(now))
-const queues = Effect.provide(Queues.Queues, Queues.layer())
+const queues = Effect.map(Operations.make({ knownQueues: ["default", "mail"] }), ({ queues }) => queues)
 
 test("counts by outcome, and moves the TestClock exactly through each backoff", function* () {
   const times = []

@@ -8,7 +8,10 @@ export type StopEvent = Model.Stopped["state"]
 
 const Setting = Schema.Struct({ events: Schema.Array(Model.Stopped.fields.state) })
 
-export const webhookRef = (workflow: string): Model.RecordRef => ({ kind: "webhook", id: workflow })
+/** The kind of the record that remembers it. */
+export const WEBHOOK = "webhook"
+
+export const webhookRef = (workflow: string): Model.RecordRef => ({ kind: WEBHOOK, id: workflow })
 
 const eventsOf = (record: Model.StoredRecord): ReadonlyArray<StopEvent> =>
   Schema.decodeUnknownSync(Setting)(record.body).events

@@ -1,6 +1,7 @@
 /** From the facts about a run to what stands in its way, as pure functions. Times are ISO 8601. */
 import * as Schema from "effect/Schema"
 import { iso } from "../../documents/internal/time.js"
+import { WEBHOOK } from "../../documents/internal/webhook.js"
 import { type Model, Plan, type QueueSettings, type Reader } from "../../engine/index.js"
 import type { Queue } from "../Queues.js"
 import { documentOf } from "./scope.js"
@@ -38,6 +39,18 @@ export const Blocker = Schema.Struct({
   until: Schema.optional(Schema.String)
 })
 export type Blocker = typeof Blocker.Type
+
+const OBSTACLES: ReadonlyArray<Kind> = [
+  "queue_paused",
+  "queue_held",
+  "no_worker",
+  "unknown_stage",
+  "no_webhook",
+  "missing_job"
+]
+
+/** Whether it keeps a job from every worker. Only an operator ends such a blocker, unless it has an `until`. */
+export const isObstacle = ({ kind }: Blocker): boolean => OBSTACLES.includes(kind)
 
 /** The installation at one moment. */
 export interface Surroundings {
@@ -111,7 +124,7 @@ const unserved = ({ plan, workers }: Facts, { name, queue }: Plan.Stage): Array<
   const able = serving.filter(({ queues }) => queues.some((each) => each.queue === queue && each.kinds.includes(kind)))
   if (able.some(({ bars }) => !bars.some((bar) => bar.kind === kind))) return []
   const bar = able.flatMap(({ bars }) => bars).find((each) => each.kind === kind)
-  if (bar?.record.kind === "webhook") {
+  if (bar?.record.kind === WEBHOOK) {
     const message =
       'This installation has a webhook, and no live worker has it. If it is gone for good, run "docflow webhook forget".'
     return [{ kind: "no_webhook", message, remedy: "DOCFLOW_WEBHOOK_URL=<url> docflow work" }]

@@ -9,6 +9,7 @@ import { pair } from "../../documents/internal/pairing.js"
 import { lengthOf } from "../../documents/internal/time.js"
 import { type Event, InvalidInput } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
+import type { Service } from "../Docflow.js"
 import * as Doctor from "../Doctor.js"
 import * as Health from "../Health.js"
 import type * as Queues from "../Queues.js"
@@ -178,7 +179,7 @@ const CHECKS: ReadonlyArray<readonly [Doctor.Check, Examination, needs: Readonly
 const interrupted = ({ _tag, message }: Trouble): Effect.Effect<Array<Found>> =>
   Effect.succeed([error(message, Doctor.REMEDIES[_tag === "BlobError" ? "blobs" : "database"])])
 
-export const makeDoctor = (patient: Patient): Doctor.Calls => ({
+export const makeDoctor = (patient: Patient): Pick<Service, "doctor" | "health"> => ({
   health: Health.check(patient.reader, patient.blobs),
   doctor: Effect.fnUntraced(function* ({ actor, fix = false, message, transactionAge = "10 minutes" } = {}) {
     const transactionAgeMs = lengthOf(transactionAge)

@@ -4,14 +4,14 @@ import * as Stream from "effect/Stream"
 import { type Dependencies, refuseInTransaction } from "../../documents/internal/intake.js"
 import type { Store } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
-import type * as Cleanup from "../Cleanup.js"
+import type { Service } from "../Docflow.js"
 import * as Retention from "../Retention.js"
 import { expired } from "./expiry.js"
 import { carryOut, countsOf } from "./findings.js"
 import { DEFAULT_MIN_AGE_MS, findOrphans } from "./orphans.js"
 import { endedUploads, staleUploads } from "./uploadSweeps.js"
 
-export const makeCleanup = (dependencies: Dependencies): Cleanup.Service => {
+export const makeCleanup = (dependencies: Dependencies): Pick<Service, "cleanup" | "retention"> => {
   const { blobs, engine, reader } = dependencies
   const retention = Retention.make(engine, reader)
   return {

@@ -5,10 +5,9 @@ import * as EventLog from "../../documents/EventLog.js"
 import * as Intake from "../../documents/internal/intake.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
 import { Engine, InvalidInput, Plan, Reader, type Store, Telemetry } from "../../engine/index.js"
-import * as DeadLetters from "../DeadLetters.js"
-import * as Diagnosis from "../Diagnosis.js"
 import type { Client, Submitted } from "../Docflow.js"
-import * as Outbox from "../Outbox.js"
+import * as Events from "../Events.js"
+import * as Operations from "../Operations.js"
 import { makeActions } from "./actions.js"
 import { makeDownloads } from "./downloads.js"
 import { makeDelete } from "./erasure.js"
@@ -33,10 +32,9 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
     )
   return {
     ...reads,
-    ...Diagnosis.make({ engine, reader, tenant }),
-    deadLetters: DeadLetters.make({ engine, reader, tenant }),
+    ...Operations.makeClient({ engine, reader, tenant }),
     ...makeActions({ engine, reader, tenant }, queries),
-    ...Outbox.makeClient(dependencies, tenant),
+    ...Events.make(dependencies, tenant),
     ...makeDownloads(blobs, queries),
     ...makeVerification(dependencies, queries, tenant),
     reprocess: makeReprocess(dependencies, queries, tenant),
@@ -55,7 +53,7 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
       Telemetry.span("Docflow.replace")(
         Effect.flatMap(Intake.replace(dependencies, current, document, upload), reads.status)
       ),
-    events: EventLog.entries.pipe(
+    eventLog: EventLog.entries.pipe(
       Stream.filter(({ data }) => tenant === undefined || data.tenant === tenant),
       Stream.provideService(Reader.Reader, reader)
     ),
@@ -81,7 +79,7 @@ export const forTenant = (dependencies: Intake.Dependencies, given: string): Cli
       sign: checked(client.uploads.sign),
       complete: checked(client.uploads.complete),
       abort: checked(client.uploads.abort),
-      get: checked(client.uploads.get)
+      show: checked(client.uploads.show)
     },
     replace: checked(client.replace),
     cancel: checked(client.cancel),
@@ -92,9 +90,9 @@ export const forTenant = (dependencies: Intake.Dependencies, given: string): Cli
     history: checked(client.history),
     list: checked(client.list),
     file: checked(client.file),
-    locate: checked(client.locate),
     lastEvent: Effect.zipRight(named, client.lastEvent),
-    outbox: (options) => Stream.flatMap(named, () => client.outbox(options)),
+    events: (options) => Stream.flatMap(named, () => client.events(options)),
+    jobs: client.jobs,
     why: client.why,
     summary: client.summary,
     deadLetters: client.deadLetters,
@@ -104,6 +102,6 @@ export const forTenant = (dependencies: Intake.Dependencies, given: string): Cli
     wait: checked(client.wait),
     idle: checked(client.idle),
     download: (document, artifact) => Stream.flatMap(named, () => client.download(document, artifact)),
-    events: Stream.flatMap(named, () => client.events)
+    eventLog: Stream.flatMap(named, () => client.eventLog)
   }
 }

@@ -13,7 +13,7 @@ import { isDiscarded } from "../../documents/internal/retention.js"
 import { INPUT, Input, type StoredArtifact } from "../../documents/internal/stored.js"
 import { closedGate } from "../../documents/internal/workflow.js"
 import { NotAllowed, NotFound } from "../../engine/index.js"
-import type { Client, Located } from "../Docflow.js"
+import type { Client, File } from "../Docflow.js"
 import type { Current, Queries } from "./queries.js"
 
 /** A reader of many parts would otherwise have the whole file hashed for each. */
@@ -38,10 +38,7 @@ const find = (view: Current, wanted: string): Either.Either<StoredArtifact, NotF
   return Either.left(new NotAllowed({ message }))
 }
 
-export const makeDownloads = (
-  blobs: Blobs.Service,
-  { current }: Queries
-): Pick<Client, "locate" | "file" | "download"> => {
+export const makeDownloads = (blobs: Blobs.Service, { current }: Queries): Pick<Client, "file" | "download"> => {
   const findPage = makeFindPage(blobs)
   const findAny = Effect.fnUntraced(function* (view: Current, wanted: string) {
     const [manifest] = artifactsOf([MANIFEST], view.results)
@@ -49,26 +46,21 @@ export const makeDownloads = (
     const message = `That page has no preview. The artifact "${MANIFEST}" lists those that have.`
     return (yield* findPage(manifest, wanted)) ?? (yield* new NotFound({ message }))
   })
-  const locate: Client["locate"] = Effect.fnUntraced(function* (document, wanted) {
+  const file: Client["file"] = Effect.fnUntraced(function* (document, wanted) {
     const view = yield* current(document)
     const found = yield* findAny(view, wanted)
     const { bytes, digest, key } = found
     const isInput = wanted === INPUT
     const filename = isInput ? Document.fromRun(view, blobs.pathOf).filename : key.slice(key.lastIndexOf("/") + 1)
-    const open: Located["open"] = (range) => {
+    const open: File["open"] = (range) => {
       const isPart = range !== undefined && range.end - range.start + 1 < bytes
       const checked = isPart && bytes > MAX_CHECKED_FOR_A_PART ? Effect.void : checkWhole(blobs, found)
       return Effect.map(checked, () => blobs.read(key, range))
     }
     return { digest, bytes, filename, isInput, open }
   })
-  const file: Client["file"] = Effect.fnUntraced(function* (document, wanted) {
-    const { bytes, digest, open } = yield* locate(document, wanted)
-    return { digest, bytes, content: yield* open() }
-  })
   return {
-    locate,
     file,
-    download: (document, wanted) => Stream.flatMap(file(document, wanted), ({ content }) => content)
+    download: (document, wanted) => Stream.unwrap(Effect.flatMap(file(document, wanted), ({ open }) => open()))
   }
 }

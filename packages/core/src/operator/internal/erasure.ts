@@ -12,6 +12,7 @@ import { DOCUMENT, EVENT } from "../../documents/internal/stored.js"
 import { RESWEEP_MS, removeInput } from "../../documents/internal/tombstone.js"
 import { type Engine, type Model, type Reader, Snooze, type Store } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
+import type { Client } from "../Docflow.js"
 import type * as Erasure from "../Erasure.js"
 import type { Queries } from "./queries.js"
 
@@ -123,7 +124,7 @@ export const eraseDocument = Effect.fnUntraced(function* (
   return { document, state: "erased" }
 })
 
-export const makeDelete = (dependencies: Dependencies, { current }: Queries): Erasure.Client["delete"] =>
+export const makeDelete = (dependencies: Dependencies, { current }: Queries): Client["delete"] =>
   Effect.fnUntraced(function* (name, by) {
     yield* refuseInTransaction(dependencies, "Delete a document after it has ended.")
     const { id, tenant } = (yield* current(name)).subject

@@ -85,7 +85,7 @@ export const actingAs = (
   barred?: string
 ): Operator => {
   const { token } = principal
-  const own = tenant === undefined ? service : { ...service.forTenant(tenant), jobs: service.jobs.forTenant(tenant) }
+  const own = tenant === undefined ? service : service.forTenant(tenant)
   const guard = { principal, barred, revoked: token === undefined ? undefined : service.tokens.watch(token) }
   const forTenant = (wanted: string): Operator =>
     tenant === undefined

@@ -3,7 +3,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { lengthOf } from "../../documents/internal/time.js"
-import { InvalidInput, QueueSettings, Text } from "../../engine/index.js"
+import { InvalidInput, QueueSettings } from "../../engine/index.js"
 
 type Settings = QueueSettings.QueueSettings
 
@@ -41,11 +41,6 @@ const MAX_SCALE = 100_000
 
 const isSettings = Schema.is(QueueSettings.QueueSettings)
 const isLimit = (name: string): name is keyof Limits => Object.hasOwn(EXPECTED, name)
-
-export const checkName = (queue: string): Effect.Effect<void, InvalidInput> =>
-  typeof queue === "string" && Text.isClean(queue, 64)
-    ? Effect.void
-    : new InvalidInput({ message: "A queue's name is 1 to 64 characters of well-formed text, with no NUL." })
 
 export const checkScale = (scale: number | null): Effect.Effect<Patch, InvalidInput> =>
   scale === null || (Number.isInteger(scale) && scale >= 1 && scale <= MAX_SCALE)

@@ -23,6 +23,7 @@ import {
   Text
 } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
+import type { Client } from "../Docflow.js"
 import * as Reprocess from "../Reprocess.js"
 import * as Search from "../Search.js"
 import { checkFilter, type Queries } from "./queries.js"
@@ -192,7 +193,7 @@ export const makeReprocess = (
   dependencies: Dependencies,
   { current }: Pick<Queries, "current">,
   scope: string | undefined
-): Reprocess.Calls["reprocess"] =>
+): Client["reprocess"] =>
   Effect.fnUntraced(function* (request = {}, each = () => Effect.void) {
     const { engine, workflow } = dependencies
     const plan = (yield* engine.currentPlans).find((plan) => plan.workflow === workflow.plan.workflow) ?? workflow.plan

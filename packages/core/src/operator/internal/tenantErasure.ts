@@ -11,7 +11,7 @@ import { DOCUMENT } from "../../documents/internal/stored.js"
 import { iso } from "../../documents/internal/time.js"
 import { Engine } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
-import type * as Erasure from "../Erasure.js"
+import type { Service } from "../Docflow.js"
 import { TOKEN, tokenOf } from "../Tokens.js"
 import { eraseDocument, stillHeld } from "./erasure.js"
 import { allSessions, purgeIfEnded } from "./uploadSweeps.js"
@@ -87,7 +87,7 @@ export const eraseTenant = (dependencies: Dependencies): Chore<Order> =>
     })
   })
 
-export const makeDeleteTenant = (dependencies: Dependencies): Erasure.Service["deleteTenant"] =>
+export const makeDeleteTenant = (dependencies: Dependencies): Service["deleteTenant"] =>
   Effect.fnUntraced(function* (tenant, by) {
     const { engine, reader } = dependencies
     // A missing tenant must fail, and never mean "every tenant".

@@ -71,7 +71,7 @@ export const makeUploads = (
     return outcome
   })
   return {
-    get: (id) => Effect.map(find(id), viewOf),
+    show: (id) => Effect.map(find(id), viewOf),
     create: (request) =>
       Effect.map(Uploading.open<never, never>(dependencies, { ...request, tenant: tenant ?? request.tenant }), viewOf),
     write: (id, upload) =>

@@ -12,6 +12,7 @@ import { retentionOf } from "../../documents/internal/retention.js"
 import { DOCUMENT, Input, type StoredArtifact } from "../../documents/internal/stored.js"
 import { transformIn } from "../../documents/internal/transforms.js"
 import type { Reader, Store } from "../../engine/index.js"
+import type { Client } from "../Docflow.js"
 import type * as Verification from "../Verification.js"
 import type { Queries } from "./queries.js"
 import { runPages } from "./walks.js"
@@ -127,7 +128,7 @@ export const makeVerification = (
   dependencies: Dependencies,
   { current }: Queries,
   tenant: string | undefined
-): Verification.Calls => ({
+): Pick<Client, "verify" | "verifyAll"> => ({
   verify: (document) => Effect.flatMap(current(document), (view) => examine(dependencies.blobs, rehash, view)),
   verifyAll: examineAll(dependencies, rehash, documentsOf(dependencies.reader, { tenant }))
 })

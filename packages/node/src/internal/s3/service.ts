@@ -10,7 +10,7 @@ import { makeCopies } from "./copies.js"
 import type { Location, Options } from "./location.js"
 import { checkConditions } from "./probe.js"
 import { measure, orMissing, read } from "./reading.js"
-import { signDownload, signUpload } from "./signing.js"
+import { signUpload } from "./signing.js"
 import { objects, remove, removeAll, sweep } from "./upkeep.js"
 import { isArtifactOf, put, putArtifact } from "./writing.js"
 
@@ -62,7 +62,6 @@ export const makeService = Effect.fnUntraced(function* (
       }),
     sweep: (given) => sweep(bucket, given),
     signUpload: (key, given) => checked(key, () => signUpload(bucket, key, given)),
-    signDownload: (key, given) => checked(key, () => signDownload(bucket, key, given)),
     pathOf: (key) => void Blobs.checkKey(key)
   }
 })

@@ -1,5 +1,5 @@
 /** Presigned URLs. */
-import { GetObjectCommand, PutObjectCommand } from "@aws-sdk/client-s3"
+import { PutObjectCommand } from "@aws-sdk/client-s3"
 import { getSignedUrl } from "@aws-sdk/s3-request-presigner"
 import type { Blobs } from "docflow"
 import * as Duration from "effect/Duration"
@@ -26,13 +26,3 @@ export const signUpload = (
     const signing = { expiresIn: secondsOf(expiresIn), signableHeaders }
     return { method: "PUT", url: await getSignedUrl(bucket.client, command, signing), headers }
   })
-
-export const signDownload = (
-  bucket: Bucket,
-  key: string,
-  { contentDisposition = "attachment", contentType = "application/octet-stream", expiresIn }: Blobs.DownloadOptions
-): Effect.Effect<string, Blobs.BlobError> => {
-  const reply = { ResponseContentType: contentType, ResponseContentDisposition: contentDisposition }
-  const command = new GetObjectCommand({ ...bucket.at(key), ...reply })
-  return request(bucket, () => getSignedUrl(bucket.client, command, { expiresIn: secondsOf(expiresIn) }))
-}

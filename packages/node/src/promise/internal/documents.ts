@@ -6,8 +6,8 @@ import type {
   Document,
   Event,
   EventLog,
+  Events,
   Lifetime,
-  Outbox,
   Previews,
   Reprocess,
   Staged,
@@ -33,7 +33,7 @@ const PLAIN = [
   "summary"
 ] as const
 type Plain = { readonly [K in (typeof PLAIN)[number]]: Promised<Docflow.Client[K]> }
-const ON_UPLOADS = ["create", "sign", "complete", "abort", "get"] as const
+const ON_UPLOADS = ["create", "sign", "complete", "abort", "show"] as const
 type Bytes = Pick<Given, "content" | "bytes">
 const ON_LETTERS = ["list", "show", "stats", "retry", "remove"] as const
 type Labels = Omit<StagedSubmission, "staged">
@@ -52,9 +52,9 @@ export interface Documents extends Plain {
   /** `input`, or an artifact by its stage, as `<stage>/<name>` or by its key. A refusal comes before the stream does. */
   readonly download: (document: string, artifact: string) => Promise<Readable>
   /** The local event log so far: the notifications of an installation that has no webhook. */
-  readonly events: () => AsyncIterable<EventLog.Event>
+  readonly eventLog: () => AsyncIterable<EventLog.Event>
   /** Every end of a document, after a position. With `follow`, it ends only by `signal`, `break` or `close`. */
-  readonly outbox: (options?: Outbox.Options & Abortable) => AsyncIterable<Outbox.Event>
+  readonly events: (options?: Events.Options & Abortable) => AsyncIterable<Events.Event>
   /** The position to read after, for only what is yet to come. */
   readonly lastEvent: () => Promise<number>
   readonly deadLetters: { readonly [K in (typeof ON_LETTERS)[number]]: Promised<DeadLetters.Client[K]> } & {
@@ -88,9 +88,14 @@ export const makeDocuments = (run: Run, docflow: Docflow.Client<unknown>): Docum
   },
   replace: (document, given) => run(() => withContent(given, (upload) => docflow.replace(document, upload))),
   download: (document, artifact) =>
-    run(() => Effect.map(docflow.file(document, artifact), ({ content }) => readableOf(content))),
-  events: () => Stream.toAsyncIterable(docflow.events),
-  outbox: (options) => Stream.toAsyncIterable(Stream.interruptWhen(docflow.outbox(options), ended(run, options))),
+    run(() =>
+      docflow.file(document, artifact).pipe(
+        Effect.flatMap(({ open }) => open()),
+        Effect.map(readableOf)
+      )
+    ),
+  eventLog: () => Stream.toAsyncIterable(docflow.eventLog),
+  events: (options) => Stream.toAsyncIterable(Stream.interruptWhen(docflow.events(options), ended(run, options))),
   lastEvent: () => run(() => docflow.lastEvent),
   deadLetters: {
     ...promised(run, docflow.deadLetters, ON_LETTERS),

@@ -5,7 +5,7 @@ import type { Definition } from "../definitions.js"
 import { type Abortable, type Promised, promised, type Run } from "./bridge.js"
 import { check } from "./validation.js"
 
-const PLAIN = ["list", "history", "cancel", "retry"] as const
+const PLAIN = ["list", "show", "history", "cancel", "retry"] as const
 type Plain = { readonly [K in (typeof PLAIN)[number]]: Promised<Operator.Client[K]> }
 
 export interface Jobs extends Plain {
@@ -21,7 +21,6 @@ export interface Jobs extends Plain {
   ) => Promise<ReadonlyArray<Engine.Started>>
   /** Waits for a job's output, or a workflow's by stage. Rejects with `NotCompleted` if the run stops. */
   readonly result: <Given, Result>(job: Definition<Given, Result>, id: string, options?: Abortable) => Promise<Result>
-  readonly get: (id: string) => Promise<Operator.View>
 }
 
 export const makeJobs = (run: Run, engine: Engine.Client, operator: Operator.Client): Jobs => ({
@@ -41,6 +40,5 @@ export const makeJobs = (run: Run, engine: Engine.Client, operator: Operator.Cli
       )
       return Effect.zipRight(checks, engine.startMany(workflow, starts))
     }),
-  result: ({ workflow }, id, options) => run(() => engine.result(workflow, id), options),
-  get: (id) => run(() => operator.show(id))
+  result: ({ workflow }, id, options) => run(() => engine.result(workflow, id), options)
 })

@@ -21,7 +21,7 @@ const Controls = ({ job, name, state }: Schedule): VNode => {
   return (
     <div class="actions">
       <Toggle group="schedules" path={path} name={name} paused={state === "paused"} />
-      <Action needs="schedules.run" label="Run now" subject={name} run={run} />
+      <Action needs="cron.run" label="Run now" subject={name} run={run} />
     </div>
   )
 }

@@ -8,7 +8,8 @@ import * as EventLog from "../documents/EventLog.js"
 import type { Dependencies } from "../documents/internal/intake.js"
 import { REPLACED } from "../documents/internal/stored.js"
 import { iso } from "../documents/internal/time.js"
-import type { Engine, InvalidInput, Reader, Store } from "../engine/index.js"
+import type { Engine, Reader, Store } from "../engine/index.js"
+import type { Client } from "./Docflow.js"
 
 export const Event = Schema.Struct({
   /** The cursor from which to read on. Positions rise, with gaps. */
@@ -21,17 +22,11 @@ export type Event = typeof Event.Type
 
 export type Options = Pick<Engine.EventOptions, "after" | "follow">
 
-export interface Client<X = never> {
-  /**
-   * Each completion, rejection, failure and cancellation, whatever is notified. A reader that resumes after the last
-   * position it has handled misses none.
-   */
-  readonly outbox: (options?: Options) => Stream.Stream<Event, InvalidInput | Store.StoreError>
-  /** The position to read after, for only what is yet to come. */
-  readonly lastEvent: Effect.Effect<number, X | Store.StoreError>
-}
-
-export const makeClient = ({ blobs, engine, reader, workflow }: Dependencies, tenant: string | undefined): Client => {
+/** @internal */
+export const make = (
+  { blobs, engine, reader, workflow }: Dependencies,
+  tenant: string | undefined
+): Pick<Client, "events" | "lastEvent"> => {
   const describe = Effect.fnUntraced(function* (
     ends: Chunk.Chunk<Reader.OutboxEvent>
   ): Effect.fn.Return<Chunk.Chunk<Event>, Store.StoreError> {
@@ -49,7 +44,7 @@ export const makeClient = ({ blobs, engine, reader, workflow }: Dependencies, te
     })
   })
   return {
-    outbox: ({ after, follow } = {}) =>
+    events: ({ after, follow } = {}) =>
       Stream.mapChunksEffect(engine.events({ after, follow, tenant, workflows: [workflow.plan.workflow] }), describe),
     lastEvent: engine.lastEvent
   }
