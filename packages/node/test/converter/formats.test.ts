@@ -107,18 +107,18 @@ layer(NodeConverter.layer())("NodeConverter", (it) => {
 
     it.effect("converts a HEIC photo, and reads its EXIF", () =>
       Effect.gen(function* () {
-        const facts = { mediaType: "image/heic", width: 300, height: 200, author: "Acme", createdAt: DATES.createdAt }
+        const facts = { mediaType: "image/heic", width: 30, height: 20, author: "Acme", createdAt: DATES.createdAt }
         expect(yield* metadata(Fixtures.heicPhoto())).toMatchObject(facts)
         const { size, colourAt } = yield* preview(Fixtures.heicPhoto())
-        expect([size, colourAt(0.2, 0.5), colourAt(0.8, 0.5)]).toEqual([[300, 200], "red", "blue"])
+        expect([size, colourAt(0.2, 0.5), colourAt(0.8, 0.5)]).toEqual([[30, 20], "red", "blue"])
       })
     )
 
     it.effect("turns a HEIC photo upright", () =>
       Effect.gen(function* () {
-        expect(yield* metadata(Fixtures.turnedHeic())).toMatchObject({ width: 200, height: 300 })
-        const { size, colourAt } = yield* preview(Fixtures.turnedHeic())
-        expect([size, colourAt(0.5, 0.1), colourAt(0.5, 0.9)]).toEqual([[200, 300], "red", "blue"])
+        expect(yield* metadata(Fixtures.heicPhoto(3))).toMatchObject({ width: 20, height: 30 })
+        const { size, colourAt } = yield* preview(Fixtures.heicPhoto(3))
+        expect([size, colourAt(0.5, 0.1), colourAt(0.5, 0.9)]).toEqual([[20, 30], "red", "blue"])
       })
     )
 
