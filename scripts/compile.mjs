@@ -59,6 +59,21 @@ for (const [path, { entryPoint }] of Object.entries(metafile.outputs)) {
   chmodSync(path, 0o755)
 }
 
+// The library carries its own copy of these exporters. Their package would install 29 MB of peers that they never load.
+const otlp = "dist/node/src/internal/telemetry/otlp.js"
+await build({
+  entryPoints: [otlp],
+  outfile: otlp,
+  allowOverwrite: true,
+  bundle: true,
+  platform: "node",
+  format: "esm",
+  external: ["docflow", "effect", "@effect/platform", "@effect/platform-node"],
+  banner: {
+    js: `/* Holds parts of @effect/opentelemetry.\n\n${readFileSync("node_modules/@effect/opentelemetry/LICENSE")}*/`
+  }
+})
+
 // Each package holds 30 MB or more of weights that no preview uses. The two have the same licence.
 for (const path of [
   "fonts-sc/fonts/NotoSansHans-Regular.otf",
