@@ -236,6 +236,17 @@ const standIn = (script) => {
 }
 
 describe.skipIf(process.platform !== "linux")("confinement", () => {
+  it("lets a program write in its own folder, and neither make nor change a file elsewhere", async ({ skip }) => {
+    const [scratch, other] = [newFolder(), newFolder()]
+    writeFileSync(join(other, "old"), "mine")
+    const launcher = await confined({ scratch, memoryMiB: 1024, maxOutputBytes: 1024 }, "/bin/sh")
+    const [command, ...args] = launcher ?? skip("This machine has no Landlock.")
+    const script = 'for file; do echo written > "$file"; done; true'
+    const files = [join(other, "old"), join(other, "new"), join(scratch, "own")]
+    execFileSync(command, [...args, "-c", script, "sh", ...files], { stdio: "ignore" })
+    expect(files.map((file) => existsSync(file) && readFileSync(file, "utf8"))).toEqual(["mine", false, "written\n"])
+  })
+
   it.scoped.each([
     [true, /code 41/],
     [false, /code 42/]

@@ -1,5 +1,5 @@
 /**
- * Has the kernel keep LibreOffice from reading any file but its own, and from opening TCP connections. Its settings
+ * Has the kernel keep LibreOffice from reading or writing any file but its own, and from opening TCP connections. Its settings
  * stop only some kinds of link. This is Landlock, in Linux 5.13 and later, which needs no privileges.
  */
 import { existsSync, readdirSync, realpathSync } from "node:fs"
@@ -7,6 +7,7 @@ import { basename, dirname, join } from "node:path"
 import { fontFolder } from "../child/fonts.js"
 import { runTool } from "../child/tool.js"
 import type { Setup } from "../protocol.js"
+import { SOCKET_FOLDERS } from "./socket.js"
 
 /** A command, and the arguments that go before LibreOffice's own. */
 export type Launcher = readonly [command: string, ...args: Array<string>]
@@ -15,16 +16,27 @@ export type Launcher = readonly [command: string, ...args: Array<string>]
 const PERL = "/usr/bin/perl"
 const PRCTL: Partial<Record<NodeJS.Architecture, number>> = { x64: 157, arm64: 167 }
 
-/** Takes prctl's number, a count, that many paths, and the command if there is one. */
+/** Landlock's rights. */
+const READ = 1 << 2
+const WRITE = 1 << 1
+const REMOVE = 1 << 5
+/** To remove a folder, and to make one, a file or a link. */
+const ARRANGE = (1 << 4) | (1 << 7) | (1 << 8) | (1 << 12)
+const TRUNCATE = 1 << 14
+const ALL = READ | WRITE | REMOVE | ARRANGE | TRUNCATE
+
+/** Takes prctl's number, a count, that many pairs of rights and a path, and the command if there is one. */
 const SCRIPT = `
-  my ($CREATE, $ADD, $RESTRICT, $READ_FILE, $TCP, $BENEATH, $NO_NEW_PRIVS, $O_PATH) = (444, 445, 446, 4, 3, 1, 38, 1 << 21);
+  my ($CREATE, $ADD, $RESTRICT, $TCP, $BENEATH, $NO_NEW_PRIVS, $O_PATH) = (444, 445, 446, 3, 1, 38, 1 << 21);
   my ($prctl, $count) = splice @ARGV, 0, 2;
   my $version = syscall $CREATE, 0, 0, 1;
-  my $denied = pack "QQ", $READ_FILE, $version >= 4 ? $TCP : 0;
+  my $known = $version >= 3 ? ${ALL} : ${ALL & ~TRUNCATE};
+  my $denied = pack "QQ", $known, $version >= 4 ? $TCP : 0;
   (my $rules = syscall $CREATE, $denied, 16, 0) >= 0 or exit 125;
-  for my $path (splice @ARGV, 0, $count) {
+  for (1 .. $count) {
+    my ($rights, $path) = splice @ARGV, 0, 2;
     sysopen my $place, $path, $O_PATH or next;
-    my $rule = pack "Ql", $READ_FILE, fileno $place;
+    my $rule = pack "Ql", $known & $rights, fileno $place;
     syscall $ADD, $rules, $BENEATH, $rule, 0;
   }
   syscall($prctl + 0, $NO_NEW_PRIVS, 1, 0, 0, 0) == 0 and syscall($RESTRICT, $rules, 0) == 0 or exit 125;
@@ -40,7 +52,7 @@ const SYSTEM: Readonly<Record<string, ReadonlyArray<string>>> = {
   "/usr/local": ["share/fonts"],
   "/etc": ["fonts", "libreoffice", "ld.so.cache", "localtime", "nsswitch.conf", "papersize", "passwd"],
   "/var": ["cache/fontconfig", "lib/libreoffice", "spool/libreoffice"],
-  "/dev": ["null", "urandom"],
+  "/dev": ["urandom"],
   "/proc": ["cpuinfo", "meminfo"],
   "/sys": ["devices/system/cpu"]
 }
@@ -58,8 +70,13 @@ export const confined = async (setup: Setup, program: string): Promise<Launcher 
   const prctl = PRCTL[process.arch]
   if (process.platform !== "linux" || prctl === undefined || !existsSync(PERL)) return undefined
   const system = Object.entries(SYSTEM).flatMap(([folder, names]) => names.map((name) => join(folder, name)))
-  const readable = [...system, ...installationsOf(program), fontFolder(), setup.scratch]
-  const args = ["-e", SCRIPT, "--", String(prctl), String(readable.length), ...readable]
+  const rules = [
+    ...[...system, ...installationsOf(program), fontFolder()].map((path) => [READ, path]),
+    ...SOCKET_FOLDERS.map((folder) => [REMOVE, folder]),
+    [READ | WRITE, "/dev/null"],
+    [ALL, setup.scratch]
+  ]
+  const args = ["-e", SCRIPT, "--", prctl, rules.length, ...rules.flat()].map(String)
   const { code } = await runTool(setup, { command: PERL, args })
   return code === 0 ? [PERL, ...args, program] : undefined
 }
