@@ -21,7 +21,7 @@ const reveal = (secret: Secret): string => (typeof secret === "string" ? secret 
 export interface Options {
   /** An http or https URL. A user name and password in it are sent as Basic authentication. */
   readonly url: Secret
-  /** `whsec_` and a base64 key. Without one, notifications are not signed. */
+  /** `whsec_` and a base64 key, or during a rotation several with spaces between. Without one, nothing is signed. */
   readonly secret?: Secret | undefined
   /** How long the receiver has to answer. 15 seconds by default. */
   readonly timeout?: Duration.DurationInput | undefined
@@ -48,8 +48,8 @@ const parseUrl = (url: Secret): Effect.Effect<URL, WebhookConfigError> => {
 // as base64 or as the key itself, and a wrong guess would fail every signature.
 const secretForm = /^whsec_(?=.)((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}(?:==)?|[A-Za-z0-9+/]{3}=?)?)$/
 
-const parseSecret = (secret: Secret): Effect.Effect<Webhook, WebhookConfigError> => {
-  const key = secretForm.exec(reveal(secret).trim())?.[1]
+const parseSecret = (secret: string): Effect.Effect<Webhook, WebhookConfigError> => {
+  const key = secretForm.exec(secret)?.[1]
   if (key !== undefined) return Effect.succeed(new Webhook(Buffer.from(key, "base64"), { format: "raw" }))
   return new WebhookConfigError({
     setting: "secret",
@@ -68,8 +68,8 @@ const classify = (receiver: string, answer: Answer, now: number): Effect.Effect<
   const { status } = answer
   if (status >= 200 && status < 300) return Effect.succeed(`HTTP ${status}`)
   const message = `${receiver} answered HTTP ${status}`
-  if (status === 429) {
-    const wait = retryAfterMs(answer.retryAfter, now)
+  const wait = retryAfterMs(answer.retryAfter, now)
+  if (status === 429 || (status === 503 && wait !== undefined)) {
     return new Notifier.NotifierError({ reason: "receiver_rate_limited", message, retryAfterMs: wait })
   }
   if (status === 408 || (status >= 500 && status < 600)) {
@@ -83,7 +83,8 @@ const classify = (receiver: string, answer: Answer, now: number): Effect.Effect<
 export const make: (options: Options) => Effect.Effect<Notifier.Service, WebhookConfigError, Scope.Scope> =
   Effect.fnUntraced(function* (options: Options) {
     const url = yield* parseUrl(options.url)
-    const signer = options.secret === undefined ? undefined : yield* parseSecret(options.secret)
+    const secrets = options.secret === undefined ? [] : reveal(options.secret).trim().split(/\s+/)
+    const signers = yield* Effect.forEach(secrets, parseSecret)
     const timeout = Duration.decode(options.timeout ?? "15 seconds")
     const post = yield* makePost(new URL(url.origin + url.pathname + url.search))
     const fixedHeaders = { "content-type": "application/json", "user-agent": "docflow", ...authorization(url) }
@@ -95,7 +96,9 @@ export const make: (options: Options) => Effect.Effect<Notifier.Service, Webhook
       "idempotency-key": key,
       "webhook-id": key,
       "webhook-timestamp": String(Math.floor(now / 1000)),
-      ...(signer && { "webhook-signature": signer.sign(key, new Date(now), body) })
+      ...(signers.length > 0 && {
+        "webhook-signature": signers.map((signer) => signer.sign(key, new Date(now), body)).join(" ")
+      })
     })
     const unreachable = ({ code }: NodeJS.ErrnoException): Notifier.NotifierError =>
       new Notifier.NotifierError({

@@ -6,6 +6,7 @@ import { expect, it } from "@effect/vitest"
 import { Notifier } from "docflow"
 import { WebhookNotifier } from "docflow/node"
 import { Config, ConfigProvider, Effect, Fiber, Option, Redacted, TestClock } from "effect"
+import { Webhook } from "standardwebhooks"
 import { makeReceiver, type Reply, rateLimited } from "../../../test/support/receiver.js"
 
 const signingKey = Buffer.from("a signing key of thirty-two byte")
@@ -50,6 +51,17 @@ for (const [form, written] of Object.entries({
     })
   )
 }
+
+it.scopedLive("signs with each secret of a rotation, so that a receiver may have either", () =>
+  Effect.gen(function* () {
+    const [next, other] = ["next", "other"].map((fill) => `whsec_${Buffer.alloc(32, fill).toString("base64")}`)
+    const receiver = yield* makeReceiver()
+    yield* (yield* notifierFor(receiver.url, `${secret} ${next}`)).send(notification)
+    const { body, headers } = yield* receiver.request(1)
+    for (const held of [secret, next]) expect(new Webhook(held).verify(body, headers)).toEqual(JSON.parse(body))
+    expect(() => new Webhook(other).verify(body, headers)).toThrow("No matching signature")
+  })
+)
 
 it.scoped("sends unsigned without a secret", () =>
   Effect.gen(function* () {
@@ -135,6 +147,13 @@ it.scoped.each([
   Effect.gen(function* () {
     const { send } = yield* setUp({ status: 429, headers: header === undefined ? {} : { "retry-after": header } })
     expect(yield* Effect.flip(send)).toMatchObject({ reason: "receiver_rate_limited", retryAfterMs })
+  })
+)
+
+it.scoped("waits as long as a 503 asks", () =>
+  Effect.gen(function* () {
+    const { send } = yield* setUp({ status: 503, headers: { "retry-after": "7200" } })
+    expect(yield* Effect.flip(send)).toMatchObject({ reason: "receiver_rate_limited", retryAfterMs: 7_200_000 })
   })
 )
 
