@@ -17,7 +17,7 @@ export const scratchPrefix = () => {
   const at = (key: string) => ({ Bucket: BUCKET, Key: Prefix + key })
   const keys = async () => {
     const { Contents = [] } = await client.listObjectsV2({ Bucket: BUCKET, Prefix })
-    return Contents.map(({ Key = "" }) => Key.slice(Prefix.length)).filter((key) => key !== ".probe")
+    return Contents.map(({ Key = "" }) => Key.slice(Prefix.length)).filter((key) => !key.startsWith(".probe"))
   }
   const uploads = async () => (await client.listMultipartUploads({ Bucket: BUCKET, Prefix })).Uploads ?? []
   const textOf = async (key: string) => (await (await client.getObject(at(key))).Body?.transformToString()) ?? ""

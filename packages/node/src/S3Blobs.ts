@@ -1,6 +1,6 @@
 /**
  * Blobs in a bucket of S3, or of a server that speaks its protocol. A blob is the object at `<prefix>/<key>`.
- * Beside the blobs are `.aside` (invalid artifacts that were replaced) and `.probe` (tests the server at start).
+ * Beside the blobs are `.aside` (invalid artifacts that were replaced) and `.probe-*` (test the server at start).
  */
 import { Blobs } from "docflow"
 import type * as Config from "effect/Config"

@@ -186,6 +186,16 @@ describe.skipIf(!hasS3)("on an S3 server", () => {
     })
   )
 
+  it.scoped("starts though the server throttles its probes", () =>
+    Effect.gen(function* () {
+      const throttling = yield* relay(
+        (incoming, reply) => /probe-create/.test(incoming.url ?? "") && answer(incoming, reply, 429, "")
+      )
+      const { blobs } = yield* open(throttling)
+      expect((yield* blobs.put(key, streamOf("whole"))).created).toBe(true)
+    })
+  )
+
   it.scoped("names the cause and the remedy when it cannot start", () =>
     Effect.gen(function* () {
       const credentials = { accessKeyId: "nobody", secretAccessKey: Redacted.make("hunter2") }

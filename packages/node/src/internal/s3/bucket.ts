@@ -20,9 +20,11 @@ export interface Bucket extends Location {
 
 const CREDENTIALS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the profile or role."
 const REGION = "Set AWS_REGION to the bucket's region."
+const REACH = "Check AWS_REGION and AWS_ENDPOINT_URL, and that the server is up."
+/** By the error's name, or else its status: the answer to a HEAD has no body to name it. */
 const REMEDIES: Readonly<Record<string, string>> = {
   NoSuchBucket: "Create the bucket, or correct DOCFLOW_BLOBS.",
-  AccessDenied: "Check the credentials, and that they may list, read, write and delete there.",
+  403: "Check the credentials, and that they may list, read, write and delete there.",
   CredentialsProviderError: CREDENTIALS,
   InvalidAccessKeyId: CREDENTIALS,
   SignatureDoesNotMatch: CREDENTIALS,
@@ -40,6 +42,7 @@ const nameOf = (error: unknown): string => (error instanceof Error ? error.name 
 
 export const isAbsent = (error: unknown): boolean => statusOf(error) === 404 && nameOf(error) !== "NoSuchBucket"
 export const isPastTheEnd = (error: unknown): boolean => statusOf(error) === 416
+export const isThrottled = (error: unknown): boolean => statusOf(error) === 429
 
 /** Whether a write's condition did not hold, or another write to the key overtook it. */
 export const isOutrun = (error: unknown): boolean =>
@@ -56,7 +59,7 @@ export const failure = ({ url }: Location, error: unknown): Blobs.BlobError => {
       message: `No room for blobs in ${url} (${cause}). Free some space`
     })
   }
-  const remedy = REMEDIES[name] ?? "Check AWS_REGION and AWS_ENDPOINT_URL, and that the server is up."
+  const remedy = REMEDIES[name] ?? REMEDIES[statusOf(error) ?? ""] ?? REACH
   return new Blobs.BlobError({ reason: "blobs_unavailable", message: `Cannot use ${url} (${cause}). ${remedy}` })
 }
 

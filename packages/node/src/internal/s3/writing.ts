@@ -62,7 +62,7 @@ export const put = Effect.fnUntraced(function* <E, R>(
 })
 
 /** False if the condition in `input` did not hold. Uninterruptible, or the object could appear after the caller has moved on. */
-export const putIf = (
+const putIf = (
   bucket: Bucket,
   name: string,
   input: Omit<PutObjectCommandInput, "Bucket" | "Key">
