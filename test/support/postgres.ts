@@ -30,9 +30,12 @@ const administer = (statement: string) =>
     await client.query(statement).finally(() => client.end())
   })
 
-const databaseAt = Effect.fnUntraced(function* (address: string): Effect.fn.Return<string, never, Scope.Scope> {
+const databaseAt = Effect.fnUntraced(function* (
+  address: string,
+  clauses = ""
+): Effect.fn.Return<string, never, Scope.Scope> {
   const name = `docflow_test_${randomBytes(8).toString("hex")}`
-  yield* Effect.acquireRelease(administer(`CREATE DATABASE ${name} TEMPLATE template0`), () =>
+  yield* Effect.acquireRelease(administer(`CREATE DATABASE ${name} TEMPLATE template0 ${clauses}`), () =>
     administer(`DROP DATABASE ${name} WITH (FORCE)`)
   )
   const url = new URL(address)
@@ -42,6 +45,9 @@ const databaseAt = Effect.fnUntraced(function* (address: string): Effect.fn.Retu
 
 /** The URL of a new, empty database. It is dropped when the scope closes, even if connections remain. */
 export const scratchDatabase: Effect.Effect<string, never, Scope.Scope> = databaseAt(isPooled ? poolerUrl : serverUrl)
+
+/** The same, with these clauses of CREATE DATABASE. */
+export const scratchDatabaseWith = (clauses: string) => databaseAt(serverUrl, clauses)
 
 /** The same, always through PgBouncer in transaction mode. */
 export const pooledDatabase: Effect.Effect<string, never, Scope.Scope> = databaseAt(poolerUrl)

@@ -8,7 +8,7 @@ import type { Pool } from "./connections.js"
 import { classify } from "./errors.js"
 
 export class SchemaError extends Schema.TaggedError<SchemaError>()("SchemaError", {
-  reason: Schema.Literal("bad_name", "old_server", "not_migrated", "incompatible"),
+  reason: Schema.Literal("bad_name", "old_server", "bad_encoding", "not_migrated", "incompatible"),
   message: Schema.String
 }) {}
 
@@ -18,7 +18,9 @@ export interface Migrated {
 }
 
 const OLDEST_SERVER = 140_000
-const Server = Schema.Tuple(Schema.Number, Schema.Boolean, Schema.Boolean)
+/** Any other refuses a filename or title with letters that it lacks. SQL_ASCII keeps the bytes as they come. */
+const ENCODINGS = ["UTF8", "SQL_ASCII"]
+const Server = Schema.Tuple(Schema.Number, Schema.String, Schema.Boolean, Schema.Boolean)
 const Applied = Schema.Array(Schema.Tuple(Schema.Number, Schema.Boolean))
 
 /** Returns the name as it stands in SQL. */
@@ -43,15 +45,19 @@ const inspect = Effect.fnUntraced(function* (
   // The catalogues are queried directly: a cached lookup could miss what a rival migration has just committed.
   const [json] = yield* query(
     `select json_build_array(
-       current_setting('server_version_num')::int,
+       current_setting('server_version_num')::int, current_setting('server_encoding'),
        exists(select from pg_namespace where nspname = $1),
        exists(select from pg_tables where schemaname = $1 and tablename = 'migrations'))::text`,
     [s.slice(1, -1)]
   )
-  const [server, hasSchema, hasTable] = Schema.decodeUnknownSync(Server)(json)
+  const [server, encoding, hasSchema, hasTable] = Schema.decodeUnknownSync(Server)(json)
   if (server < OLDEST_SERVER) {
     const message = `docflow needs Postgres 14 or later, and this server is ${Math.floor(server / 10_000)}.`
     return yield* new SchemaError({ reason: "old_server", message })
+  }
+  if (!ENCODINGS.includes(encoding)) {
+    const message = `The database's encoding is ${encoding}, which cannot hold every filename. Use one made with "createdb --encoding UTF8 --template template0".`
+    return yield* new SchemaError({ reason: "bad_encoding", message })
   }
   const rows = hasTable
     ? yield* query(`select json_build_array(version, incompatible)::text from ${s}.migrations`, [])

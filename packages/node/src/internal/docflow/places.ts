@@ -66,6 +66,12 @@ const serverOf = (url: string): Effect.Effect<string, SettingError> => {
       )
 }
 
+/** The driver checks the certificate under `sslmode=require` too, which libpq does not. */
+const remedyFor = (message: string): string =>
+  /certificate/i.test(message)
+    ? "Name its authority's file in DOCFLOW_DATABASE_URL, as in ?sslmode=verify-full&sslrootcert=ca.pem."
+    : "Check DOCFLOW_DATABASE_URL, and that the server is up."
+
 /** Starts the embedded database if that is the one, and adds the remedy to an error from a server. */
 export const withDatabase = Effect.fnUntraced(function* <A, R>(
   options: Options,
@@ -79,7 +85,7 @@ export const withDatabase = Effect.fnUntraced(function* <A, R>(
   }
   const server = yield* serverOf(reveal(url))
   return yield* Effect.catchTag(use({ url, schema }), "StoreError", ({ cause, message, reason }) => {
-    const advice = `Cannot use the database at ${server}: ${message}. Check DOCFLOW_DATABASE_URL, and that the server is up.`
+    const advice = `Cannot use the database at ${server}: ${message}. ${remedyFor(message)}`
     return new Store.StoreError({ reason, message: advice, cause })
   })
 })
