@@ -10,8 +10,8 @@ import { CommandError } from "./errors.js"
 import * as Output from "./terminal/Output.js"
 
 const ADMIN_TOKEN = "DOCFLOW_ADMIN_TOKEN"
-const MIN_EXPOSED_LENGTH = 16
-const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/
+/** On loopback too, which a proxy opens to the network. */
+const MIN_TOKEN_LENGTH = 16
 
 export const portFlag = (name: string, description: string): Options.Options<number | undefined> =>
   optional(
@@ -29,16 +29,14 @@ export const hostFlag: Options.Options<string | undefined> = textFlag(
 )
 
 /** It is no flag, since any user of the machine can read a command line. */
-const adminTokenFor = Effect.fnUntraced(function* (
-  host: string | undefined
-): Effect.fn.Return<Redacted.Redacted<string> | undefined, CommandError> {
+const readAdminToken: Effect.Effect<Redacted.Redacted<string> | undefined, CommandError> = Effect.gen(function* () {
   const token = (yield* Effect.orDie(Config.withDefault(Config.string(ADMIN_TOKEN), ""))).trim()
   if (token === "") return undefined
   if (!/^[!-~]+$/.test(token)) {
     return yield* new CommandError({ message: `${ADMIN_TOKEN} must be ASCII with no spaces, to fit in a header.` })
   }
-  if (host !== undefined && !LOOPBACK.test(host) && token.length < MIN_EXPOSED_LENGTH) {
-    const message = `${ADMIN_TOKEN} could be guessed from the network. Give it ${MIN_EXPOSED_LENGTH} characters or more.`
+  if (token.length < MIN_TOKEN_LENGTH) {
+    const message = `${ADMIN_TOKEN} could be guessed. Give it ${MIN_TOKEN_LENGTH} characters or more.`
     return yield* new CommandError({ message })
   }
   return Redacted.make(token)
@@ -52,13 +50,13 @@ export const listen = Effect.fnUntraced(function* (
 ): Effect.fn.Return<string, Failure, Docflow.Docflow | Output.Output | Scope.Scope> {
   // Node would take an empty host for every address.
   const host = given || undefined
-  const adminToken = yield* adminTokenFor(host)
+  const adminToken = yield* readAdminToken
   const { Server } = yield* Effect.promise(() => import("docflow/server"))
   const url = yield* Server.listen(Server[routes]({ adminToken }), { host, port })
   const first = routes === "make" && adminToken === undefined ? yield* Server.firstToken : undefined
   if (first) {
-    yield* Output.note(`Made the token "admin", which is shown only now: ${Redacted.value(first)}`)
-    yield* Output.note(`This link opens the dashboard with it: ${url}/#token=${Redacted.value(first)}`)
+    yield* Output.note(`Made the token "${first.name}", which is shown only now: ${Redacted.value(first.secret)}`)
+    yield* Output.note(`This link opens the dashboard with it: ${url}/#token=${Redacted.value(first.secret)}`)
   }
   return url
 })

@@ -1,5 +1,5 @@
 /** The HTTP API over the Docflow service: as an application to mount, or as a server of its own. It runs no worker. */
-import { Docflow, type InvalidInput, type Store } from "docflow"
+import { Docflow, type InvalidInput, type Store, type Tokens } from "docflow"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as ExecutionStrategy from "effect/ExecutionStrategy"
@@ -71,18 +71,16 @@ export const listen = Effect.fnUntraced(function* (
   return yield* Listening.listen(app, place, Scope.close(scope, Exit.void))
 })
 
-/** Makes the token `admin` and gives its secret, if the installation has no token that can operate all of it. */
-export const firstToken: Effect.Effect<
-  Redacted.Redacted<string> | undefined,
-  InvalidInput | Store.StoreError,
-  Docflow.Docflow
-> = Effect.gen(function* () {
-  const { tokens } = yield* Docflow.Docflow
-  const all = yield* tokens.list
-  if (all.some(({ roles, tenant }) => roles.includes("operate") && tenant === undefined)) return undefined
-  return yield* tokens.create(ADMIN).pipe(
-    Effect.map(({ secret }) => secret),
-    // Another server, starting at the same moment, has made it and shown it.
-    Effect.catchTag("NotAllowed", () => Effect.succeed(undefined))
-  )
-})
+/** Makes a token that can operate everything, if there is none. It is named `admin`, or `admin-2` if that is taken. */
+export const firstToken: Effect.Effect<Tokens.Created | undefined, InvalidInput | Store.StoreError, Docflow.Docflow> =
+  Effect.gen(function* () {
+    const { tokens } = yield* Docflow.Docflow
+    const all = yield* tokens.list
+    if (all.some(({ roles, tenant }) => roles.includes("operate") && tenant === undefined)) return undefined
+    let name = ADMIN.name
+    for (let number = 2; all.some((token) => token.name === name); number++) name = `${ADMIN.name}-${number}`
+    return yield* tokens.create({ ...ADMIN, name }).pipe(
+      // Another server, starting at the same moment, has made it and shown it.
+      Effect.catchTag("NotAllowed", () => Effect.succeed(undefined))
+    )
+  })

@@ -235,7 +235,7 @@ test("the service refuses by itself, streams too, and offers no principal its to
 })
 
 test("the first token is made once, and only its hash is kept", function* ({ ask, docflow }) {
-  const token = Redacted.value(yield* Server.firstToken)
+  const token = Redacted.value((yield* Server.firstToken).secret)
   expect([yield* Server.firstToken, (yield* ask("GET /api/me", { token })).json.name]).toEqual([undefined, "admin"])
   const forged = token.replace(/.$/, (digit) => (digit === "0" ? "1" : "0"))
   for (const wrong of [forged, "wrong"]) expect((yield* ask("GET /api/me", { token: wrong })).status).toBe(401)

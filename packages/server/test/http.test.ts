@@ -304,6 +304,34 @@ describe("the server", () => {
     expect(yield* (yield* raw("NOT HTTP\r\n\r\n")).answer).toMatch(/^HTTP\/1.1 400.*problem\+json/s)
   })
 
+  test("does nothing for a request whose URL has options that the route would not read", function* (given) {
+    const { add, ask, docflow, drain } = given
+    yield* Effect.zipRight(add("huge", { tenant: "north" }), drain())
+    for (const query of ["dryRun=true", "tenant=south"]) {
+      const { json } = yield* ask(`POST /api/dead-letters/remove?${query}`, { json: { all: true } })
+      expect(json).toMatchObject({ status: 400, detail: expect.stringContaining("JSON body") })
+    }
+    expect((yield* docflow.deadLetters.stats()).total).toBe(1)
+    expect((yield* ask("POST /api/uploads?tenant=north", { json: { filename: "a.pdf" } })).status).toBe(400)
+    for (const route of ["GET /healthz?at=1", "OPTIONS /api/uploads/any/content?signature=any"]) {
+      expect((yield* ask(route)).status).toBeLessThan(300)
+    }
+  })
+
+  test("keeps the message of a replace in the history", function* ({ add, ask }) {
+    yield* add("lease")
+    yield* ask("POST /api/documents/doc_1/replace?filename=b.pdf&message=signed+copy", { body: "deed" })
+    const { history } = (yield* ask("GET /api/documents/doc_1/history")).json
+    expect(history).toContainEqual(expect.objectContaining({ actor: "admin", message: "signed copy" }))
+  })
+
+  test("makes its first token under another name where a lesser one is admin", function* ({ ask, token }) {
+    yield* token("admin", ["operate"], "north")
+    const { secret } = yield* Server.firstToken
+    const { json } = yield* ask("GET /api/me", { token: Redacted.value(secret) })
+    expect([json.name, json.tenant, yield* Server.firstToken]).toEqual(["admin-2", undefined, undefined])
+  })
+
   test("says 503 while the database is away, and keeps the cause to its log", function* ({ ask, logs }) {
     yield* (yield* Faults.Faults).fail("Reader.runs")
     const { headers, json } = yield* ask("GET /api/documents")
@@ -357,6 +385,7 @@ describe("the server", () => {
     expect(Object.keys(responses)).toEqual(["200", "201", "default"])
     const download = json.paths["/api/documents/{document}/artifacts/{artifact}"].get
     expect(Object.keys(download.responses)).toEqual(["200", "206", "304", "default"])
+    expect(Object.keys(download.responses[200].content)).toEqual(["*/*"])
     const required = (path) => json.paths[path].post.requestBody.required
     expect(["/api/jobs/{job}/cancel", "/api/uploads"].map(required)).toEqual([false, true])
     const referred = new Set([...text.matchAll(/#\/components\/schemas\/(\w+)/g)].map(([, name]) => name))

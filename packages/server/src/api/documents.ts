@@ -25,9 +25,12 @@ const settings = {
 
 /** Each may be in the URL, or in a form before its file. */
 export const Submitting = exactly({ ...labels, ...settings })
-export const Replacing = exactly({ filename: text, tenant: text, ...settings })
+export const Replacing = exactly({ filename: text, tenant: text, ...Why.fields, ...settings })
 
 const Conditions = Schema.Struct({ range: text, "if-range": text, "if-none-match": text })
+
+/** An image, JSON, plain text or, for an input and anything else, `application/octet-stream`. */
+const File = HttpApiSchema.Uint8Array({ contentType: "*/*" })
 
 const contentWith = (fields: Schema.Struct.Fields): Schema.Schema<unknown> =>
   Schema.make(
@@ -82,8 +85,8 @@ export const documents = HttpApiGroup.make("documents")
     Endpoint.get("download")`/api/documents/${document}/artifacts/${artifact}`
       .setUrlParams(InTenant)
       .setHeaders(Conditions)
-      .addSuccess(Bytes)
-      .addSuccess(Bytes, { status: 206 })
+      .addSuccess(File)
+      .addSuccess(File, { status: 206 })
       .addSuccess(HttpApiSchema.Empty(304))
       .annotateContext(
         summary('Download "input", or an artifact by its stage or key. Honours Range and If-None-Match.')
@@ -93,8 +96,8 @@ export const documents = HttpApiGroup.make("documents")
     Endpoint.get("downloadNamed")`/api/documents/${document}/artifacts/${artifact}/${name}`
       .setUrlParams(InTenant)
       .setHeaders(Conditions)
-      .addSuccess(Bytes)
-      .addSuccess(Bytes, { status: 206 })
+      .addSuccess(File)
+      .addSuccess(File, { status: 206 })
       .addSuccess(HttpApiSchema.Empty(304))
       .annotateContext(summary("Download one of a stage's named artifacts"))
   )

@@ -14,6 +14,7 @@ import { Authentication } from "../api/common.js"
 import { problem } from "../api/Problem.js"
 import { dropRest } from "./body.js"
 import { asProblem, responseTo } from "./problems.js"
+import { refuseStrayQueries } from "./query.js"
 
 export type App = HttpApp.Default
 
@@ -55,7 +56,7 @@ export const assemble = Effect.fnUntraced(function* <R>(
   const built = yield* Layer.build(
     Layer.merge(Layer.provide(groups, authentication(adminToken)), HttpApiBuilder.Router.Live)
   )
-  const router = yield* Context.get(built, HttpApiBuilder.Router).router
+  const router = refuseStrayQueries(yield* Context.get(built, HttpApiBuilder.Router).router)
   const routed = yield* HttpRouter.withRouterConfig(HttpRouter.toHttpApp(router), { maxParamLength: MAX_PARAM_LENGTH })
   return Effect.gen(function* () {
     // The platform's services are only for payloads that the library decodes, and handlers read their own.

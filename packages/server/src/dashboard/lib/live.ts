@@ -32,6 +32,10 @@ export interface Live<A> {
   readonly error?: string | undefined
 }
 
+/** Whether asking again would get the same refusal. A proxy's timeout or rate limit passes. */
+const isFinal = (error: unknown): boolean =>
+  error instanceof ApiError && error.status >= 400 && error.status < 500 && ![408, 429].includes(error.status)
+
 const follow = async <A>(path: string, signal: AbortSignal, show: (live: Live<A>) => void): Promise<void> => {
   while (!signal.aborted) {
     const [seen, began] = [changes.get(), performance.now()]
@@ -39,10 +43,7 @@ const follow = async <A>(path: string, signal: AbortSignal, show: (live: Live<A>
       const text = await (await request(path, { signal })).text()
       show({ data: JSON.parse(unmasked(text)), error: undefined })
     } catch (error) {
-      // Asking again would get the same refusal.
-      if (error instanceof ApiError && error.status >= 400 && error.status < 500) {
-        return show({ data: undefined, error: error.message })
-      }
+      if (isFinal(error)) return show({ data: undefined, error: messageOf(error) })
       show({ error: messageOf(error) })
     }
     await sleep(Math.min(Math.max(LEAST_REST_MS, REST_FACTOR * (performance.now() - began)), 30_000))
