@@ -1,5 +1,6 @@
 /** Starts PGlite, mending what makes it unsafe as a durable server. */
 import fs from "node:fs"
+import { setFlagsFromString } from "node:v8"
 import { PGlite } from "@electric-sql/pglite"
 import { NodeFS } from "@electric-sql/pglite/nodefs"
 import { files, isWindows } from "./address.js"
@@ -82,6 +83,9 @@ const crashOnFault = (runtime: Runtime): void => {
 }
 
 export const startEngine = async (): Promise<PGlite> => {
+  // By default V8 optimises whatever has run for a millisecond, which for Postgres takes a core for seconds after each
+  // start. With this, a function must first have run for a few tenths of a second.
+  setFlagsFromString("--wasm-tiering-budget=1000000000")
   let lastComplaint = ""
   const pglite = await PGlite.create({
     fs: new DurableFS(files.data),
