@@ -23,14 +23,20 @@ class LongFirst extends BaseSequencer {
   }
 }
 
+// Many tests wait on processes and leases, so even two cores are better used by three files at a time.
+const workers = Math.min(Math.max(availableParallelism() - 1, 3), 6)
+
 export default defineConfig({
   resolve: { alias },
   test: {
     include: ["packages/*/test/**/*.test.ts", "test/**/*.test.ts"],
+    // Loading Effect and the sources afresh would cost each file two seconds. So a test must undo what it changes.
+    isolate: false,
     globalSetup: "test/support/global-setup.ts",
     reporters: ["default", postgresReporter],
-    // Many tests wait on processes and leases, so even two cores are better used by three files at a time.
-    maxWorkers: Math.min(Math.max(availableParallelism() - 1, 3), 6),
+    maxWorkers: workers,
+    // Retiring an idle worker that is not isolated ends the whole run with "Terminating worker thread".
+    minWorkers: workers,
     sequence: { sequencer: LongFirst },
     testTimeout: 120_000,
     hookTimeout: 120_000

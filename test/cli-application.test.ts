@@ -1,13 +1,13 @@
 import { existsSync, readFileSync } from "node:fs"
-import { fileURLToPath } from "node:url"
 import { Effect } from "effect"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { validPdf } from "../fixtures/index.mjs"
+import { bundled } from "./support/bundled.mjs"
 import { makeSite, program, type Site } from "./support/cli.js"
 import { hasPostgres } from "./support/postgres.js"
 import { until } from "./support/time.js"
 
-const application = fileURLToPath(new URL("support/application.mjs", import.meta.url))
+const application = bundled(new URL("support/application.mjs", import.meta.url))
 
 let site: Site
 beforeAll(async () => {

@@ -1,5 +1,5 @@
-import { fileURLToPath } from "node:url"
 import { afterAll, beforeAll, expect, it } from "vitest"
+import { bundled } from "./support/bundled.mjs"
 import { makeSite, type Site } from "./support/cli.js"
 import { hasPostgres } from "./support/postgres.js"
 
@@ -7,7 +7,7 @@ let site: Site
 beforeAll(async () => {
   site = await makeSite(
     hasPostgres ? "postgres" : "embedded",
-    fileURLToPath(new URL("support/blinking.mjs", import.meta.url))
+    bundled(new URL("support/blinking.mjs", import.meta.url))
   )
   await site.run("migrate")
 })

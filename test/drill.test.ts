@@ -1,12 +1,12 @@
 import { readdirSync, readFileSync } from "node:fs"
-import { fileURLToPath } from "node:url"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
+import { bundled } from "./support/bundled.mjs"
 import { makeSite, type Site } from "./support/cli.js"
 import { hasPostgres } from "./support/postgres.js"
 import { makeReceiver } from "./support/receiver.js"
 
 const DOCUMENTS = 200
-const application = fileURLToPath(new URL("support/outage.mjs", import.meta.url))
+const application = bundled(new URL("support/outage.mjs", import.meta.url))
 
 describe("someone on call, with only the commands", () => {
   let site: Site

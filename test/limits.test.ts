@@ -1,15 +1,15 @@
 import { spawn } from "node:child_process"
-import { fileURLToPath } from "node:url"
 import { afterAll, beforeAll, describe, expect } from "@effect/vitest"
 import { Effect, Exit, Scope } from "effect"
 import { sqlDatabase } from "./support/backends.js"
+import { bundled } from "./support/bundled.mjs"
 import { makeEngines } from "./support/jobs.js"
 import { jobs } from "./support/limited-jobs.mjs"
 import { hasPostgres, scratchDatabase } from "./support/postgres.js"
 import { scenarios } from "./support/scenario.js"
 import { until } from "./support/time.js"
 
-const WORKER = fileURLToPath(new URL("support/limited-worker.mjs", import.meta.url))
+const WORKER = bundled(new URL("support/limited-worker.mjs", import.meta.url))
 
 const fourWorkers = Effect.gen(function* () {
   const database = sqlDatabase({ url: yield* scratchDatabase })

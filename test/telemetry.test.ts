@@ -36,6 +36,9 @@ it.scopedLive("a document's content, title, name and key are in no log, metric, 
       overhear(docflow.submit({ filename: `${MARKER}.pdf`, key: `${MARKER}-${key}`, ref: MARKER, content }))
     const pass = (key: number, content: Uint8Array) =>
       Effect.flatMap(submit(key, content), ({ document }) => docflow.wait(document.document))
+    const scrape = Effect.provideService(Telemetry.prometheus, Reader.Reader, docflow.reader)
+    const crashesIn = (text: string) => sample(text, 'docflow_converter_exits_total{exit="signal"}') ?? 0
+    const crashesOfOtherTests = crashesIn(yield* scrape)
     const worker = yield* overhear(docflow.work())
 
     const ended = [yield* pass(1, good()), yield* pass(2, marked(corruptPdf())), yield* pass(3, good("3"))]
@@ -57,8 +60,8 @@ it.scopedLive("a document's content, title, name and key are in no log, metric, 
       ended.slice(1).map(({ document, reason }) => ({ annotations: { document, reason } }))
     )
     expect(spans.filter(({ name }) => name === "Docflow.submit")).toHaveLength(5)
-    const metrics = yield* Effect.provideService(Telemetry.prometheus, Reader.Reader, docflow.reader)
-    expect(sample(metrics, 'docflow_converter_exits_total{exit="signal"}')).toBe(1)
+    const metrics = yield* scrape
+    expect(crashesIn(metrics)).toBe(crashesOfOtherTests + 1)
 
     const runs = (yield* docflow.reader.runs({})).map(({ run }) => run)
     const ledger = yield* docflow.reader.ledger(runs.map(({ id }) => id))

@@ -8,3 +8,7 @@ import "./scenarios/converters.js"
 import "./scenarios/embedded.js"
 import "./scenarios/disks.js"
 import "./scenarios/soak.js"
+import { afterAll } from "vitest"
+import { stopSharedServer } from "./support/suite.js"
+
+afterAll(stopSharedServer)

@@ -1,13 +1,15 @@
 import { PgStore } from "docflow/store-pg"
-import { describe, expect } from "vitest"
+import { afterAll, describe, expect } from "vitest"
 import { migrations } from "../../packages/store-pg/src/migrations/index.js"
 import { changed, connect } from "./support/database.mjs"
 import { progress, startLoad } from "./support/load.mjs"
 import { prepareSite, run } from "./support/site.mjs"
-import { canBreakPostgres, expectSound, open, scenario, sharedServer } from "./support/suite.js"
+import { canBreakPostgres, expectSound, open, scenario, sharedServer, stopSharedServer } from "./support/suite.js"
 import { range, until } from "./support/waiting.mjs"
 
 const RELEASED = migrations.length
+
+afterAll(stopSharedServer)
 
 // Apart from the other scenarios, since one of these changes the list of migrations for its whole process.
 describe.skipIf(!canBreakPostgres)("migrations", () => {

@@ -7,4 +7,4 @@ import { jobs } from "./limited-jobs.mjs"
 process.stdin.on("end", () => process.exit()).resume()
 const layer = Layer.provideMerge(Engine.layer, PgStore.layer(JSON.parse(process.env.STORE)))
 const options = { name: String(process.pid), lease: "5 seconds", pollInterval: 50 }
-await Effect.runPromise(Effect.provide(Worker.run(Object.values(jobs), options), layer))
+Effect.runPromise(Effect.provide(Worker.run(Object.values(jobs), options), layer))

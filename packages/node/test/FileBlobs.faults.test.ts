@@ -1,40 +1,44 @@
 /** Freezes or fails a writer at each of its file system calls in turn. The calls themselves are real. */
-import { readFileSync, rmSync, writeFileSync } from "node:fs"
+import { promises, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { syncBuiltinESMExports } from "node:module"
 import { dirname, join } from "node:path"
-import { afterEach, expect, it } from "@effect/vitest"
+import { beforeEach, expect, it } from "@effect/vitest"
 import type { Blobs } from "docflow"
 import { Effect, Either, Option } from "effect"
-import { vi } from "vitest"
 import { bytes, infoOf, key, source, streamOf, textAt } from "../../../test/support/blobs-conformance.js"
 import { freshStore, holdingsOf, pathsIn } from "./blob-folder.js"
 
-const disk = vi.hoisted(() => ({ before: undefined as undefined | ((call: string, path: string) => unknown) }))
+const disk: { before?: (call: string, path: string) => unknown } = {}
 
-vi.mock("node:fs/promises", async (original) => {
-  const real = await original<typeof import("node:fs/promises")>()
-  const watch =
-    (call: string, run: (...args: Array<never>) => unknown, path?: string) =>
-    async (...args: Array<never>) => {
-      await disk.before?.(call, path ?? String(args[0]))
-      return run(...args)
-    }
-  const open = async (...args: Parameters<typeof real.open>) => {
-    const file = await real.open(...args)
-    for (const call of ["sync", "writeFile"] as const) {
-      Object.assign(file, { [call]: watch(call, file[call].bind(file), String(args[0])) })
-    }
-    return file
+const watch =
+  (call: string, run: (...args: Array<never>) => unknown, path?: string) =>
+  async (...args: Array<never>) => {
+    await disk.before?.(call, path ?? String(args[0]))
+    return run(...args)
   }
+
+const real = { ...promises }
+
+const open = async (...args: Parameters<typeof real.open>) => {
+  const file = await real.open(...args)
+  for (const call of ["sync", "writeFile"] as const) {
+    Object.assign(file, { [call]: watch(call, file[call].bind(file), String(args[0])) })
+  }
+  return file
+}
+
+const useCalls = (calls: object) => {
+  Object.assign(promises, calls)
+  syncBuiltinESMExports()
+}
+
+beforeEach(() => {
   const calls = ["link", "mkdir", "readdir", "rename", "stat", "writeFile"] as const
-  return {
-    ...real,
-    ...Object.fromEntries(calls.map((call) => [call, watch(call, real[call])])),
-    open: watch("open", open)
+  useCalls({ ...Object.fromEntries(calls.map((call) => [call, watch(call, real[call])])), open: watch("open", open) })
+  return () => {
+    disk.before = undefined
+    useCalls(real)
   }
-})
-
-afterEach(() => {
-  disk.before = undefined
 })
 
 type Store = Effect.Effect.Success<typeof freshStore>

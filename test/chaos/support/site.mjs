@@ -1,8 +1,8 @@
 // One installation: a database, blobs and a receiver, a client in this process, and workers in others.
 import { createHash } from "node:crypto"
-import { existsSync, mkdirSync, writeFileSync } from "node:fs"
+import { mkdirSync } from "node:fs"
 import { join } from "node:path"
-import { fileURLToPath, pathToFileURL } from "node:url"
+import { fileURLToPath } from "node:url"
 import { Docflow, Engine, Reader } from "docflow"
 import { NodeDocflow } from "docflow/node"
 import { Embedded } from "docflow/store-pg"
@@ -10,7 +10,7 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as ManagedRuntime from "effect/ManagedRuntime"
 import * as Redacted from "effect/Redacted"
-import { buildSync } from "esbuild"
+import { bundled } from "../../support/bundled.mjs"
 import { makeCalls, startReceiver } from "./calls.mjs"
 import { scratchFolder } from "./database.mjs"
 import { launch, processesIn, signal } from "./processes.mjs"
@@ -26,17 +26,6 @@ export const digestOf = (bytes) => `sha256:${createHash("sha256").update(bytes).
 /** Rejects with the effect's own error. */
 export const run = async (effect) =>
   Either.getOrThrowWith(await Effect.runPromise(Effect.either(effect)), (error) => error)
-
-let bundle
-/** Bundled, a puppet starts in a quarter of the time. It still finds the package's programs from where its source is. */
-function puppetIn(folder) {
-  const [source, path] = [pathOf("puppet.mjs"), join(folder, "puppet.cjs")]
-  const define = { "import.meta.url": JSON.stringify(pathToFileURL(source)) }
-  const options = { bundle: true, minifyWhitespace: true, platform: "node", write: false, external: ["pg-native"] }
-  bundle ??= buildSync({ ...options, entryPoints: [source], define }).outputFiles[0].contents
-  if (!existsSync(path)) writeFileSync(path, bundle)
-  return path
-}
 
 function makeWorkers(scope, { calls, folder, options }) {
   const started = []
@@ -60,7 +49,8 @@ function makeWorkers(scope, { calls, folder, options }) {
   const spawnPuppet = (name, { url = options.databaseUrl, lease, queues, pollInterval, ...more } = {}) => {
     const worker = { name, lease, queues, pollInterval, grace: more.grace }
     const argument = JSON.stringify({ ...options, ...more, databaseUrl: url, webhook: webhookUrl, worker })
-    const puppet = start([puppetIn(folder), argument], {}, { stdio: ["ignore", "pipe", "pipe", "ipc"] })
+    const program = bundled(new URL("puppet.mjs", import.meta.url), process.env.DOCFLOW_TEST_FOLDER ?? folder)
+    const puppet = start([program, argument], {}, { stdio: ["ignore", "pipe", "pipe", "ipc"] })
     const own = new Map()
     puppet.child.on("message", ({ id, interrupted, ...facts }) => {
       const reply = (order) => puppet.child.send({ id, order }, () => {})

@@ -1,4 +1,4 @@
-import { afterAll, expect, it } from "vitest"
+import { expect, it } from "vitest"
 import { canStartCluster } from "../../support/postgres.js"
 import { audit } from "./audit.mjs"
 import { startServer } from "./database.mjs"
@@ -16,11 +16,16 @@ export const scenario = (name: string, body: (scope, context) => Promise<void>) 
   })
 
 const file = makeScope()
-afterAll(file.close)
 let server: ReturnType<typeof startServer> | undefined
 
 /** For tests that leave their server running. */
 export const sharedServer = () => (server ??= startServer(file))
+
+/** For the `afterAll` of each test file. */
+export const stopSharedServer = () => {
+  server = undefined
+  return file.close()
+}
 
 /** An installation in a new database of the shared server. */
 export const open = async (scope, options?: object) =>
