@@ -68,12 +68,12 @@ describe.skipIf(!hasPostgres)("the commands that delete, in turn", () => {
 
     expect((await succeed("delete", document)).lines).toEqual([`document=${document} state=erased`])
     expect([placesOf("zebra"), placesOf("okapi")]).toEqual([NOWHERE, EVERYWHERE])
-    expect((await succeed("delete", "--tenant", "north", "--json")).json()).toMatchObject([
+    expect((await succeed("tenants", "delete", "north", "--json")).json()).toMatchObject([
       { state: "erased", documents: 2 }
     ])
     expect([placesOf("okapi"), placesOf("Lease")]).toEqual([NOWHERE, EVERYWHERE])
-    expect((await site.run("delete")).code).toBe(2)
-    expect(await site.run("delete", "--tenant", "nroth")).toMatchObject({
+
+    expect(await site.run("tenants", "delete", "nroth")).toMatchObject({
       code: 1,
       stderr: expect.stringContaining("spelling")
     })

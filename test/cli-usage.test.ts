@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs"
+import { fileURLToPath } from "node:url"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { makeSite, type Site } from "./support/cli.js"
 
@@ -27,12 +28,14 @@ describe("the command line", () => {
   })
 
   it.each([
-    ["process in --oot x", "There is no flag --oot"],
+    ["process in --oot x", 'There is no flag --oot here. Did you mean "--out"?'],
     ["process in --wait", "There is no flag --wait"],
     ["process in --out --json", "--out needs a value"],
     ["process in --out in", "cannot be an input"],
     ["process", "Missing argument <file or folder>"],
     ["stat", 'Did you mean "status"?'],
+    ["stauts", 'Did you mean "status"?'],
+    ["tokens create shop", "Missing flag --role"],
     ["submit in --key k", "--key names one document"],
     ["list --stuck-for 20", "--stuck-for must be a time"],
     ["work --converter-processes=0", "must be a whole number above 0"],
@@ -42,6 +45,23 @@ describe("the command line", () => {
     expect({ code, stdout }).toEqual({ code: 2, stdout: "" })
     expect(stderr).toContain(cause)
     expect(stderr.trimEnd().split("\n").length).toBeLessThanOrEqual(2)
+  })
+
+  // Each is a command line for one thing, less the variable that was to name it.
+  it.each([
+    ["delete --tenant north", "Missing argument <doc>"],
+    ["dlq remove --tenant north --removed", "Say which dead letters"],
+    ["dlq retry doc_1 --stage preview", "Ids cannot go with"],
+    ["reprocess --stage pages --pages 1", "Name a document, or give --all"],
+    ["process in --out=", "--out needs a value"]
+  ])("does not let an empty variable widen `%s`", async (line, cause) => {
+    expect(await site.run(...line.split(" "))).toMatchObject({ code: 2, stderr: expect.stringContaining(cause) })
+  })
+
+  it("calls an application's program by its own name", async () => {
+    const application = fileURLToPath(new URL("support/application.mjs", import.meta.url))
+    const { stderr } = await site.start(["queues", "list", "extra"], {}, application).ended
+    expect(stderr).toBe('application.mjs: Unexpected argument "extra".\nUsage: application.mjs queues\n')
   })
 
   it("creates no home for a command that has nothing to put in one", async () => {

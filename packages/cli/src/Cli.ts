@@ -1,5 +1,6 @@
 /** The `docflow` command. */
 import { createRequire } from "node:module"
+import { basename } from "node:path"
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { NodeDocflow } from "docflow/node"
 import * as Cause from "effect/Cause"
@@ -10,29 +11,25 @@ import * as Application from "./Application.js"
 import * as CommandLine from "./commandLine.js"
 import { type AnyCommand, type Failure, nameOf } from "./commands/definition.js"
 import { commands } from "./commands/index.js"
-import { EXIT, exitWith, UsageError } from "./errors.js"
+import { EXIT, exitWith, misuse, UsageError } from "./errors.js"
 import { withSettings } from "./installation.js"
 import { withTelemetry } from "./telemetry.js"
 import * as Help from "./terminal/help.js"
 import * as Output from "./terminal/Output.js"
+import { suggestion } from "./terminal/suggestion.js"
 
 export type { Application, Definition } from "./Application.js"
-export { commands }
 
 /** npm passes on a Ctrl-C that the terminal has sent too, so two signals this close are one request. */
 const SAME_SIGNAL_MS = 1000
 
-const print = (lines: ReadonlyArray<string>): Effect.Effect<void, Failure, Output.Output> =>
-  Output.result({ help: lines.join("\n") }, ...lines)
+const programName: Effect.Effect<string> = Effect.map(Application.Current, ({ name = "docflow" }) => name)
 
-const unknownCommand = (name: string): UsageError => {
-  const near = commands
-    .map(nameOf)
-    .filter((each) => each.startsWith(name))
-    .filter((each, _, all) => !all.some((parent) => each.startsWith(`${parent} `)))
-  const guess = near.length > 0 ? ` Did you mean ${near.map((each) => `"${each}"`).join(" or ")}?` : ""
-  return CommandLine.misuse(undefined, `There is no command ${JSON.stringify(name)}.${guess}`)
-}
+const printHelp = (command: AnyCommand | undefined): Effect.Effect<void, Failure, Output.Output> =>
+  Effect.flatMap(programName, (program) => {
+    const lines = command ? Help.forCommand(program, command, commands) : Help.overview(program, commands)
+    return Output.result({ help: lines.join("\n") }, ...lines)
+  })
 
 const dispatch = Effect.fnUntraced(function* (
   line: CommandLine.CommandLine
@@ -42,13 +39,13 @@ const dispatch = Effect.fnUntraced(function* (
     const { version } = createRequire(import.meta.url)("docflow/package.json") as { readonly version: string }
     return yield* Output.result({ version }, version)
   }
-  if (flags.has("help")) return yield* print(command ? Help.forCommand(command, commands) : Help.overview(commands))
+  if (flags.has("help")) return yield* printHelp(command)
   yield* CommandLine.checkFlags(line, command ? [command] : commands)
   if (command) return yield* execute(command, line)
   const [name, ...topic] = positionals
-  if (name !== undefined && name !== "help") return yield* unknownCommand(name)
-  const asked = CommandLine.split(commands, topic).command
-  yield* print(asked ? Help.forCommand(asked, commands) : Help.overview(commands))
+  if (name === undefined || name === "help") return yield* printHelp(CommandLine.split(commands, topic).command)
+  const names = Help.topLevel(commands).map(nameOf)
+  return yield* misuse(`There is no command ${JSON.stringify(name)}.${suggestion(name, names)}`)
 })
 
 const execute = (command: AnyCommand, line: CommandLine.CommandLine): Effect.Effect<void, Failure, Output.Output> =>
@@ -65,8 +62,9 @@ const report = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, never, Output.Output> {
   const isBadFlag = failure instanceof NodeDocflow.SettingError && CommandLine.settingsOf(line).has(failure.variable)
   const isMisuse = isBadFlag || failure instanceof UsageError || failure._tag === "InvalidInput"
-  yield* Output.note(`docflow: ${failure.message}`)
-  if (failure instanceof UsageError && failure.hint) yield* Output.note(failure.hint)
+  const program = yield* programName
+  yield* Output.note(`${program}: ${failure.message}`)
+  if (failure instanceof UsageError && failure.withUsage) yield* Output.note(Help.reminder(program, line.command))
   yield* exitWith(isMisuse ? EXIT.usage : EXIT.failed)
 })
 
@@ -83,10 +81,11 @@ export const run = <W extends Application.Definition = never, R = never>(
   Effect.suspend(() => {
     const line = CommandLine.split(commands, args)
     const output = Output.make(line.flags.has("json"))
+    const current = application ? { ...application, name: application.name ?? basename(process.argv[1] ?? "") } : {}
     return dispatch(line).pipe(
       Effect.catchAll((failure) => report(failure, line)),
       Effect.catchAllDefect(reportBug),
-      Effect.provideService(Application.Current, (application ?? {}) as Application.Erased),
+      Effect.provideService(Application.Current, current as Application.Erased),
       Effect.provideService(Output.Output, output),
       Effect.provide(Logger.replace(Logger.defaultLogger, output.logger))
     )

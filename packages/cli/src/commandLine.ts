@@ -11,9 +11,10 @@ import * as NodeTerminal from "@effect/platform-node/NodeTerminal"
 import { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { type AnyCommand, nameOf, packPaths, partsOf } from "./commands/definition.js"
-import { UsageError } from "./errors.js"
-import { plain, usageOf } from "./terminal/help.js"
+import { type AnyCommand, isUnder, nameOf, packPaths, partsOf } from "./commands/definition.js"
+import { misuse, type UsageError } from "./errors.js"
+import { plain } from "./terminal/help.js"
+import { suggestion } from "./terminal/suggestion.js"
 
 type Flags = Record<string, { readonly type: "string" | "boolean"; readonly short?: string }>
 
@@ -60,17 +61,31 @@ export const split = (commands: ReadonlyArray<AnyCommand>, args: ReadonlyArray<s
   const flags = new Map(tokens.flatMap((token) => (token.kind === "option" ? [[token.name, token] as const] : [])))
   const wordsOf = (command: AnyCommand): Array<string> => nameOf(command).split(" ")
   const command = commands.findLast((each) => wordsOf(each).every((word, index) => word === positionals[index]))
-  return { command, positionals: positionals.slice(command ? wordsOf(command).length : 0), flags }
+  if (command === undefined) return { command, positionals, flags }
+  const rest = positionals.slice(wordsOf(command).length)
+  // A command that has subcommands is their listing, so `queues list` is `queues`.
+  const saysList = rest[0] === "list" && commands.some((each) => isUnder(each, command))
+  return { command, positionals: saysList ? rest.slice(1) : rest, flags }
 }
 
 /** The settings that were given as flags, by variable. */
 export const settingsOf = ({ flags }: CommandLine): Map<string, string> =>
   new Map(SETTINGS.flatMap(({ flag, variable }) => (flags.has(flag) ? [[variable, flags.get(flag)?.value ?? ""]] : [])))
 
+const unknownFlag = (known: Flags, rawName: string): string => {
+  const guess = suggestion(
+    rawName,
+    Object.keys(known).map((name) => `--${name}`)
+  )
+  return `There is no flag ${rawName} here.${guess || " Put -- before an argument that starts with a dash."}`
+}
+
 const objection = (known: Flags, { inlineValue, name, rawName, value }: Flag): string | undefined => {
-  if (!Object.hasOwn(known, name)) return `There is no flag ${rawName} here. Put -- before a file of that name.`
+  if (!Object.hasOwn(known, name)) return unknownFlag(known, rawName)
   if (known[name]?.type === "boolean") return value === undefined ? undefined : `${rawName} takes no value.`
-  if (value === undefined) return `${rawName} needs a value.`
+  // An empty value is most often a shell variable that was never set. It unsets a setting, and is harmless as a note.
+  const mayBeEmpty = Object.hasOwn(GLOBAL, name) || name === "note"
+  if (value === undefined || (value === "" && !mayBeEmpty)) return `${rawName} needs a value.`
   if (inlineValue || !/^-./.test(value)) return undefined
   return `${rawName} needs a value. Write one that starts with a dash as ${rawName}=VALUE.`
 }
@@ -78,14 +93,8 @@ const objection = (known: Flags, { inlineValue, name, rawName, value }: Flag): s
 export const checkFlags = (line: CommandLine, among: ReadonlyArray<AnyCommand>): Effect.Effect<void, UsageError> => {
   const known = flagsOf(among)
   const [message] = [...line.flags.values()].flatMap((flag) => objection(known, flag) ?? [])
-  return message ? misuse(line.command, message) : Effect.void
+  return message ? misuse(message) : Effect.void
 }
-
-export const misuse = (command: AnyCommand | undefined, cause: string): UsageError =>
-  new UsageError({
-    message: cause,
-    hint: command ? `Usage: ${usageOf(command)}` : '"docflow --help" lists the commands.'
-  })
 
 const spelled = ({ name, value }: Flag): Array<string> => {
   if (value === undefined) return [`--${name}`]
@@ -100,13 +109,15 @@ export const parse = Effect.fnUntraced(function* (
   command: AnyCommand,
   { flags, positionals }: CommandLine
 ): Effect.fn.Return<unknown, UsageError> {
+  const missing = partsOf(command).find((part) => part.value && !part.optional && !flags.has(part.name.slice(2)))
+  if (missing) return yield* misuse(`Missing flag ${missing.name}.`)
   const own = [...flags.values()].filter(({ name }) => !Object.hasOwn(GLOBAL, name)).flatMap(spelled)
   const args = [nameOf(command), ...own, "--", ...packPaths(command, positionals)]
   const directive = yield* CommandDescriptor.parse(command.descriptor, args, CliConfig.defaultConfig).pipe(
     Effect.provide(platform),
-    Effect.mapError(({ error }) => misuse(command, plain(error).replace(/\.?$/, ".")))
+    Effect.mapError(({ error }) => misuse(plain(error).replace(/\.?$/, ".")))
   )
   if (directive._tag === "BuiltIn") return yield* Effect.dieMessage("A built-in flag was not refused")
   const [extra] = directive.leftover
-  return extra === undefined ? directive.value : yield* misuse(command, `Unexpected argument ${JSON.stringify(extra)}.`)
+  return extra === undefined ? directive.value : yield* misuse(`Unexpected argument ${JSON.stringify(extra)}.`)
 })

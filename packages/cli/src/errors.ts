@@ -6,8 +6,12 @@ export const EXIT = { done: 0, failed: 1, usage: 2, incomplete: 3 } as const
 
 export class UsageError extends Schema.TaggedError<UsageError>()("UsageError", {
   message: Schema.String,
-  hint: Schema.optional(Schema.String)
+  /** Whether to follow the message with the command's usage. */
+  withUsage: Schema.optional(Schema.Boolean)
 }) {}
+
+/** The command line itself is at fault, so its usage will help. */
+export const misuse = (message: string): UsageError => new UsageError({ message, withUsage: true })
 
 export class CommandError extends Schema.TaggedError<CommandError>()("CommandError", { message: Schema.String }) {}
 

@@ -1,11 +1,11 @@
 /** Commands that delete. */
-import * as Args from "@effect/cli/Args"
+
 import * as Command from "@effect/cli/Command"
 import type * as Options from "@effect/cli/Options"
 import { type Cleanup, Docflow, Engine, type Erasure, Maintenance, type Retention } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { CommandError, UsageError } from "../errors.js"
+import { CommandError } from "../errors.js"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
 import { count, pairs, size } from "../terminal/text.js"
@@ -15,11 +15,13 @@ import {
   type AnyCommand,
   authorFlag,
   clientFor,
+  documentArgument,
   type Failure,
+  nameArgument,
   optional,
   parsed,
   switchFlag,
-  textFlag
+  tenantFlag
 } from "./definition.js"
 
 /** Long enough for a dead worker's lease to run out. */
@@ -104,36 +106,40 @@ const seeThrough = Effect.fnUntraced(function* <A extends Pick<Erasure.Erased, "
     : result
 })
 
-const foundNothing = ({ documents, jobs, state, tokens, uploads }: Erasure.TenantErased): boolean =>
-  state === "erased" && documents + uploads + jobs + tokens === 0
+const finish = Effect.fnUntraced(function* (
+  begun: Erasure.Erased | Erasure.TenantErased
+): Effect.fn.Return<void, Failure, Docflow.Docflow | Engine.Engine | Output.Output> {
+  const result = yield* seeThrough(begun)
+  yield* Output.result(result, pairs(result))
+  if (result.state === "erased") return
+  return yield* new CommandError({
+    message: `Not all is removed yet. A worker that serves the ${Maintenance.QUEUE} queue will finish it.`
+  })
+})
 
 const erase: AnyCommand = Command.make(
   "delete",
-  {
-    doc: Args.optional(Args.text({ name: "doc" })),
-    tenant: textFlag("tenant", "T", "Whose document it is; with no document, deletes all that this tenant has"),
-    by: authorFlag
-  },
-  ({ by, doc, tenant }) => {
-    if (Option.isNone(doc) && tenant === undefined)
-      return new UsageError({ message: "Name a document, or give --tenant." })
-    return Effect.gen(function* () {
-      const begun: Erasure.Erased | Erasure.TenantErased = Option.isSome(doc)
-        ? yield* (yield* clientFor(tenant)).delete(doc.value, by)
-        : yield* (yield* Docflow.Docflow).deleteTenant(tenant ?? "", by)
-      // A misspelt name would otherwise look like a finished erasure.
-      if ("tenant" in begun && foundNothing(begun)) {
-        const message = `The tenant ${JSON.stringify(tenant)} has no documents, uploads, jobs or tokens. Check its spelling and letter case.`
-        return yield* new CommandError({ message })
-      }
-      const result = yield* seeThrough(begun)
-      yield* Output.result(result, pairs(result))
-      if (result.state === "erased") return
-      yield* new CommandError({
-        message: `Not all is removed yet. A worker that serves the ${Maintenance.QUEUE} queue will finish it.`
-      })
-    }).pipe(Installation.read)
-  }
-).pipe(Command.withDescription("Erase a document, or all that a tenant has, for good"))
+  { doc: documentArgument, tenant: tenantFlag, by: authorFlag },
+  Effect.fnUntraced(function* ({ by, doc, tenant }) {
+    yield* finish(yield* (yield* clientFor(tenant)).delete(doc, by))
+  }, Installation.read)
+).pipe(Command.withDescription("Erase a document for good"))
 
-export const cleaning: ReadonlyArray<AnyCommand> = [cleanup, retention, erase]
+const foundNothing = ({ documents, jobs, state, tokens, uploads }: Erasure.TenantErased): boolean =>
+  state === "erased" && documents + uploads + jobs + tokens === 0
+
+/** A command of its own, so that no argument that is left out of another can come to mean this. */
+const eraseTenant: AnyCommand = Command.make(
+  "tenants delete",
+  { name: nameArgument, by: authorFlag },
+  Effect.fnUntraced(function* ({ by, name }) {
+    const begun = yield* (yield* Docflow.Docflow).deleteTenant(name, by)
+    if (!foundNothing(begun)) return yield* finish(begun)
+    // A misspelt name would otherwise look like a finished erasure.
+    return yield* new CommandError({
+      message: `The tenant ${JSON.stringify(name)} has no documents, uploads, jobs or tokens. Check its spelling and letter case.`
+    })
+  }, Installation.read)
+).pipe(Command.withDescription("Erase all that a tenant has, for good"))
+
+export const cleaning: ReadonlyArray<AnyCommand> = [cleanup, retention, erase, eraseTenant]

@@ -6,13 +6,24 @@ import * as Command from "@effect/cli/Command"
 import * as Options from "@effect/cli/Options"
 import { DeadLetters } from "docflow"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
-import { CommandError, EXIT, exitWith, UsageError } from "../errors.js"
+import { CommandError, EXIT, exitWith, misuse, type UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
 import { pairs } from "../terminal/text.js"
 import * as Views from "../terminal/troubleViews.js"
-import { type AnyCommand, authorFlag, optional, parsed, switchFlag, tenantFlag, textFlag } from "./definition.js"
+import {
+  type AnyCommand,
+  authorFlag,
+  type Failure,
+  optional,
+  parsed,
+  switchFlag,
+  tenantFilter,
+  tenantFlag,
+  textFlag
+} from "./definition.js"
 import { emptyListing, limitFlag, momentFlag, printPages } from "./listing.js"
 
 const CLASSES = DeadLetters.ErrorClass.literals
@@ -26,7 +37,7 @@ const criteria = {
   reason: textFlag("reason", "R", "Why it failed, such as converter_unavailable"),
   stage: textFlag("stage", "S", "The stage that failed"),
   workflow: textFlag("workflow", "W", "document, or the name of a job or workflow"),
-  tenant: textFlag("tenant", "T", "Only this tenant's"),
+  tenant: tenantFilter,
   since: momentFlag("since", "Failed at or after this time, or this long ago"),
   until: momentFlag("until", "Failed before this time, or this long ago"),
   // Absent must not mean false, which would pass over a removed entry that is named.
@@ -34,7 +45,7 @@ const criteria = {
 }
 
 const id = Args.text({ name: "id or doc" })
-const ids = Args.map(Args.repeated(id), (given) => (given.length > 0 ? given : undefined))
+const ids = Args.map(Args.optional(Args.atLeast(id, 1)), Option.getOrUndefined)
 const dryRun = switchFlag("dry-run", "Only count them")
 
 const service = (tenant?: string): Effect.Effect<DeadLetters.Client, never, Installation.EngineServices> =>
@@ -43,18 +54,17 @@ const service = (tenant?: string): Effect.Effect<DeadLetters.Client, never, Inst
 /** A misspelt filter would otherwise look like good news. */
 const NONE_MATCH = 'No dead letter matches. "docflow dlq stats" shows the reasons and stages of any there are.'
 
-const listing = (name: string, description: string): AnyCommand =>
-  Command.make(name, { ...criteria, limit: limitFlag }, (filter) =>
-    Effect.gen(function* () {
-      const { list } = yield* service()
-      if ((yield* list({ ...filter, limit: 1 })).entries.length === 0) return yield* Output.note(NONE_MATCH)
-      yield* printPages(
-        filter.limit,
-        (page) => Effect.map(list({ ...filter, ...page }), ({ entries, next }) => [entries, next] as const),
-        Views.letterSummary
-      )
-    }).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
-  ).pipe(Command.withDescription(description))
+const list: AnyCommand = Command.make("dlq", { ...criteria, limit: limitFlag }, (filter) =>
+  Effect.gen(function* () {
+    const { list } = yield* service()
+    if ((yield* list({ ...filter, limit: 1 })).entries.length === 0) return yield* Output.note(NONE_MATCH)
+    yield* printPages(
+      filter.limit,
+      (page) => Effect.map(list({ ...filter, ...page }), ({ entries, next }) => [entries, next] as const),
+      Views.letterSummary
+    )
+  }).pipe(Installation.openExistingEngine, Effect.catchTag("NoInstallation", emptyListing))
+).pipe(Command.withDescription("List dead letters: failed documents and jobs"))
 
 const show: AnyCommand = Command.make(
   "dlq show",
@@ -74,26 +84,39 @@ const stats: AnyCommand = Command.make(
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Count them, by error and by stage"))
 
+/** No command line that names entries may still be valid, and wider, when the names are left out, as by an empty `$ID`. */
+const checkOrder = (order: DeadLetters.Order): Effect.Effect<void, UsageError> => {
+  const isFiltered = [order.class, order.reason, order.stage, order.workflow, order.since, order.until].some(Boolean)
+  const isBulk = isFiltered || order.all
+  if (order.ids && isBulk)
+    return misuse("Ids cannot go with --all, nor with a filter other than --tenant and --removed.")
+  if (order.ids || isBulk) return Effect.void
+  return misuse("Say which dead letters: give ids, --all, or a filter other than --tenant and --removed.")
+}
+
+const act = Effect.fnUntraced(function* (
+  verb: "retry" | "remove",
+  past: string,
+  order: DeadLetters.Order
+): Effect.fn.Return<void, Failure, Installation.EngineServices | Output.Output> {
+  const report = yield* (yield* service())[verb](order)
+  const { done, failed, failures, matched, outdated } = report
+  for (const { message } of failures) yield* Output.note(message)
+  if (failed > failures.length) yield* Output.note(`And ${failed - failures.length} more.`)
+  if (matched + failed === 0) yield* Output.note(NONE_MATCH)
+  const counts = report.dryRun
+    ? { matched, dry_run: true }
+    : { matched, [past]: done, outdated: outdated || undefined, failed }
+  yield* Output.result(report, pairs(counts))
+  if (failed > 0) yield* exitWith(EXIT.failed)
+})
+
 const acting = (verb: "retry" | "remove", past: string, description: string): AnyCommand =>
   Command.make(
     `dlq ${verb}`,
-    { ids, ...criteria, all: switchFlag("all", "Every dead letter"), dryRun, by: authorFlag },
-    Effect.fnUntraced(function* ({ by, ...order }) {
-      const report = yield* Effect.catchTag(
-        (yield* service())[verb]({ ...order, ...by }),
-        "InvalidInput",
-        ({ message }) => new UsageError({ message, hint: `"docflow dlq ${verb} --help" lists the filters and --all.` })
-      )
-      const { done, failed, failures, matched, outdated } = report
-      for (const { message } of failures) yield* Output.note(message)
-      if (failed > failures.length) yield* Output.note(`And ${failed - failures.length} more.`)
-      if (matched + failed === 0) yield* Output.note(NONE_MATCH)
-      const counts = report.dryRun
-        ? { matched, dry_run: true }
-        : { matched, [past]: done, outdated: outdated || undefined, failed }
-      yield* Output.result(report, pairs(counts))
-      if (failed > 0) yield* exitWith(EXIT.failed)
-    }, Installation.openExistingEngine)
+    { ids, ...criteria, all: switchFlag("all", "Every dead letter that matches"), dryRun, by: authorFlag },
+    ({ by, ...order }) =>
+      Effect.zipRight(checkOrder(order), Installation.openExistingEngine(act(verb, past, { ...order, ...by })))
   ).pipe(Command.withDescription(description))
 
 const save = (folder: string, entry: DeadLetters.Entry): Effect.Effect<void, CommandError> =>
@@ -105,20 +128,18 @@ const save = (folder: string, entry: DeadLetters.Entry): Effect.Effect<void, Com
     catch: (error) => new CommandError({ message: `Cannot write to ${folder}. ${error}` })
   })
 
+const EXPORTS = "dead-letters"
+
 const exporting: AnyCommand = Command.make(
   "dlq export",
   {
     ids,
-    out: Options.text("out").pipe(
-      Options.withPseudoName("DIR"),
-      Options.withDescription("The folder for them; by default dead-letters"),
-      Options.withDefault("dead-letters")
-    ),
+    out: textFlag("out", "DIR", `The folder for them; by default ${EXPORTS}`),
     ...criteria,
-    all: switchFlag("all", "Every dead letter, which is the default"),
+
     dryRun
   },
-  Effect.fnUntraced(function* ({ all: _all, dryRun, out, ...selection }) {
+  Effect.fnUntraced(function* ({ dryRun, out = EXPORTS, ...selection }) {
     const matched = yield* (yield* service()).export(selection).pipe(
       Stream.tap((entry) => (dryRun ? Effect.void : save(out, entry))),
       Stream.runCount
@@ -129,8 +150,7 @@ const exporting: AnyCommand = Command.make(
 ).pipe(Command.withDescription("Write each to a JSON file, and leave it in place"))
 
 export const deadLetters: ReadonlyArray<AnyCommand> = [
-  listing("dlq", "List dead letters: failed documents and jobs"),
-  listing("dlq list", "List them, newest run first"),
+  list,
   show,
   stats,
   acting("retry", "retried", "Queue their failed stages again"),

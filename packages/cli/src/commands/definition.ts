@@ -47,6 +47,9 @@ export const partsOf = (command: AnyCommand): Array<Part> => flatten(Command.get
 
 export const nameOf = (command: AnyCommand): string => [...Command.getNames(command)].join()
 
+export const isUnder = (command: AnyCommand, parent: AnyCommand): boolean =>
+  nameOf(command).startsWith(`${nameOf(parent)} `)
+
 export const documentArgument: Args.Args<string> = Args.text({ name: "doc" })
 
 export const nameArgument: Args.Args<string> = Args.text({ name: "name" })
@@ -82,6 +85,10 @@ export const tenantFlag: Options.Options<string | undefined> = textFlag(
   "T",
   "The tenant whose document it is; a tenant's key needs it"
 )
+
+export const tenantFilter: Options.Options<string | undefined> = textFlag("tenant", "T", "Only this tenant's")
+
+export const stageFlag: Options.Options<string | undefined> = textFlag("stage", "S", "Only this stage")
 
 export const clientFor = (
   tenant: string | undefined

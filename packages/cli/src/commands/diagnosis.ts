@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/troubleViews.js"
-import { type AnyCommand, tenantFlag, textFlag } from "./definition.js"
+import { type AnyCommand, tenantFilter, tenantFlag } from "./definition.js"
 import { emptyListing, momentFlag } from "./listing.js"
 
 const why: AnyCommand = Command.make(
@@ -21,7 +21,7 @@ const summary: AnyCommand = Command.make(
   "summary",
   {
     since: momentFlag("since", "Only documents that changed since this time, or this long ago"),
-    tenant: textFlag("tenant", "T", "Only this tenant's")
+    tenant: tenantFilter
   },
   Effect.fnUntraced(function* (filter) {
     const summary = yield* (yield* Installation.operations).summary(filter)

@@ -7,7 +7,7 @@ import { EXIT, exitWith } from "../errors.js"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
 import { pairs } from "../terminal/text.js"
-import { type AnyCommand, clientFor, type Failure, optional, parsed, switchFlag, textFlag } from "./definition.js"
+import { type AnyCommand, clientFor, type Failure, optional, parsed, switchFlag, tenantFilter } from "./definition.js"
 import { emptyListing } from "./listing.js"
 
 type Event = (EventLog.Event & { readonly position?: undefined }) | Events.Event
@@ -31,7 +31,7 @@ export const events: AnyCommand = Command.make(
       'Like --all, after this position or "latest"'
     ),
     follow: switchFlag("follow", "Like --all, and wait for more"),
-    tenant: textFlag("tenant", "T", "Only this tenant's")
+    tenant: tenantFilter
   },
   ({ after, all, follow, tenant }) => {
     const printing = Effect.gen(function* () {

@@ -19,7 +19,9 @@ import {
   nameArgument,
   optional,
   parsed,
+  stageFlag,
   switchFlag,
+  tenantFilter,
   textFlag
 } from "./definition.js"
 import { emptyListing, limitFlag, printPages, stateFlag } from "./listing.js"
@@ -29,11 +31,11 @@ const id = Args.text({ name: "id" })
 const list: AnyCommand = Command.make(
   "jobs",
   {
-    name: textFlag("name", "N", "Only this job's or workflow's"),
+    name: textFlag("name", "NAME", "Only this job's or workflow's"),
     state: stateFlag(Jobs.State.literals),
     tag: textFlag("tag", "T", "Only those with this tag"),
     reason: textFlag("reason", "R", "Why it stopped or is retrying"),
-    tenant: textFlag("tenant", "T", "Only this tenant's"),
+    tenant: tenantFilter,
     limit: limitFlag
   },
   (filter) =>
@@ -68,7 +70,7 @@ const cancel: AnyCommand = Command.make(
 
 const retry: AnyCommand = Command.make(
   "jobs retry",
-  { id, stage: textFlag("stage", "S", "Only this stage"), by },
+  { id, stage: stageFlag, by },
   Effect.fnUntraced(function* ({ id, by, stage }) {
     const job = yield* (yield* Installation.operations).jobs.retry(id, { ...by, stage })
     yield* Output.result(job, Views.jobSummary(job))

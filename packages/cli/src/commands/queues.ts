@@ -5,7 +5,7 @@ import type * as Options from "@effect/cli/Options"
 import type { Queues } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { UsageError } from "../errors.js"
+import { misuse, UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
 import * as Views from "../terminal/engineViews.js"
 import * as Output from "../terminal/Output.js"
@@ -94,7 +94,7 @@ const limit: AnyCommand = Command.make(
   ({ name, by, ...flags }) => {
     const limits = Object.entries(flags).flatMap(([key, given]) => (given ? [[key, given.value] as const] : []))
     return limits.length === 0
-      ? new UsageError({ message: "Give at least one limit.", hint: '"docflow queues limit --help" lists them.' })
+      ? misuse("Give at least one limit.")
       : steer((queues) => queues.limit(name, Object.fromEntries(limits), by))
   }
 ).pipe(Command.withDescription('Set limits for all workers together; "none" clears one'))

@@ -14,7 +14,9 @@ import {
   documentArgument,
   optional,
   parsed,
+  stageFlag,
   switchFlag,
+  tenantFilter,
   tenantFlag,
   textFlag
 } from "./definition.js"
@@ -40,7 +42,7 @@ export const status: AnyCommand = Command.make(
 
 export const attempts: AnyCommand = Command.make(
   "attempts",
-  { doc: documentArgument, tenant: tenantFlag, stage: textFlag("stage", "S", "Only this stage") },
+  { doc: documentArgument, tenant: tenantFlag, stage: stageFlag },
   Effect.fnUntraced(function* ({ doc, tenant, stage }) {
     const docflow = yield* clientFor(tenant)
     for (const attempt of yield* docflow.attempts(doc, { stage })) {
@@ -62,22 +64,17 @@ const checkStage = Effect.fnUntraced(function* (
   return yield* new UsageError({ message: `There is no stage ${JSON.stringify(stage)}. Use: ${known}.` })
 })
 
-/** The filters that `list` and `reprocess` share. */
-export const documentFlags = {
-  state: stateFlag(Document.State.literals),
-  reason: textFlag("reason", "R", "Why it stopped or is retrying, such as corrupt"),
-  stuckFor: optional(
-    parsed("stuck-for", A_TIME, milliseconds),
-    "20m",
-    "A stage has been due, running or retrying for this long"
-  ),
-  tenant: textFlag("tenant", "T", "Only this tenant's")
-}
-
 export const list: AnyCommand = Command.make(
   "list",
   {
-    ...documentFlags,
+    state: stateFlag(Document.State.literals),
+    reason: textFlag("reason", "R", "Why it stopped or is retrying, such as corrupt"),
+    stuckFor: optional(
+      parsed("stuck-for", A_TIME, milliseconds),
+      "20m",
+      "A stage has been due, running or retrying for this long"
+    ),
+    tenant: tenantFilter,
     name: textFlag("name", "TEXT", "Part of its filename, in any letter case"),
     stage: textFlag("stage", "S", "The stage that it is at, or at which it stopped"),
     limit: limitFlag

@@ -5,7 +5,7 @@ import { Docflow, Doctor, type Reprocess, type Verification } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
-import { type CommandError, EXIT, exitWith } from "../errors.js"
+import { type CommandError, EXIT, exitWith, misuse } from "../errors.js"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/repairViews.js"
@@ -16,13 +16,15 @@ import {
   authorFlag,
   clientFor,
   documentArgument,
+  type Failure,
   optional,
   parsed,
   switchFlag,
+  tenantFilter,
   tenantFlag,
   textFlag
 } from "./definition.js"
-import { documentFlags } from "./reading.js"
+
 import { pages } from "./submitting.js"
 
 const anyDocument: Args.Args<string | undefined> = Args.map(Args.optional(documentArgument), Option.getOrUndefined)
@@ -46,6 +48,22 @@ export const verify: AnyCommand = Command.make(
   }, Installation.read)
 ).pipe(Command.withDescription("Show a document's lineage and hash its bytes again, or those of all"))
 
+const rebuild = Effect.fnUntraced(function* (
+  request: Reprocess.Request,
+  tenant: string | undefined
+): Effect.fn.Return<void, Failure, Docflow.Docflow | Output.Output> {
+  const [docflow, output] = yield* Effect.all([clientFor(tenant), Output.Output])
+  const show = (outcome: Reprocess.Outcome): Effect.Effect<void, CommandError> =>
+    outcome.skipped === "up_to_date" && request.document === undefined
+      ? Effect.void
+      : output.result(outcome, Views.outcome(outcome))
+  const summary = yield* docflow.reprocess(request, show)
+  yield* Effect.forEach(Views.summary(summary, request.dryRun === true), output.note)
+  const { skipped, started } = summary
+  if (request.document !== undefined && !(started || skipped.underway || skipped.up_to_date))
+    yield* exitWith(EXIT.failed)
+})
+
 export const reprocess: AnyCommand = Command.make(
   "reprocess",
   {
@@ -53,23 +71,20 @@ export const reprocess: AnyCommand = Command.make(
     stage: textFlag("stage", "S", "The stage to rebuild or backfill; by default each that needs it"),
     warning: textFlag("warning", "W", "Only documents with this warning, such as preview_unavailable"),
     pages,
-    ...documentFlags,
+    tenant: tenantFilter,
+    all: switchFlag("all", "With --stage or --pages: every document that matches"),
     limit: optional(parsed("limit", A_COUNT, positive), "N", "Start at most this many rebuilds"),
     dryRun: switchFlag("dry-run", "Show what would be rebuilt, and start nothing"),
-    author: authorFlag
+    by: authorFlag
   },
-  Effect.fnUntraced(function* ({ author, tenant, ...request }) {
-    const [docflow, output] = yield* Effect.all([clientFor(tenant), Output.Output])
-    const show = (outcome: Reprocess.Outcome): Effect.Effect<void, CommandError> =>
-      outcome.skipped === "up_to_date" && request.document === undefined
-        ? Effect.void
-        : output.result(outcome, Views.outcome(outcome))
-    const summary = yield* docflow.reprocess({ ...request, ...author }, show)
-    yield* Effect.forEach(Views.summary(summary, request.dryRun), output.note)
-    const { skipped, started } = summary
-    if (request.document !== undefined && !(started || skipped.underway || skipped.up_to_date))
-      yield* exitWith(EXIT.failed)
-  }, Installation.read)
+  ({ all, by, tenant, ...request }) => {
+    const { document, dryRun, pages, stage } = request
+    if (all && document !== undefined) return misuse("Name a document or give --all, not both.")
+    // Without these it only brings stages up to date. With them, a forgotten document would give new work to all.
+    if ((stage ?? pages) !== undefined && document === undefined && !all && !dryRun)
+      return misuse("Name a document, or give --all.")
+    return Installation.read(rebuild({ ...request, ...by }, tenant))
+  }
 ).pipe(Command.withDescription("Rebuild or backfill stages of completed documents, with no new notification"))
 
 const unopened =
@@ -86,10 +101,10 @@ export const doctor: AnyCommand = Command.make(
       "10m",
       "A transaction that is older is a fault"
     ),
-    author: authorFlag
+    by: authorFlag
   },
-  Effect.fnUntraced(function* ({ author, ...options }) {
-    const report = yield* Effect.flatMap(Docflow.Docflow, (docflow) => docflow.doctor({ ...options, ...author })).pipe(
+  Effect.fnUntraced(function* ({ by, ...options }) {
+    const report = yield* Effect.flatMap(Docflow.Docflow, (docflow) => docflow.doctor({ ...options, ...by })).pipe(
       Installation.read,
       Effect.catchTags({
         StoreError: unopened("database"),

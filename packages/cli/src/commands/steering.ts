@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/views.js"
-import { type AnyCommand, authorFlag as by, clientFor, documentArgument, tenantFlag, textFlag } from "./definition.js"
+import { type AnyCommand, authorFlag as by, clientFor, documentArgument, stageFlag, tenantFlag } from "./definition.js"
 
 export const cancel: AnyCommand = Command.make(
   "cancel",
@@ -17,7 +17,7 @@ export const cancel: AnyCommand = Command.make(
 
 export const retry: AnyCommand = Command.make(
   "retry",
-  { doc: documentArgument, tenant: tenantFlag, stage: textFlag("stage", "S", "Only this stage"), by },
+  { doc: documentArgument, tenant: tenantFlag, stage: stageFlag, by },
   Effect.fnUntraced(function* ({ doc, tenant, by, stage }) {
     const document = yield* (yield* clientFor(tenant)).retry(doc, { ...by, stage })
     yield* Output.result(document, Views.summary(document))

@@ -33,7 +33,7 @@ const create: AnyCommand = Command.make(
     name,
     roles: parsed("role", ROLES, rolesOf).pipe(
       Options.withPseudoName("R"),
-      Options.withDescription(`Required: ${ROLES}`)
+      Options.withDescription(`What it may do: ${ROLES}`)
     ),
     tenant: textFlag("tenant", "T", "Confine it to this tenant"),
     by: authorFlag

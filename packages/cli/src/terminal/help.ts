@@ -4,7 +4,8 @@ import * as CliConfig from "@effect/cli/CliConfig"
 import * as Command from "@effect/cli/Command"
 import * as HelpDoc from "@effect/cli/HelpDoc"
 import { NodeDocflow } from "docflow/node"
-import { type AnyCommand, nameOf, partsOf } from "../commands/definition.js"
+import * as Arr from "effect/Array"
+import { type AnyCommand, isUnder, nameOf, partsOf } from "../commands/definition.js"
 
 type Row = readonly [term: string, meaning: string]
 
@@ -24,20 +25,22 @@ const table = (rows: ReadonlyArray<Row>): Array<string> => {
   return rows.map(([term, meaning]) => `  ${term.padEnd(width)}  ${meaning}`)
 }
 
-export const usageOf = (command: AnyCommand): string => {
-  const parts = partsOf(command).map(({ name, optional, repeated, value }) => {
-    if (name.startsWith("-")) return `[${value ? `${name} ${value}` : name}]`
-    return (optional ? `[${name}]` : name) + (repeated ? "..." : "")
+const usageOf = (program: string, command: AnyCommand): string => {
+  const [flags, rest] = Arr.partition(partsOf(command), ({ name }) => !name.startsWith("-"))
+  const words = [...rest, ...flags].map(({ name, optional, repeated, value }) => {
+    const word = (value ? `${name} ${value}` : name) + (repeated ? "..." : "")
+    return optional ? `[${word}]` : word
   })
-  const [flags, rest] = [parts.filter((part) => part.startsWith("[-")), parts.filter((part) => !part.startsWith("[-"))]
-  return ["docflow", ...rest, ...flags].join(" ")
+  return `Usage: ${program} ${words.join(" ")}`
 }
 
-const isUnder = (command: AnyCommand, parent: AnyCommand): boolean => nameOf(command).startsWith(`${nameOf(parent)} `)
+/** The line that follows an error in the command line. */
+export const reminder = (program: string, command: AnyCommand | undefined): string =>
+  command ? usageOf(program, command) : `"${program} --help" lists the commands.`
 
 const rowOf = (command: AnyCommand): Row => [nameOf(command), purposeOf(command)]
 
-export const forCommand = (command: AnyCommand, all: ReadonlyArray<AnyCommand>): Array<string> => {
+export const forCommand = (program: string, command: AnyCommand, all: ReadonlyArray<AnyCommand>): Array<string> => {
   const definitions = helpOf(command).flatMap((block) => (block._tag === "DescriptionList" ? block.definitions : []))
   // A definition's first paragraph names its type, and its second is the description.
   const flags = definitions
@@ -45,32 +48,32 @@ export const forCommand = (command: AnyCommand, all: ReadonlyArray<AnyCommand>):
     .filter(([term]) => term.startsWith("-"))
   const subcommands = all.filter((each) => isUnder(each, command)).map(rowOf)
   return [
-    `Usage: ${usageOf(command)}`,
+    usageOf(program, command),
     "",
     `${purposeOf(command)}.`,
     "",
     ...table([...flags, ["--json", "Print one JSON object a line"]]),
     "",
     ...(subcommands.length > 0 ? [...table(subcommands), ""] : []),
-    '"docflow --help" lists the settings, which every command takes.'
+    `"${program} --help" lists the settings, which every command takes.`
   ]
 }
 
-/** Subcommands are only named, after their parent. */
-const topLevel = (commands: ReadonlyArray<AnyCommand>): Array<Row> =>
-  commands
-    .filter((command) => !commands.some((parent) => isUnder(command, parent)))
-    .map((command) => {
-      const verbs = commands.filter((each) => isUnder(each, command)).map((each) => nameOf(each).split(" ").at(-1))
-      return [nameOf(command), purposeOf(command) + (verbs.length > 0 ? `; also ${verbs.join(", ")}` : "")]
-    })
+export const topLevel = (commands: ReadonlyArray<AnyCommand>): Array<AnyCommand> =>
+  commands.filter((command) => !commands.some((parent) => isUnder(command, parent)))
 
-export const overview = (commands: ReadonlyArray<AnyCommand>): Array<string> => [
-  "Usage: docflow <command> [arguments] [flags]",
+/** Subcommands are only named, after their parent. */
+const summaryOf = (command: AnyCommand, all: ReadonlyArray<AnyCommand>): Row => {
+  const verbs = all.filter((each) => isUnder(each, command)).map((each) => nameOf(each).split(" ").at(-1))
+  return [nameOf(command), purposeOf(command) + (verbs.length > 0 ? `; also ${verbs.join(", ")}` : "")]
+}
+
+export const overview = (program: string, commands: ReadonlyArray<AnyCommand>): Array<string> => [
+  `Usage: ${program} <command> [arguments] [flags]`,
   "",
-  "Makes a preview, metadata and one notification for each document. Start with: docflow process <folder>",
+  `Makes a preview, metadata and one notification for each document. Start with: ${program} process <folder>`,
   "",
-  ...table(topLevel(commands)),
+  ...table(topLevel(commands).map((command) => summaryOf(command, commands))),
   "",
   "Every command takes --json, --help and these settings. Each is also a variable: --home is DOCFLOW_HOME.",
   "",
