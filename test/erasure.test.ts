@@ -12,8 +12,8 @@ const mail = Job.make("mail", { args: Schema.String, run: () => Effect.void })
 describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
   const test = scenarios(Effect.flatMap(use[backend](), (database) => withUpkeep(database, { events: ["rejected"] })))
   const runsOf = ({ reader }, id) => reader.runs({ subject: { kind: "document", ids: [id] } })
-  const eventsOf = ({ events }) =>
-    Effect.map(Stream.runCollect(events), (all) => [...all].map(({ data }) => data.document))
+  const eventsOf = ({ eventLog }) =>
+    Effect.map(Stream.runCollect(eventLog), (all) => [...all].map(({ data }) => data.document))
 
   test("removes every version, event and export, and frees the key", function* ({ blobs, docflow, plant }) {
     yield* Effect.all([docflow.work({ queues: Docflow.QUEUES }), docflow.add(), docflow.idle()])

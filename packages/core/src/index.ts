@@ -20,6 +20,7 @@ export * as Events from "./operator/Events.js"
 export * as Health from "./operator/Health.js"
 export * as History from "./operator/History.js"
 export * as Jobs from "./operator/Jobs.js"
+/** @internal */
 export * as Maintenance from "./operator/Maintenance.js"
 export * as Operations from "./operator/Operations.js"
 export * as Overview from "./operator/Overview.js"

@@ -156,7 +156,9 @@ export const make = (directory: string): Effect.Effect<Blobs.Service> =>
     }
   })
 
+/** Blobs in `directory`. */
 export const layer = (directory: string): Layer.Layer<Blobs.Blobs> => Layer.effect(Blobs.Blobs, make(directory))
 
+/** The same, with the folder from a Config. */
 export const layerConfig = (directory: Config.Config<string>): Layer.Layer<Blobs.Blobs, ConfigError> =>
   Layer.effect(Blobs.Blobs, Effect.flatMap(directory, make))

@@ -43,6 +43,7 @@ const Script = Schema.optional(Schema.Array(Fault))
 export const Faults = Schema.Struct({ validate: Script, preview: Script, metadata: Script })
 export type Faults = typeof Faults.Type
 
+/** What a `hang` has left running and lying about. */
 export const Hang = Schema.Struct({
   /** The converter's process, then the one that it forked. */
   pids: Schema.Array(Schema.Number),
@@ -50,12 +51,14 @@ export const Hang = Schema.Struct({
 })
 export type Hang = typeof Hang.Type
 
+/** The real converter's budgets, and the script. */
 export interface Options extends Budgets.Options {
   readonly faults?: Faults | undefined
   /** Runs when a `hang` has begun. */
   readonly onHang?: ((hang: Hang) => Effect.Effect<unknown>) | undefined
 }
 
+/** The Converter that `layer` provides. */
 export const make: (options?: Options) => Effect.Effect<Converter.Service, never, Scope.Scope> = Effect.fnUntraced(
   function* (options: Options = {}) {
     const faults = Schema.decodeSync(Faults)(options.faults ?? {})
@@ -75,5 +78,6 @@ export const make: (options?: Options) => Effect.Effect<Converter.Service, never
   }
 )
 
+/** Its processes end with the Layer. */
 export const layer = (options?: Options): Layer.Layer<Converter.Converter> =>
   Layer.scoped(Converter.Converter, make(options))

@@ -11,14 +11,16 @@ import * as Budgets from "./converter/options.js"
 import * as Pool from "./converter/pool.js"
 import { serviceOf } from "./converter/service.js"
 
+/** @internal */
 export { INSTALL_LIBREOFFICE } from "./converter/office/locate.js"
 
+/** Budgets for each call, and where LibreOffice is. */
 export type Options = Budgets.Options
 
 /** The `DOCFLOW_CONVERTER_*` and `DOCFLOW_LIBREOFFICE` settings. */
 export const config: Config.Config<Options> = Budgets.config
 
-/** The program that would make previews of office files here. */
+/** @internal The program that would make previews of office files here. */
 export const findLibreOffice: Effect.Effect<Option.Option<string>, ConfigError.ConfigError> = Effect.map(
   config,
   ({ libreOffice }) => Option.fromNullable(locate(libreOffice))
@@ -38,9 +40,11 @@ export const make = (options: Options = {}): Effect.Effect<Converter.Service, ne
     }))
   )
 
+/** Its processes end with the Layer. */
 export const layer = (options?: Options): Layer.Layer<Converter.Converter> =>
   Layer.scoped(Converter.Converter, make(options))
 
+/** The same, from `config`. */
 export const layerConfig: Layer.Layer<Converter.Converter, ConfigError.ConfigError> = Layer.scoped(
   Converter.Converter,
   Effect.flatMap(config, make)

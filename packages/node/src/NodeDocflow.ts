@@ -12,15 +12,19 @@ import * as S3Blobs from "./S3Blobs.js"
 import * as ToolConverter from "./ToolConverter.js"
 import * as WebhookNotifier from "./WebhookNotifier.js"
 
-export { type DatabaseError, type Folders, folders } from "./internal/docflow/places.js"
-export { config, type Setting, SettingError, settings } from "./internal/docflow/settings.js"
+export type { DatabaseError } from "./internal/docflow/places.js"
+/** @internal */
+export { type Folders, folders } from "./internal/docflow/places.js"
+export { config, SettingError } from "./internal/docflow/settings.js"
 
 type Handlers = "stages" | "onDeadLetter"
 
 /** `R` is what the handlers of custom stages need. */
 export interface Options<R = never> extends Omit<Settings, Handlers>, Pick<Docflow.Options<R>, Handlers> {}
 
+/** What `layer` provides. */
 export type Services = Docflow.Docflow | Engine.Engine | Docflow.Ports
+/** Why `layer` may fail. */
 export type OpenError = DatabaseError | WebhookNotifier.WebhookConfigError | Docflow.OpenError
 
 /** Creates or updates the schema. Only a server needs this; it needs no blobs. */
@@ -52,6 +56,7 @@ export const layerPorts = (options: Options): Layer.Layer<Docflow.Ports, OpenErr
     })
   )
 
+/** @internal */
 export const workerName = ({ worker }: Pick<Options, "worker">): string =>
   worker?.name ?? `${hostname()}:${process.pid}`
 
@@ -79,3 +84,6 @@ export const layer = <R = never>(
 
 /** From the `DOCFLOW_*` settings of the current ConfigProvider. */
 export const layerConfig: Layer.Layer<Services, OpenError> = Layer.unwrapEffect(Effect.map(config, layer))
+
+/** @internal */
+export { settings } from "./internal/docflow/settings.js"

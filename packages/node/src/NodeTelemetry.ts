@@ -73,16 +73,17 @@ const LEVELS = {
   none: LogLevel.None
 } as const
 
+/** The least level that is logged. */
 export type Level = keyof typeof LEVELS
 
-/** From `DOCFLOW_LOG_LEVEL`. */
+/** @internal From `DOCFLOW_LOG_LEVEL`. */
 export const logLevel: Reading<Level> = read(
   settings.logLevel.variable,
   settings.logLevel.expected,
   Schema.compose(Schema.Lowercase, Schema.Literal("debug", "info", "warn", "error", "none"))
 )
 
-/** At `debug`, Effect would also log the error of every fiber that fails, and a refused call's names its file or key. */
+/** @internal At `debug`, Effect would also log the error of every fiber that fails, and a refused call's names its file or key. */
 export const layerLogLevel = (level: Level | undefined): Layer.Layer<never> =>
   level
     ? Layer.merge(Logger.minimumLogLevel(LEVELS[level]), Layer.setUnhandledErrorLogLevel(Option.none()))

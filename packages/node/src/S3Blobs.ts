@@ -35,8 +35,10 @@ export const make = (options: Options): Effect.Effect<Blobs.Service, Blobs.BlobE
   return Effect.flatMap(implementation, ({ makeService }) => makeService(location, options))
 }
 
+/** Blobs under `options.url`. */
 export const layer = (options: Options): Layer.Layer<Blobs.Blobs, Blobs.BlobError> =>
   Layer.scoped(Blobs.Blobs, make(options))
 
+/** The same, with the URL from a Config. */
 export const layerConfig = (url: Config.Config<string>): Layer.Layer<Blobs.Blobs, Blobs.BlobError | ConfigError> =>
   Layer.unwrapEffect(Effect.map(url, (url) => layer({ url })))

@@ -10,6 +10,7 @@ export interface Command
   extends Commands.Command<Outcome>,
     Pick<Budgets.Options, "deadline" | "memoryMiB" | "maxOutputBytes"> {}
 
+/** What `run` gives. */
 export type Result = Commands.Ran
 
 /**

@@ -14,6 +14,7 @@ import { errorOf } from "./converter/subprocess.js"
 /** An exit code stands for a reason, such as `corrupt` or `converter_unavailable`. */
 export type Command = Commands.Command<Converter.ConverterError["reason"]>
 
+/** A command whose result is parsed. */
 export interface Reading<A> extends Command {
   /** Takes the program's result as UTF-8. */
   readonly parse: (output: string) => A
@@ -98,6 +99,7 @@ export const make: (
   return over(yield* Converter.Converter, tools, yield* Commands.makeRun(Budgets.budgetsOf(budgets)))
 })
 
+/** Provide it with the Converter beneath, such as `NodeConverter.layer`. */
 export const layer = (
   tools: Tools,
   budgets?: Budgets.Options

@@ -18,6 +18,7 @@ type Secret = Redacted.Redacted<string> | string
 
 const reveal = (secret: Secret): string => (typeof secret === "string" ? secret : Redacted.value(secret))
 
+/** For `make` and `layer`. */
 export interface Options {
   /** An http or https URL. A user name and password in it are sent as Basic authentication. */
   readonly url: Secret
@@ -27,6 +28,7 @@ export interface Options {
   readonly timeout?: Duration.DurationInput | undefined
 }
 
+/** The URL or the secret is malformed. */
 export class WebhookConfigError extends Schema.TaggedError<WebhookConfigError>()("WebhookConfigError", {
   setting: Schema.Literal("url", "secret"),
   /** Never the setting's value. */
@@ -122,9 +124,11 @@ export const make: (options: Options) => Effect.Effect<Notifier.Service, Webhook
     return { external: true, send }
   })
 
+/** Checks the URL and the secret, and sends nothing until there is a notification. */
 export const layer = (options: Options): Layer.Layer<Notifier.Notifier, WebhookConfigError> =>
   Layer.scoped(Notifier.Notifier, make(options))
 
+/** The same, with its options from Configs. */
 export const layerConfig = (
   options: Config.Config.Wrap<Options>
 ): Layer.Layer<Notifier.Notifier, WebhookConfigError | ConfigError> =>

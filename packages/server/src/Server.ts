@@ -21,11 +21,13 @@ import * as Listening from "./internal/listen.js"
 export type { App } from "./internal/app.js"
 export { ListenError } from "./internal/listen.js"
 
+/** For `make` and `makeProbes`. */
 export interface Options {
   /** A token with every role and no tenant, besides those of `Docflow.tokens`. It is never stored. */
   readonly adminToken?: Redacted.Redacted<string> | undefined
 }
 
+/** For `listen`. */
 export interface ListenOptions {
   /** Default 127.0.0.1. */
   readonly host?: string | undefined
@@ -35,6 +37,7 @@ export interface ListenOptions {
   readonly grace?: Duration.DurationInput | undefined
 }
 
+/** An application that is yet to be built, as `listen` takes it. */
 export type Make = Effect.Effect<App, never, Docflow.Docflow | Scope.Scope>
 
 /** Every route, and the dashboard. Its event streams end when the scope closes. */
@@ -71,7 +74,7 @@ export const listen = Effect.fnUntraced(function* (
   return yield* Listening.listen(app, place, Scope.close(scope, Exit.void))
 })
 
-/** Makes a token that can operate everything, if there is none. It is named `admin`, or `admin-2` if that is taken. */
+/** @internal Makes a token that can operate everything, if there is none. It is named `admin`, or `admin-2` if that is taken. */
 export const firstToken: Effect.Effect<Tokens.Created | undefined, InvalidInput | Store.StoreError, Docflow.Docflow> =
   Effect.gen(function* () {
     const { tokens } = yield* Docflow.Docflow

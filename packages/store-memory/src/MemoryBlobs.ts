@@ -54,6 +54,7 @@ const sweep = (entries: Map<string, Entry>, { before, dryRun }: Blobs.SweepOptio
     })
   )
 
+/** A new, empty blob store. */
 export const make: Effect.Effect<MemoryBlobs> = Effect.sync(() => {
   const entries = new Map<string, Entry>()
   const entryAt = (key: string): Entry | undefined => entries.get(Blobs.checkKey(key))
@@ -115,4 +116,5 @@ export const make: Effect.Effect<MemoryBlobs> = Effect.sync(() => {
   }
 })
 
+/** A new, empty blob store for each use. */
 export const layer: Layer.Layer<Blobs.Blobs> = Layer.effect(Blobs.Blobs, make)

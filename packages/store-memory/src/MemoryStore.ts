@@ -5,13 +5,15 @@ import * as Layer from "effect/Layer"
 import { apply, prune, publish } from "./internal/apply.js"
 import * as Leases from "./internal/leases.js"
 import * as Queries from "./internal/queries.js"
-import { copy, makeDatabase, type TableName } from "./internal/tables.js"
+import { copy, makeDatabase } from "./internal/tables.js"
 
+/** For `make` and `layer`. */
 export interface Options {
   /** Called before each row is written. If it throws, the whole call is undone and refused, as by a trigger. */
-  readonly beforeWrite?: (table: TableName) => void
+  readonly beforeWrite?: (table: string) => void
 }
 
+/** The two ports over one database. */
 export interface MemoryStore {
   readonly store: Store.Service
   readonly reader: Reader.Service
@@ -22,6 +24,7 @@ const whileOpen = <A>(
 ): Effect.Effect<A, Store.StoreError | Store.LeaseClosed> =>
   Effect.flatMap(call, (value) => (value === undefined ? new Store.LeaseClosed() : Effect.succeed(value)))
 
+/** A new, empty database. */
 export const make = (options: Options = {}): Effect.Effect<MemoryStore> =>
   Effect.map(Effect.clock, (clock) => {
     const db = makeDatabase(options.beforeWrite ?? (() => {}))
@@ -85,5 +88,6 @@ export const make = (options: Options = {}): Effect.Effect<MemoryStore> =>
     return { store, reader }
   })
 
+/** A new, empty database for each use. */
 export const layer = (options: Options = {}): Layer.Layer<Store.Store | Reader.Reader> =>
   Layer.effectContext(Effect.map(make(options), Reader.withStore))

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { ensureOwner, OwnerSocket, stopOwner } from "./embedded/client.js"
 
+/** The embedded database could not be started or stopped. */
 export class EmbeddedError extends Schema.TaggedError<EmbeddedError>()("EmbeddedError", {
   message: Schema.String
 }) {}

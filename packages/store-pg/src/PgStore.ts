@@ -17,6 +17,7 @@ import { makeStore } from "./internal/store.js"
 
 export { type Migrated, SchemaError } from "./internal/migrator.js"
 
+/** For `make`, `layer` and `migrate`. */
 export interface Options extends Address {
   /** Default `docflow`. */
   readonly schema?: string | undefined
@@ -28,6 +29,7 @@ export interface Options extends Address {
   readonly clock?: Clock.Clock | undefined
 }
 
+/** Why the store may not open. */
 export type OpenError = Migrator.SchemaError | Store.StoreError
 
 const schemaOf = (options: Options): string => options.schema ?? "docflow"
@@ -40,6 +42,7 @@ export const migrate: (options: Options) => Effect.Effect<Migrator.Migrated, Ope
   return yield* Migrator.migrate(yield* makePool(options, { connections: 1, silenceMs: 0 }), s)
 }, Effect.scoped)
 
+/** The two ports that `layer` provides. Their connections close with the scope. */
 export const make = Effect.fnUntraced(function* (
   options: Options
 ): Effect.fn.Return<{ readonly store: Store.Service; readonly reader: Reader.Service }, OpenError, Scope.Scope> {
@@ -60,9 +63,11 @@ export const make = Effect.fnUntraced(function* (
   }
 })
 
+/** Fails if the schema needs migrating, unless `options.migrate` is set. */
 export const layer = (options: Options): Layer.Layer<Store.Store | Reader.Reader, OpenError> =>
   Layer.scopedContext(Effect.map(make(options), Reader.withStore))
 
+/** The same, with its options from Configs. */
 export const layerConfig = (
   options: Config.Config.Wrap<Pick<Options, "url" | "schema" | "maxConnections" | "migrate">>
 ): Layer.Layer<Store.Store | Reader.Reader, OpenError | ConfigError> =>

@@ -7,6 +7,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 
+/** What tells one blob's bytes from another's. */
 export const BlobInfo = Schema.Struct({
   /** `sha256:` and 64 hex digits. */
   digest: Schema.String,
@@ -14,11 +15,13 @@ export const BlobInfo = Schema.Struct({
 })
 export type BlobInfo = typeof BlobInfo.Type
 
+/** What is at a key after a write. */
 export interface Published extends BlobInfo {
   /** False when another writer got there first; the digest and size are then the winner's. */
   readonly created: boolean
 }
 
+/** One entry of `list`. */
 export interface Listed {
   readonly key: string
   readonly bytes: number
@@ -32,6 +35,7 @@ export interface Range {
   readonly end: number
 }
 
+/** For `sweep`. */
 export interface SweepOptions {
   /** Copies that were set aside before this time go. */
   readonly before: number
@@ -39,17 +43,20 @@ export interface SweepOptions {
   readonly dryRun?: boolean | undefined
 }
 
+/** What `sweep` removed, or would. */
 export interface Swept {
   readonly files: number
   readonly bytes: number
 }
 
+/** For `signUpload`. */
 export interface UploadOptions {
   readonly expiresIn: Duration.DurationInput
   /** The store refuses a body of any other size. */
   readonly bytes?: number | undefined
 }
 
+/** A request that stores a blob without credentials. */
 export interface SignedUpload {
   readonly method: "PUT"
   readonly url: string
@@ -57,6 +64,7 @@ export interface SignedUpload {
   readonly headers: Readonly<Record<string, string>>
 }
 
+/** Trouble with the blob store. It never rejects a document. */
 export class BlobError extends Schema.TaggedError<BlobError>()("BlobError", {
   reason: Schema.Literal("blob_missing", "blob_damaged", "disk_full", "blobs_unavailable"),
   message: Schema.String
@@ -108,10 +116,12 @@ export interface Service {
   readonly pathOf: (key: string) => string | undefined
 }
 
+/** The port's tag. */
 export class Blobs extends Context.Tag("docflow/Blobs")<Blobs, Service>() {}
 
 const segment = /^[A-Za-z0-9_-][A-Za-z0-9._-]*$/
 
+/** @internal */
 export const isKey = (key: string): boolean => key.split("/").every((part) => segment.test(part))
 
 /** Returns `key`, or throws if it is not a valid one. A store calls this before a key becomes a path. */
@@ -123,10 +133,12 @@ export const checkKey = (key: string): string => {
 /** What every key under `prefix` starts with. Throws for `""`, so that a missing id cannot remove everything. */
 export const checkPrefix = (prefix: string): string => `${checkKey(prefix.replace(/\/$/, ""))}/`
 
+/** @internal */
 export const sweptOf = (sizes: ReadonlyArray<number>): Swept => ({
   files: sizes.length,
   bytes: sizes.reduce((sum, size) => sum + size, 0)
 })
 
+/** The error for a blob that is not there. */
 export const missing = (key: string, location: string): BlobError =>
   new BlobError({ reason: "blob_missing", message: `The blob ${key} is missing from ${location}` })

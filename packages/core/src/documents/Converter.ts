@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 import { Discard, type Outcome, Retry } from "../engine/index.js"
 import type { Rendering } from "./Previews.js"
 
+/** What a document says of itself. */
 export const Metadata = Schema.Struct({
   mediaType: Schema.String,
   bytes: Schema.Number,
@@ -39,6 +40,7 @@ export const PreviewUnavailable = Schema.Literal("preview_unavailable")
 export const ExitClass = Schema.Literal("ok", "error", "signal", "killed", "not_started")
 export type ExitClass = typeof ExitClass.Type
 
+/** Why a call of the converter gave no answer. */
 export class ConverterError extends Schema.TaggedError<ConverterError>()("ConverterError", {
   reason: Schema.Union(Rejection, Limit, Outage, PreviewUnavailable),
   /** The cause and, for a limit, its value and setting. Never any of the document's content. */
@@ -46,7 +48,7 @@ export class ConverterError extends Schema.TaggedError<ConverterError>()("Conver
   exit: ExitClass
 }) {}
 
-/** A verdict rejects the document, a limit fails it, and an outage is tried again. */
+/** @internal A verdict rejects the document, a limit fails it, and an outage is tried again. */
 export const outcomeOf = ({ message, reason }: ConverterError): Outcome => {
   if (Schema.is(Rejection)(reason)) return new Discard({ fault: "input", reason, message })
   return Schema.is(Limit)(reason)
@@ -54,26 +56,31 @@ export const outcomeOf = ({ message, reason }: ConverterError): Outcome => {
     : new Retry({ reason, message })
 }
 
+/** The file to read. */
 export interface Source {
   /** A local file, whose name says nothing of its type. */
   readonly path: string
   readonly bytes: number
 }
 
+/** A file that `validate` has passed. */
 export interface TypedSource extends Source {
   readonly mediaType: string
 }
 
+/** Which page to draw, and how. */
 export interface View extends Rendering {
   /** From 1. */
   readonly page: number
 }
 
+/** What `preview` gives. */
 export interface Preview {
   /** The page, upright, on white, in the format that was asked for and no larger than the size. Never empty. */
   readonly image: Uint8Array
 }
 
+/** What `text` gives. */
 export interface TextLayer {
   /** Pages are separated by form feeds. */
   readonly utf8: Uint8Array
@@ -99,4 +106,5 @@ export interface Service {
   readonly shortcomings?: () => ReadonlyArray<{ readonly message: string; readonly remedy: string }>
 }
 
+/** The port's tag. */
 export class Converter extends Context.Tag("docflow/Converter")<Converter, Service>() {}

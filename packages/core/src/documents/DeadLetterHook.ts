@@ -2,6 +2,7 @@
 import type * as Effect from "effect/Effect"
 import type { Outcome } from "../engine/index.js"
 
+/** What `onDeadLetter` is told of a document that has failed. */
 export interface Added {
   /** Of the entry. By the time that the hook runs, someone may have retried it. */
   readonly id: string

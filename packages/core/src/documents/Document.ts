@@ -12,9 +12,11 @@ import { iso } from "./internal/time.js"
 import { Notification } from "./Notifier.js"
 import { Settings } from "./Previews.js"
 
+/** `queued` until its first attempt begins, then `running`, then how it ended. */
 export const State = Model.Phase
 export type State = typeof State.Type
 
+/** One stage of a document. */
 export const Stage = Schema.Struct({
   /** `waiting` for earlier stages; `queued` for a worker; `retrying` after an attempt that did not succeed. */
   state: Schema.Literal("waiting", "queued", "running", "retrying", "succeeded", "failed", "rejected", "cancelled"),
@@ -30,6 +32,7 @@ export const Stage = Schema.Struct({
 })
 export type Stage = typeof Stage.Type
 
+/** A file that a stage made. */
 export const Artifact = Schema.Struct({
   stage: Schema.String,
   /** `text` for the text layer, or given by a custom stage. */
@@ -152,7 +155,7 @@ const rebuildOf = (view: Reader.RunView): Rebuild => {
 const rejectedLater = ({ stage: { name, reason } }: Rebuilds.Origin): string =>
   `rejected_later: The stage ${name} rejected the input (${reason}) after the document had completed.`
 
-/** `view` must be of a run whose subject is a document. */
+/** @internal `view` must be of a run whose subject is a document. */
 export const fromRun = (view: Rebuilds.View, pathOf: (key: string) => string | undefined): Document => {
   const { results, run, subject } = view
   const { filename, formerNames, ref } = decodeBody(subject?.body)

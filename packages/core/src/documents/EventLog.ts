@@ -22,13 +22,14 @@ const Body = Schema.Struct({
 export const Event = Schema.Struct({ key: Schema.String, ...Body.fields })
 export type Event = typeof Event.Type
 
-/** What is said of a document that has come to this end, though it may have been retried since. */
+/** @internal What is said of a document that has come to this end, though it may have been retried since. */
 export const bodyOf = (now: Document, { reason, state }: Pick<Document, "state" | "reason">): typeof Body.Type => {
   const { notification: _notification, stages: _stages, ...document } = now
   const data = { ...document, state, reason, message: now.state === state ? now.message : undefined }
   return { type: `document.${state}`, timestamp: document.updatedAt, data }
 }
 
+/** The Notifier that `layer` provides. */
 export const make: Effect.Effect<Service, never, Store.Store> = Effect.gen(function* () {
   const store = yield* Store.Store
   const newId = yield* Ids.generator
@@ -47,11 +48,12 @@ export const make: Effect.Effect<Service, never, Store.Store> = Effect.gen(funct
   }
 })
 
+/** Logs notifications, for `Docflow.eventLog` to read. */
 export const layer: Layer.Layer<Notifier, never, Store.Store> = Layer.effect(Notifier, make)
 
 const decodeBody = Schema.decodeUnknownSync(Schema.parseJson(Body))
 
-/** Every entry so far, oldest first. */
+/** @internal Every entry so far, oldest first. */
 export const entries: Stream.Stream<Event, Store.StoreError, Reader.Reader> = Stream.flattenIterables(
   Stream.paginateEffect("", (after) =>
     Effect.map(

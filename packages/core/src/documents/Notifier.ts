@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 
+/** What a receiver is sent. */
 export const Notification = Schema.Struct({
   /** The idempotency key. Every attempt carries the same key and the same body. */
   key: Schema.String,
@@ -11,6 +12,7 @@ export const Notification = Schema.Struct({
 })
 export type Notification = typeof Notification.Type
 
+/** `receiver_refused` fails the document, and the others are tried again. */
 export class NotifierError extends Schema.TaggedError<NotifierError>()("NotifierError", {
   reason: Schema.Literal("receiver_rate_limited", "receiver_unavailable", "receiver_timeout", "receiver_refused"),
   /** Never the URL's credentials or query, nor the receiver's response body. */
@@ -19,6 +21,7 @@ export class NotifierError extends Schema.TaggedError<NotifierError>()("Notifier
   retryAfterMs: Schema.optional(Schema.Number)
 }) {}
 
+/** What an adapter implements. */
 export interface Service {
   /** True if notifications leave the installation. Once one worker's do, workers whose do not leave them alone. */
   readonly external: boolean
@@ -26,4 +29,5 @@ export interface Service {
   readonly send: (notification: Notification) => Effect.Effect<string, NotifierError>
 }
 
+/** The port's tag. */
 export class Notifier extends Context.Tag("docflow/Notifier")<Notifier, Service>() {}

@@ -4,34 +4,40 @@ import * as Schema from "effect/Schema"
 import { InvalidInput } from "../engine/index.js"
 import { BlobInfo } from "./Blobs.js"
 
+/** Of a preview's file. */
 export const Format = Schema.Literal("png", "webp", "jpeg")
 export type Format = typeof Format.Type
 
+/** @internal */
 export const MIN_SIZE = 16
+/** @internal */
 export const MAX_SIZE = 8192
 
 /** Pixels on the longer side. */
 export const Size = Schema.Int.pipe(Schema.between(MIN_SIZE, MAX_SIZE))
 
+/** How a preview is to look. */
 export const Rendering = Schema.Struct({ size: Size, format: Format })
 export type Rendering = typeof Rendering.Type
 
+/** @internal */
 export const DEFAULT_RENDERING: Rendering = { size: 1024, format: "png" }
 
-/** Of a document's text, as UTF-8. */
+/** @internal Of a document's text, as UTF-8. */
 export const MAX_TEXT_BYTES = 32 * 2 ** 20
-/** Page previews of one document. */
+/** @internal Page previews of one document. */
 export const MAX_PAGES = 50_000
 
+/** @internal */
 export const EXTENSIONS: Readonly<Record<Format, string>> = { png: "png", webp: "webp", jpeg: "jpg" }
 
-/** Both ends count. */
+/** @internal Both ends count. */
 export interface Range {
   readonly first: number
   readonly last: number
 }
 
-/** Reads `all`, `7`, `2-9` or `10-`. */
+/** @internal Reads `all`, `7`, `2-9` or `10-`. */
 export const rangeOf = (pages: string): Range | undefined => {
   const match = /^([1-9]\d{0,8})(?:(-)([1-9]\d{0,8})?)?$/.exec(pages === "all" ? "1-" : pages)
   if (match === null) return undefined
@@ -40,6 +46,7 @@ export const rangeOf = (pages: string): Range | undefined => {
   return first <= last ? { first, last } : undefined
 }
 
+/** `all`, `none`, a page such as `7`, or a range such as `2-9` or `10-`. */
 export const Pages = Schema.String.pipe(Schema.filter((pages) => pages === "none" || rangeOf(pages) !== undefined))
 
 /** Each that a submitter gives is kept with the document, and holds for every worker. */
@@ -55,7 +62,7 @@ export const Settings = Schema.Struct({
 })
 export type Settings = typeof Settings.Type
 
-/** What a valid value is, as the end of a sentence. */
+/** @internal What a valid value is, as the end of a sentence. */
 export const EXPECTED: Readonly<Record<keyof Settings, string>> = {
   previewSize: `a whole number from ${MIN_SIZE} to ${MAX_SIZE}`,
   previewFormat: "png, webp or jpeg",
@@ -66,12 +73,13 @@ export const EXPECTED: Readonly<Record<keyof Settings, string>> = {
 const isSettings = Schema.is(Settings)
 const NAMES = Object.keys(EXPECTED) as ReadonlyArray<keyof Settings>
 
+/** @internal */
 export const check = (given: Settings): Effect.Effect<void, InvalidInput> => {
   const name = NAMES.find((each) => !isSettings({ [each]: given[each] }))
   return name ? new InvalidInput({ message: `The setting ${name} must be ${EXPECTED[name]}.` }) : Effect.void
 }
 
-/** Each setting from the first source that gives it, and nothing else of theirs. Undefined if none gives any. */
+/** @internal Each setting from the first source that gives it, and nothing else of theirs. Undefined if none gives any. */
 export const merge = (...sources: ReadonlyArray<Settings | undefined>): Settings | undefined => {
   const entries = NAMES.flatMap((name) => {
     const value = sources.find((source) => source?.[name] !== undefined)?.[name]
@@ -80,15 +88,17 @@ export const merge = (...sources: ReadonlyArray<Settings | undefined>): Settings
   return entries.length > 0 ? Object.fromEntries(entries) : undefined
 }
 
+/** @internal */
 export const renderingOf = (settings: Settings | undefined): Rendering => ({
   size: settings?.previewSize ?? DEFAULT_RENDERING.size,
   format: settings?.previewFormat ?? DEFAULT_RENDERING.format
 })
 
-/** With the format's extension, this tells renderings apart in keys: `transform-v2`, or `transform-v2-512px`. */
+/** @internal With the format's extension, this tells renderings apart in keys: `transform-v2`, or `transform-v2-512px`. */
 export const transformOf = (transform: string, { size }: Rendering): string =>
   size === DEFAULT_RENDERING.size ? transform : `${transform}-${size}px`
 
+/** The preview of one page, as a manifest lists it. */
 export const Page = Schema.Struct({ page: Schema.Number, key: Schema.String, ...BlobInfo.fields })
 export type Page = typeof Page.Type
 

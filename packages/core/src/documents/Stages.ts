@@ -24,6 +24,7 @@ export interface Facts<Results> extends Pick<Workflow.Context<unknown>, "run" | 
   readonly results: Results
 }
 
+/** What a handler is given. */
 export interface Attempt<Results> extends Facts<Results>, Pick<Workflow.Context<unknown>, "note" | "progress"> {
   /** The input or, named as for `download`, an artifact of this attempt or of a stage in `after`. */
   readonly read: (artifact?: string) => Stream.Stream<Uint8Array, Outcome>
@@ -39,6 +40,7 @@ export interface Attempt<Results> extends Facts<Results>, Pick<Workflow.Context<
   ) => Effect.Effect<StoredArtifact, Outcome, R>
 }
 
+/** Where a stage stands in the workflow, and how it is run. */
 export interface Placement<After, Before> {
   /** Stages that must succeed first: validate, preview, metadata, or custom ones defined earlier. */
   readonly after?: ReadonlyArray<After> | undefined
@@ -53,9 +55,11 @@ export interface Placement<After, Before> {
   readonly transform?: string | undefined
 }
 
+/** The outputs that a stage's handler gets. */
 export type Results<Outputs, After extends keyof Outputs, Before> = Pick<Outputs, After> &
   ([Before] extends [undefined] ? Pick<BuiltIn, "validate"> : unknown)
 
+/** For `stage`. */
 export interface Options<Given, After, Before, Output, Encoded, R> extends Placement<After, Before> {
   /** Appears under `outputs` in the document's JSON and its notifications, so keep it small. */
   readonly output?: Schema.Schema<Output, Encoded> | undefined
@@ -80,6 +84,7 @@ export interface Definition<R> {
   readonly stages: ReadonlyArray<Stage<R>>
 }
 
+/** Custom stages, to which more can be added. */
 export interface Stages<Outputs, R> extends Definition<R> {
   /** Returns these stages and one more. Throws if that one is not well defined. */
   readonly stage: <

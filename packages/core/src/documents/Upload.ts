@@ -5,6 +5,7 @@ import type * as Stream from "effect/Stream"
 import { BlobInfo } from "./Blobs.js"
 import type { Settings } from "./Previews.js"
 
+/** A file's name and bytes. */
 export interface Upload<E = never, R = never> {
   /** Kept for people to read. It never decides the type, and is never used as a path. */
   readonly filename: string
@@ -15,8 +16,10 @@ export interface Upload<E = never, R = never> {
   readonly digest?: string | undefined
 }
 
+/** What the caller says of bytes that are yet to be checked. */
 export type Declared = Pick<Upload, "bytes" | "digest">
 
+/** What a document is known by. */
 export interface Labels {
   /** The same key, tenant and bytes return the same document, for ever. At most 512 characters. */
   readonly key?: string | undefined
@@ -26,8 +29,10 @@ export interface Labels {
   readonly ref?: string | undefined
 }
 
+/** For `submit`. */
 export interface Submission<E = never, R = never> extends Upload<E, R>, Labels, Settings {}
 
+/** How long bytes may wait to become a document. */
 export interface Lifetime {
   /** Default 1 hour, and at most 7 days. */
   readonly ttl?: Duration.DurationInput | undefined

@@ -40,6 +40,7 @@ export interface Settlement {
   }
 }
 
+/** A stage's output, or one item's. A run has at most one for each. */
 export interface NewResult {
   readonly stage: string
   readonly item?: number | undefined
@@ -67,6 +68,7 @@ export interface RunChange {
   readonly pruneAfterMs?: number | undefined
 }
 
+/** One unit of a commit. */
 export interface Change {
   /** A record that must have this revision, or 0 if it must not exist. It is read, not locked. */
   readonly guard?: RecordRef & { readonly revision: number }
@@ -77,13 +79,15 @@ export interface Change {
   readonly lift?: string | undefined
 }
 
-/** True if the change only starts runs, and so locks no row that a worker could need. */
+/** @internal True if the change only starts runs, and so locks no row that a worker could need. */
 export const onlyStarts = ({ runs }: Change): boolean => runs.length > 0 && runs.every(({ expected }) => expected === 0)
 
 /** News that saves a poll: a job was queued, a run's jobs must stop, a run ended. Never needed for correctness. */
 export const HINTS = ["queued", "stop", "ended"] as const
+/** One of `HINTS`. */
 export type Hint = (typeof HINTS)[number]
 
+/** The hints that a store gives its subscribers once these changes have committed. */
 export const hintsOf = (changes: ReadonlyArray<Change>): Set<Hint> => {
   const hints = new Set<Hint>()
   for (const { lift, record, runs } of changes) {

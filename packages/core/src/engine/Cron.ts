@@ -13,6 +13,7 @@ import * as Start from "./Start.js"
 import type { StoreError } from "./Store.js"
 import type { Startable } from "./Workflow.js"
 
+/** For `make`. */
 export interface Options<Args> {
   /** Unique in the installation. By default, the job's. */
   readonly name?: string | undefined
@@ -25,6 +26,7 @@ export interface Options<Args> {
   readonly tenant?: string | undefined
 }
 
+/** What a worker takes in its option `cron`. */
 export interface Schedule {
   readonly name: string
   readonly plan: Plan

@@ -34,6 +34,7 @@ export interface Proposal<A> {
   readonly value: A
 }
 
+/** For `events`. */
 export interface EventOptions extends Pick<RunFilter, "tenant" | "workflows"> {
   /** A position. Default 0, which is before the first. */
   readonly after?: number | undefined
@@ -41,7 +42,9 @@ export interface EventOptions extends Pick<RunFilter, "tenant" | "workflows"> {
   readonly follow?: boolean | undefined
 }
 
+/** How a start can fail. */
 export type StartError = InvalidInput | StoreError
+/** How a cancel, a retry or another command can fail. */
 export type SteerError = NotFound | NotAllowed | StoreError
 
 /** What an application does with runs. */
@@ -73,6 +76,7 @@ export interface Client {
   ) => Effect.Effect<Result, NotCompleted | NotFound | InvalidInput | StoreError>
 }
 
+/** `Client`, and the calls from which a layer such as the document workflow is built. */
 export interface Service extends Client {
   /** Starts runs for this tenant only, and finds no others. */
   readonly forTenant: (tenant: string) => Client
@@ -118,17 +122,20 @@ export interface Service extends Client {
   /** The parts of a change that carry out a command, for `transact`. None if the command does not apply. */
   readonly steer: (run: Run, command: Command) => Effect.Effect<ReadonlyArray<RunChange>, StoreError>
   readonly newId: () => string
+  /** @internal */
   readonly [AddCourier]: Commits["addCourier"]
 }
 
+/** The service's tag. */
 export class Engine extends Context.Tag("docflow/Engine")<Engine, Service>() {}
 
-/** Fails unless `text` is absent, or can be stored exactly as it is. */
+/** @internal Fails unless `text` is absent, or can be stored exactly as it is. */
 export const checkText = (name: string, text: string | undefined, max: number): Effect.Effect<void, InvalidInput> => {
   const message = Start.textFault(name, text, max)
   return message === undefined ? Effect.void : new InvalidInput({ message })
 }
 
+/** @internal */
 export const checkStartOptions = (options: Start.StartOptions): Effect.Effect<void, InvalidInput> =>
   Effect.asVoid(Start.check(options))
 
@@ -179,6 +186,7 @@ const scopeTo = (client: Client, tenant: string): Client => {
   }
 }
 
+/** The service that `layer` provides. */
 export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> = Effect.gen(function* () {
   const store = yield* Store
   const reader = yield* Reader
@@ -238,4 +246,5 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
   }
 })
 
+/** The engine over any store. It starts no worker. */
 export const layer: Layer.Layer<Engine, never, Store | Reader> = Layer.scoped(Engine, make)

@@ -1,6 +1,7 @@
 /** Requests that cannot be carried out. Each message names the cause and, where there is one, the remedy. */
 import * as Schema from "effect/Schema"
 
+/** Nothing has that id, key or name, at least for this tenant. */
 export class NotFound extends Schema.TaggedError<NotFound>()("NotFound", { message: Schema.String }) {}
 
 /** An argument is malformed or past a limit. */

@@ -1,6 +1,7 @@
 /** What can happen to a run. */
 import type { Job, Notes } from "./Model.js"
 
+/** A code to search and count by, and the same for a person. */
 export interface Explanation {
   readonly reason: string
   readonly message?: string | undefined
@@ -24,6 +25,7 @@ export type Ending =
   /** The worker's lease was closed while it held the job. */
   | { readonly _tag: "Lost" }
 
+/** A worker's report of one attempt. */
 export interface AttemptEnded {
   readonly _tag: "AttemptEnded"
   readonly job: Job
@@ -34,6 +36,7 @@ export interface AttemptEnded {
   readonly notes?: Notes | undefined
 }
 
+/** What the history keeps of whoever asked for an action. */
 export interface Author {
   /** Who is asking. */
   readonly actor?: string | undefined
@@ -41,6 +44,7 @@ export interface Author {
   readonly message?: string | undefined
 }
 
+/** What an operator can ask of a run. */
 export type Command =
   | ({ readonly _tag: "Cancel"; readonly reason: string } & Author)
   /** Gives failed stages a fresh retry budget, and ends the wait of those that are backing off. */
@@ -60,4 +64,5 @@ export interface RetryRefused extends Pick<Author, "actor"> {
   readonly holder: string
 }
 
+/** What `Rules.decide` folds. */
 export type Event = AttemptEnded | Command | RetryRefused

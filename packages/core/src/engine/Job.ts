@@ -6,9 +6,10 @@ import type { Outcome } from "./Outcome.js"
 import type { StartOptions, Unique } from "./Start.js"
 import * as Workflow from "./Workflow.js"
 
-/** The name of a job's one stage. */
+/** @internal The name of a job's one stage. */
 export const STAGE = "run"
 
+/** For `make`. */
 export interface Options<Args, EncodedArgs, Output, Encoded, R1, R2, R3>
   extends Workflow.Placement,
     Pick<StartOptions, "priority" | "tags"> {
@@ -31,6 +32,7 @@ export interface Options<Args, EncodedArgs, Output, Encoded, R1, R2, R3>
   readonly onDeadLetter?: ((letter: Workflow.DeadLetter<Args>) => Effect.Effect<unknown, Outcome, R3>) | undefined
 }
 
+/** What `Engine.start` and a worker take. `R` is what its handlers need. */
 export interface Job<Args, Output, R>
   extends Workflow.Runnable<R>,
     Workflow.Startable<Args>,

@@ -2,9 +2,11 @@
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 
+/** Names a record. */
 export const RecordRef = Schema.Struct({ kind: Schema.String, id: Schema.String })
 export type RecordRef = typeof RecordRef.Type
 
+/** A small value that changes in the same commits as runs do. */
 export const StoredRecord = Schema.Struct({
   ...RecordRef.fields,
   /** 1 when inserted, and one more with each write. */
@@ -18,12 +20,15 @@ export const StoredRecord = Schema.Struct({
 })
 export type StoredRecord = typeof StoredRecord.Type
 
+/** The ways in which a run can end. Only `failed` can be undone, by a retry. */
 export const Ended = Schema.Literal("completed", "rejected", "failed", "cancelled")
 export type Ended = typeof Ended.Type
 
+/** A run's state as it is stored. */
 export const RunState = Schema.Literal("active", ...Ended.literals)
 export type RunState = typeof RunState.Type
 
+/** How an attempt is recorded. */
 export const AttemptOutcome = Schema.Literal(
   "succeeded",
   "temporary_failure",
@@ -39,6 +44,7 @@ export const AttemptOutcome = Schema.Literal(
 )
 export type AttemptOutcome = typeof AttemptOutcome.Type
 
+/** Where one stage of a run stands. */
 export const StageProgress = Schema.Struct({
   name: Schema.String,
   /** `waiting` for other stages; `pending` while it has a job. */
@@ -103,6 +109,7 @@ export type Run = typeof Run.Type
 export const Spent = Schema.Struct({ failures: Schema.Number, losses: Schema.Number, snoozedMs: Schema.Number })
 export type Spent = typeof Spent.Type
 
+/** What a handler reports of its work so far. */
 export const Progress = Schema.Struct({
   done: Schema.Number,
   total: Schema.optional(Schema.Number),
@@ -110,6 +117,7 @@ export const Progress = Schema.Struct({
 })
 export type Progress = typeof Progress.Type
 
+/** One stage of a run, or one item of a fan-out, that is waiting or running. */
 export const Job = Schema.Struct({
   id: Schema.Number,
   stage: Schema.String,
@@ -137,6 +145,7 @@ export const Notes = Schema.Record({
 })
 export type Notes = typeof Notes.Type
 
+/** The ledger's record of one attempt. */
 export const AttemptEntry = Schema.Struct({
   event: Schema.Literal("attempt"),
   stage: Schema.String,
@@ -154,6 +163,7 @@ export const AttemptEntry = Schema.Struct({
 })
 export type AttemptEntry = typeof AttemptEntry.Type
 
+/** The ledger's record of a change of state, or of an operator's action. */
 export const RunEntry = Schema.Struct({
   event: Schema.Literal("started", ...Ended.literals, "retried", "retry_refused", "dismissed", "mended", "noted"),
   stage: Schema.optional(Schema.String),
@@ -165,6 +175,7 @@ export const RunEntry = Schema.Struct({
 })
 export type RunEntry = typeof RunEntry.Type
 
+/** One entry of a run's history. */
 export const LedgerEntry = Schema.Union(AttemptEntry, RunEntry)
 export type LedgerEntry = typeof LedgerEntry.Type
 

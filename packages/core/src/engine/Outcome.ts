@@ -30,4 +30,5 @@ export class Discard extends Data.TaggedError("Discard")<Explained & { readonly 
 /** Stop the whole run: nobody wants it any more. */
 export class Cancel extends Data.TaggedError("Cancel")<Explained> {}
 
+/** All that a handler may fail with. */
 export type Outcome = Retry | Snooze | Discard | Cancel

@@ -2,6 +2,7 @@
 import * as Schema from "effect/Schema"
 import { RetryPolicy } from "./RetryPolicy.js"
 
+/** One stage of a plan. */
 export const Stage = Schema.Struct({
   name: Schema.String,
   queue: Schema.String,
@@ -27,6 +28,7 @@ const Graph = Schema.Struct({
   events: Schema.optional(Schema.Boolean)
 })
 
+/** A workflow's stages, edges, queues and retry policies, with those of its hooks. */
 export const Plan = Schema.Struct({
   ...Graph.fields,
   /** Started in the commit that rejects, fails or cancels a run. */
@@ -47,6 +49,7 @@ const fnv1a = (text: string, prime: number): string => {
 /** It only has to tell apart the few plans of one workflow. */
 const fingerprint = (text: string): string => fnv1a(text, 0x01000193) + fnv1a(text, 0x9e3779b1)
 
+/** @internal */
 export const make = (fields: Omit<Plan, "id">): Plan => ({
   id: `${fields.workflow}@${fingerprint(JSON.stringify(fields))}`,
   ...fields
@@ -54,12 +57,13 @@ export const make = (fields: Omit<Plan, "id">): Plan => ({
 
 const HOOKS = ["onStop", "onFailure", "onDeadLetter"] as const
 
-/** The plans that a run of this one may start. */
+/** @internal The plans that a run of this one may start. */
 export const hooksOf = (plan: Plan): Array<Plan> => HOOKS.flatMap((hook) => plan[hook] ?? [])
 
-/** What a worker must have a handler for to claim this stage's jobs. */
+/** @internal What a worker must have a handler for to claim this stage's jobs. */
 export const kindOf = (workflow: string, stage: string): string => `${workflow}/${stage}`
 
+/** @internal */
 export const stageOf = (plan: Plan, name: string): Stage => {
   const stage = plan.stages.find((candidate) => candidate.name === name)
   if (stage === undefined) throw new Error(`Plan ${plan.id} has no stage ${name}`)
@@ -75,6 +79,7 @@ const keepsAll = (candidate: Plan | undefined, current: Plan | undefined): boole
     ))
 
 /**
+ * @internal
  * Whether `candidate` may replace an installation's current plan. Dropping a stage, an edge or a hook takes a higher version,
  * so that a process on older code cannot undo a stage that newer code added.
  */

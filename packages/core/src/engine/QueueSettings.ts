@@ -10,6 +10,7 @@ const Count = Schema.Int.pipe(Schema.between(1, 1_000_000_000))
 export const Rate = Schema.Struct({ count: Count, perMs: Schema.Int.pipe(Schema.between(1, 31 * 86_400_000)) })
 export type Rate = typeof Rate.Type
 
+/** The body of that record. */
 export const QueueSettings = Schema.Struct({
   paused: Schema.optional(Schema.Boolean),
   /** Jobs at a time on each worker that serves the queue, in place of the worker's own setting. */

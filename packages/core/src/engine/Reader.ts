@@ -65,6 +65,7 @@ export interface RunFilter {
   readonly limit?: number | undefined
 }
 
+/** A record must match every field that is given. */
 export interface RecordFilter {
   readonly kind: string
   readonly id?: string | undefined
@@ -82,6 +83,7 @@ export interface RecordFilter {
   readonly limit?: number | undefined
 }
 
+/** A run with its jobs, its results and the record that it is about. */
 export const RunView = Schema.Struct({
   run: Run,
   createdAt: Schema.Number,
@@ -93,6 +95,7 @@ export const RunView = Schema.Struct({
 })
 export type RunView = typeof RunView.Type
 
+/** A ledger entry, with its run and its time. */
 export const LedgerRow = Schema.Struct({ run: Schema.String, at: Schema.Number, entry: LedgerEntry })
 export type LedgerRow = typeof LedgerRow.Type
 
@@ -123,6 +126,7 @@ export const Tally = Schema.Struct({
 })
 export type Tally = typeof Tally.Type
 
+/** A worker whose lease has not run out. */
 export const LiveWorker = Schema.Struct({
   id: Schema.String,
   startedAt: Schema.Number,
@@ -133,12 +137,14 @@ export const LiveWorker = Schema.Struct({
 })
 export type LiveWorker = typeof LiveWorker.Type
 
+/** For `outbox`. */
 export interface OutboxFilter extends Pick<RunFilter, "tenant" | "workflows"> {
   /** Positions above `after`, up to and including `upTo`. */
   readonly after: number
   readonly upTo: number
 }
 
+/** The end of a run, at its position in the outbox. */
 export const OutboxEvent = Schema.Struct({
   position: Schema.Number,
   at: Schema.Number,
@@ -148,6 +154,7 @@ export const OutboxEvent = Schema.Struct({
 })
 export type OutboxEvent = typeof OutboxEvent.Type
 
+/** What the store knows of its own condition. */
 export const Health = Schema.Struct({
   /** Whether this process hears of others' commits at once. While it is `down`, polling carries on. */
   hints: Schema.Literal("live", "down", "unused"),
@@ -158,6 +165,7 @@ export const Health = Schema.Struct({
 })
 export type Health = typeof Health.Type
 
+/** What an adapter implements. */
 export interface Service {
   /** The clock that decides schedules and leases. */
   readonly now: Effect.Effect<number, StoreError>
@@ -185,6 +193,7 @@ export interface Service {
   readonly health: Effect.Effect<Health, StoreError>
 }
 
+/** The port's tag. */
 export class Reader extends Context.Tag("docflow/Reader")<Reader, Service>() {}
 
 /** A backend's two ports, for its Layer. */

@@ -2,11 +2,12 @@
 import * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 
-/** Longer waits than this (about ten years) are mistakes, and would overflow a timestamp. */
+/** @internal Longer waits than this (about ten years) are mistakes, and would overflow a timestamp. */
 export const MAX_DELAY_MS = 3650 * 86_400_000
 
 const Millis = Schema.Number.pipe(Schema.between(0, MAX_DELAY_MS))
 
+/** `Options` as a plan stores them, with the defaults filled in. */
 export const RetryPolicy = Schema.Struct({
   maxAttempts: Schema.Int.pipe(Schema.between(1, 1_000_000)),
   backoff: Schema.Literal("exponential", "linear", "constant"),
@@ -18,6 +19,7 @@ export const RetryPolicy = Schema.Struct({
 })
 export type RetryPolicy = typeof RetryPolicy.Type
 
+/** The `retry` of a job or a stage. */
 export interface Options {
   /** Failed attempts after which the stage is exhausted. Default 5. */
   readonly maxAttempts?: number
@@ -35,7 +37,7 @@ export interface Options {
   readonly maxSnooze?: Duration.DurationInput
 }
 
-/** Throws if a value is out of range. */
+/** @internal Throws if a value is out of range. */
 export const make = (options: Options = {}): RetryPolicy =>
   Schema.decodeSync(RetryPolicy)({
     maxAttempts: options.maxAttempts ?? 5,
@@ -47,7 +49,7 @@ export const make = (options: Options = {}): RetryPolicy =>
     maxSnoozeMs: Duration.toMillis(options.maxSnooze ?? "24 hours")
   })
 
-/** The wait after failure number `failures`. `chance` is in [0, 1). Jitter follows the cap, so capped waits spread too. */
+/** @internal The wait after failure number `failures`. `chance` is in [0, 1). Jitter follows the cap, so capped waits spread too. */
 export const delayMs = (policy: RetryPolicy, failures: number, chance: number): number => {
   const factor = { exponential: 2 ** Math.min(failures - 1, 60), linear: failures, constant: 1 }[policy.backoff]
   return Math.round(Math.min(policy.delayMs * factor, policy.maxDelayMs) * (1 - policy.jitter * chance))

@@ -17,19 +17,20 @@ const signed = ({ actor, message }: Author): Pick<RunEntry, "actor" | "message">
   message: prose(message)
 })
 
-/** Whether this job still has anything to do. */
+/** @internal Whether this job still has anything to do. */
 export const isWanted = (run: Pick<Run, "stages">, job: Pick<Job, "stage" | "item">): boolean =>
   Attempt.isWanted(
     run.stages.find(({ name }) => name === job.stage),
     job
   )
 
+/** A run's state as users see it. */
 export const phaseOf = ({ jobs, run }: Pick<RunView, "jobs" | "run">): Phase => {
   if (run.state !== "active") return run.state
   return run.revision > 1 || jobs.some(({ worker }) => worker !== undefined) ? "running" : "queued"
 }
 
-/** Whether a run that has a unique key still keeps others from it. */
+/** @internal Whether a run that has a unique key still keeps others from it. */
 export const holdsKey = (view: RunView, now: number): boolean => {
   const { periodMs = Number.POSITIVE_INFINITY, states = [] } = view.run.options?.unique ?? {}
   return states.includes(phaseOf(view)) && now < view.createdAt + periodMs

@@ -24,6 +24,7 @@ export interface Unique {
   readonly period?: Duration.DurationInput | undefined
 }
 
+/** For `start`. */
 export interface StartOptions {
   /** An idempotency key: the same as `unique` in every state, for ever. At most 512 characters. Such a run is never pruned. */
   readonly key?: string | undefined
@@ -41,6 +42,7 @@ export interface StartOptions {
   readonly delay?: Duration.DurationInput | undefined
 }
 
+/** What `start` gives. */
 export interface Started {
   readonly run: string
   /** False if another run holds the key, and `run` is that one. */

@@ -6,6 +6,7 @@ import type * as Scope from "effect/Scope"
 import type { Change, Hint } from "./Change.js"
 import { Job, type Progress, RecordRef, Results, Run } from "./Model.js"
 
+/** Trouble with the database. */
 export class StoreError extends Schema.TaggedError<StoreError>()("StoreError", {
   /**
    * `unavailable`: no answer came, so the call may or may not have been applied. `busy`: it met another transaction
@@ -23,6 +24,7 @@ export class LeaseClosed extends Schema.TaggedError<LeaseClosed>()("LeaseClosed"
 export const Claim = Schema.Struct({ job: Job, queue: Schema.String, run: Run, results: Results })
 export type Claim = typeof Claim.Type
 
+/** How many jobs of one queue a worker asks for. */
 export interface Demand {
   readonly queue: string
   readonly kinds: ReadonlyArray<string>
@@ -32,6 +34,7 @@ export interface Demand {
   readonly running?: number | undefined
 }
 
+/** A worker's group commit. */
 export interface Exchange {
   readonly worker: string
   /** A worker may have one call under way in each. Lane 1 claims nothing from a queue that has settings or a hold. Default 0. */
@@ -51,6 +54,7 @@ export interface Exchange {
   readonly alone: boolean
 }
 
+/** What `exchange` gives. */
 export const Reply = Schema.Struct({
   /** How many changes were in the call that first used this sequence number. */
   changes: Schema.Number,
@@ -72,6 +76,7 @@ export const Reply = Schema.Struct({
 })
 export type Reply = typeof Reply.Type
 
+/** What `renewLease` gives. */
 export const Renewal = Schema.Struct({
   /** This worker's jobs whose runs have stopped. */
   stopped: Schema.Array(Schema.Number),
@@ -102,11 +107,14 @@ export const Activity = Schema.Struct({
 })
 export type Activity = typeof Activity.Type
 
+/** The last position in the outbox, and whether more entries are waiting for one. */
 export const Published = Schema.Struct({ position: Schema.Number, more: Schema.Boolean })
 export type Published = typeof Published.Type
 
+/** `prune` forgets activity that is older. */
 export const ACTIVITY_KEPT_MS = 7 * 86_400_000
 
+/** What an adapter implements. */
 export interface Service {
   /**
    * Applies each change whose preconditions hold, durably and in one transaction, and says which those were.
@@ -152,4 +160,5 @@ export interface Service {
   readonly subscribe: (listener: (hint: Hint, worker?: string) => void) => Effect.Effect<void, never, Scope.Scope>
 }
 
+/** The port's tag. */
 export class Store extends Context.Tag("docflow/Store")<Store, Service>() {}

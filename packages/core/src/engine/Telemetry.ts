@@ -9,8 +9,9 @@ import { render } from "./internal/telemetry/prometheus.js"
 import * as Tracing from "./internal/telemetry/tracing.js"
 import type { Reader } from "./Reader.js"
 
-export { LogOutcomes, WorkerLayer } from "./internal/telemetry/references.js"
+export { LogOutcomes } from "./internal/telemetry/references.js"
 
+/** @internal */
 export const PROMETHEUS_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 /** Reads the database's gauges, then renders every Effect metric of this process in Prometheus's text format. */
@@ -25,3 +26,6 @@ export const layerGauges = (interval: Duration.DurationInput = "30 seconds"): La
 
 /** Like `Effect.withSpan`, but a failure shows only its tag, and without a tracer no span is made. */
 export const span: typeof Tracing.span = Tracing.span
+
+/** @internal */
+export { WorkerLayer } from "./internal/telemetry/references.js"

@@ -11,6 +11,7 @@ import type { Reader } from "./Reader.js"
 import type { Store, StoreError } from "./Store.js"
 import type { Runnable } from "./Workflow.js"
 
+/** For `run`. */
 export interface Options {
   /** The queues to serve, and how many jobs of each to run at a time. By default all, as their workflows say. */
   readonly queues?: Readonly<Record<string, number>> | undefined
@@ -29,7 +30,7 @@ export interface Options {
 /** The services that these workflows' handlers need. */
 export type Needs<W> = W extends Runnable<infer R> ? R : never
 
-/** The queues that a worker would serve, and how many jobs of each at a time. `defaults` are those of further workflows. */
+/** @internal The queues that a worker would serve, and how many jobs of each at a time. `defaults` are those of further workflows. */
 export const queuesOf = (
   workflows: ReadonlyArray<Runnable<unknown>>,
   defaults: Readonly<Record<string, number>> = {}

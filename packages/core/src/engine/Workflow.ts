@@ -22,17 +22,20 @@ export interface Context<Input> {
   readonly progress: (progress: Model.Progress) => Effect.Effect<void>
 }
 
+/** What a stage's handler is given. */
 export interface Attempt<Input, Results> extends Context<Input> {
   /** The outputs of the stages named in `after`. */
   readonly results: Results
 }
 
+/** What the handler of a fan-out's item is given. */
 export interface ItemAttempt<Input, Item> extends Context<Input> {
   readonly item: Item
   /** From 0. */
   readonly index: number
 }
 
+/** Where a stage's jobs wait, and how they are tried again. */
 export interface Placement {
   /** Default `default`. */
   readonly queue?: string | undefined
@@ -57,10 +60,12 @@ type OutputOf<Name extends string, Output, Optional> = {
   readonly [K in Name]: Output | (Optional extends true ? undefined : never)
 }
 
+/** For `stage`. */
 export interface StageOptions<Input, Results, After, Output, Encoded, R> extends CommonOptions<After, Output, Encoded> {
   readonly run: (attempt: Attempt<Input, Results>) => Effect.Effect<NoInfer<Output>, Outcome, R>
 }
 
+/** For `fanOut`. */
 export interface FanOutOptions<Input, Results, After, Item, EncodedItem, Output, Encoded, R1, R2>
   extends CommonOptions<After, Output, Encoded> {
   readonly item: Schema.Schema<Item, EncodedItem>
@@ -143,14 +148,18 @@ export interface Workflow<Input, Outputs, R> extends Runnable<R>, Startable<Inpu
   ) => Workflow<Input, Outputs & OutputOf<Name, ReadonlyArray<Output>, Optional>, R | R1 | R2>
 }
 
+/** What `onFailure` is told. */
 export type Failure<Input> = Omit<Model.Failure, "input"> & { readonly input: Input }
 
+/** What `onDeadLetter` is told. */
 export type DeadLetter<Input> = Omit<Model.DeadLetter, "input"> & { readonly input: Input }
 
+/** A handler that runs as a job of its own. */
 export interface Hook<Occasion, R> extends Placement {
   readonly run: (occasion: Occasion) => Effect.Effect<unknown, Outcome, R>
 }
 
+/** For `make`. */
 export interface Options<Input, Encoded, R1, R2, R3> {
   /** Must encode to JSON of at most 256 KiB. */
   readonly input: Schema.Schema<Input, Encoded>

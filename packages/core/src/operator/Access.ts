@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 export const Role = Schema.Literal("submit", "read", "operate")
 export type Role = typeof Role.Type
 
+/** Who is calling, as `tokens.authenticate` gives it or as an application says. */
 export const Principal = Schema.Struct({
   /** The actor of its actions, in every history. */
   name: Schema.String,
@@ -22,4 +23,5 @@ export class Unauthorized extends Schema.TaggedError<Unauthorized>()("Unauthoriz
 /** The principal lacks the role, or is a tenant's and the call is not. */
 export class Forbidden extends Schema.TaggedError<Forbidden>()("Forbidden", { message: Schema.String }) {}
 
+/** @internal */
 export const has = ({ roles }: Principal, role: Role): boolean => roles.includes(role) || roles.includes("operate")

@@ -6,7 +6,7 @@ import { iso } from "../documents/internal/time.js"
 import { Engine, type Event, type InvalidInput, Model, type Reader, type Store, Text } from "../engine/index.js"
 import { checkPage, type Paging } from "./internal/paging.js"
 
-/** The kind of an action's record. Its id sorts by time. */
+/** @internal The kind of an action's record. Its id sorts by time. */
 export const ACTION = "action"
 
 const Body = Schema.Struct({
@@ -21,10 +21,11 @@ const Body = Schema.Struct({
   message: Schema.optional(Schema.String)
 })
 
+/** One entry of the audit log. */
 export const Action = Schema.Struct({ id: Schema.String, ...Body.fields, tenant: Schema.optional(Schema.String) })
 export type Action = typeof Action.Type
 
-/** Ids and counts only, and never a filename or key: an action outlives the documents that it names. */
+/** @internal Ids and counts only, and never a filename or key: an action outlives the documents that it names. */
 export interface Deed extends Event.Author {
   readonly action: string
   readonly target?: string | undefined
@@ -32,10 +33,12 @@ export interface Deed extends Event.Author {
   readonly details?: Readonly<Record<string, string | number | boolean | undefined>> | undefined
 }
 
+/** For `actions`. */
 export interface Filter extends Paging {
   readonly tenant?: string | undefined
 }
 
+/** What `actions` gives. */
 export const Page = Schema.Struct({
   /** Newest first. */
   actions: Schema.Array(Action),
@@ -61,6 +64,7 @@ const bodyOf = ({ action, actor, details, message, target }: Deed, now: number):
   message: fit(message, 2000)
 })
 
+/** @internal */
 export const record = (engine: Engine.Service, deed: Deed): Effect.Effect<void, Store.StoreError> =>
   Effect.flatMap(Clock.currentTimeMillis, (now) => {
     const stored = { kind: ACTION, id: engine.newId(), revision: 1, tenant: deed.tenant, body: bodyOf(deed, now) }
@@ -70,7 +74,7 @@ export const record = (engine: Engine.Service, deed: Deed): Effect.Effect<void, 
     )
   })
 
-/** `engine.transact`, and then `record` unless there was nothing to change. */
+/** @internal `engine.transact`, and then `record` unless there was nothing to change. */
 export const transact = Effect.fnUntraced(function* <A, E>(
   engine: Engine.Service,
   deed: Deed,
@@ -88,6 +92,7 @@ export const transact = Effect.fnUntraced(function* <A, E>(
 
 const decodeBody = Schema.decodeUnknownSync(Body)
 
+/** @internal */
 export const list = Effect.fnUntraced(function* (
   reader: Reader.Service,
   filter: Filter = {}

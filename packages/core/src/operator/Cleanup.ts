@@ -4,6 +4,7 @@ import * as Schema from "effect/Schema"
 import type { Event } from "../engine/index.js"
 import type * as Retention from "./Retention.js"
 
+/** Why a thing can be removed. */
 export const Kind = Schema.Literal(
   "overdue_upload",
   "ended_upload",
@@ -16,6 +17,7 @@ export const Kind = Schema.Literal(
 )
 export type Kind = typeof Kind.Type
 
+/** One thing that was removed, or would be. */
 export const Item = Schema.Struct({
   kind: Kind,
   /** An upload's id, a document's id or a blob's key. */
@@ -25,8 +27,10 @@ export const Item = Schema.Struct({
 })
 export type Item = typeof Item.Type
 
+/** @internal */
 export const MAX_ITEMS = 1000
 
+/** What `cleanup` gives. */
 export const Report = Schema.Struct({
   /** False for a preview. */
   applied: Schema.Boolean,
@@ -41,6 +45,7 @@ export const Report = Schema.Struct({
 })
 export type Report = typeof Report.Type
 
+/** For `cleanup`. */
 export interface Options extends Event.Author {
   /** Without it, nothing is changed. */
   readonly apply?: boolean | undefined

@@ -15,6 +15,7 @@ export { Report } from "./internal/letters/bulk.js"
 export { Entry, ErrorClass } from "./internal/letters/entry.js"
 export { Criteria, type Filter, type Selection } from "./internal/letters/select.js"
 
+/** What `list` gives. */
 export const Page = Schema.Struct({
   /** By when their runs began, newest first. */
   entries: Schema.Array(Entry),

@@ -11,9 +11,9 @@ import { documentOf, lookUp, millisOf, type Scope, tenantOf } from "./internal/s
 import type { Client } from "./Operations.js"
 import * as Queues from "./Queues.js"
 
-/** @internal */
-export { Blocker, blockersOf, closures, isObstacle, Kind } from "./internal/blockers.js"
+export { Blocker, Kind } from "./internal/blockers.js"
 
+/** What `why` gives. */
 export const Explanation = Schema.Struct({
   run: Schema.String,
   workflow: Schema.String,
@@ -36,6 +36,7 @@ const Causes = Schema.Array(
 export const Summary = Schema.Struct({ failed: Causes, rejected: Causes, retrying: Causes })
 export type Summary = typeof Summary.Type
 
+/** For `summary`. */
 export const SummaryFilter = Schema.Struct({
   tenant: Schema.optional(Schema.String),
   /** Only documents that last changed at this time or later. */
@@ -43,6 +44,7 @@ export const SummaryFilter = Schema.Struct({
 })
 export type SummaryFilter = typeof SummaryFilter.Type
 
+/** A live worker. */
 export const Worker = Schema.Struct({
   id: Schema.String,
   startedAt: Schema.String,
@@ -55,7 +57,7 @@ export const Worker = Schema.Struct({
 })
 export type Worker = typeof Worker.Type
 
-/** Those whose leases have not run out. */
+/** @internal Those whose leases have not run out. */
 export const workers = (reader: Reader.Service): Effect.Effect<ReadonlyArray<Worker>, Store.StoreError> =>
   Effect.map(reader.workers, (all) =>
     all.map(({ id, queues, running, seenAt, startedAt }) => ({
@@ -78,7 +80,7 @@ const survey = Effect.fnUntraced(function* (scope: Scope): Effect.fn.Return<Surr
   return { now, queues, workers }
 })
 
-/** The blockers of each of these runs, in order. */
+/** @internal The blockers of each of these runs, in order. */
 export const explain = (
   scope: Scope,
   views: ReadonlyArray<Reader.RunView>
@@ -139,3 +141,6 @@ export const make = (scope: Scope): Pick<Client, "why" | "summary"> => ({
     return { failed: causes("failed"), rejected: causes("rejected"), retrying: causes("active") }
   })
 })
+
+/** @internal */
+export { blockersOf, closures, isObstacle } from "./internal/blockers.js"

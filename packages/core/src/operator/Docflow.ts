@@ -44,8 +44,7 @@ import { makeDoctor } from "./internal/checks.js"
 import { makeCleanup } from "./internal/cleanup.js"
 import { forTenant, makeClient } from "./internal/client.js"
 import { actingAs } from "./internal/guard.js"
-import type { PERMISSIONS } from "./internal/permissions.js"
-import type { Generic, Guarded } from "./internal/rules.js"
+import type { Generic, Guarded, NamesIn, Open } from "./internal/rules.js"
 import { makeDeleteTenant } from "./internal/tenantErasure.js"
 import * as Maintenance from "./Maintenance.js"
 import * as Operations from "./Operations.js"
@@ -60,6 +59,7 @@ export { DOCUMENT as DEFAULT_WORKFLOW } from "../documents/internal/stored.js"
 /** @internal */
 export { QUEUES } from "../documents/internal/workflow.js"
 
+/** @internal */
 export const DEFAULT_MAX_INPUT_BYTES = 2 ** 30
 
 /** `R` is what the handlers of custom stages need. */
@@ -80,6 +80,7 @@ export interface Options<R = never> extends Omit<Previews.Settings, "pages">, Op
   readonly workflow?: string | undefined
 }
 
+/** What a submit gives. */
 export interface Submitted {
   readonly document: Document
   /** False if the key already had this document. */
@@ -177,6 +178,7 @@ export interface Client<X = never> extends Operations.Client {
   readonly idle: (documents?: ReadonlyArray<string>) => Effect.Effect<void, X | Store.StoreError>
 }
 
+/** Every call, for the whole installation. */
 export interface Service extends Client, Operations.Service {
   /** Submits for this tenant only, and finds no other's documents, keys or events. With no valid tenant, every call fails. */
   readonly forTenant: (tenant: string) => Client<InvalidInput>
@@ -209,19 +211,25 @@ export interface Service extends Client, Operations.Service {
   readonly maintenance: Maintenance.Maintenance
 }
 
+/** The name of a call that a principal can be allowed, such as `list` or `queues.pause`. */
+export type Call = NamesIn<Open>
+
 /** What `Service.as` gives. Any call can also fail with `Forbidden`. */
 export type Operator = Generic &
-  Guarded<Service, typeof PERMISSIONS> & {
+  Guarded<Open> & {
     readonly principal: Principal
-    /** The calls that it will not be forbidden, such as `list` and `queues.pause`. */
-    readonly may: ReadonlyArray<string>
+    /** The calls that it will not be forbidden. */
+    readonly may: ReadonlyArray<Call>
     /** The same within one tenant. For another tenant's principal, every call is forbidden. */
     readonly forTenant: (tenant: string) => Operator
   }
 
+/** The service's tag. */
 export class Docflow extends Context.Tag("docflow/Docflow")<Docflow, Service>() {}
 
+/** Why the service may refuse to start. */
 export type OpenError = BlobsMismatch | BlobError | Store.StoreError
+/** The services that an adapter provides. */
 export type Ports = Store.Store | Reader.Reader | Blobs | Converter | Notifier
 
 const WEBHOOK_MISSING =
@@ -237,6 +245,7 @@ const warnOfDropped = (own: Plan.Plan, current: Plan.Plan): Effect.Effect<void> 
   return dropped.length > 0 ? Effect.logWarning(message) : Effect.void
 }
 
+/** The service that `layer` provides. It registers the document workflow, and starts no worker. */
 export const make = Effect.fnUntraced(function* <R = never>(
   options: Options<R> = {}
 ): Effect.fn.Return<Service, OpenError, Ports | Engine.Engine | NoInfer<R>> {

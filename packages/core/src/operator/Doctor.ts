@@ -3,6 +3,7 @@ import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 import type { Event } from "../engine/index.js"
 
+/** What the doctor looks at. */
 export const Check = Schema.Literal(
   "database",
   "schema",
@@ -16,8 +17,10 @@ export const Check = Schema.Literal(
 )
 export type Check = typeof Check.Type
 
+/** @internal */
 export const MAX_EXAMPLES = 10
 
+/** One kind of trouble, however many things have it. */
 export const Finding = Schema.Struct({
   check: Check,
   /** A `warning` is no fault. `fixed` is an error that this call has mended, or has queued the mending of. */
@@ -30,6 +33,7 @@ export const Finding = Schema.Struct({
 })
 export type Finding = typeof Finding.Type
 
+/** What `doctor` gives. */
 export const Report = Schema.Struct({
   /** No finding is an error. */
   ok: Schema.Boolean,
@@ -39,19 +43,21 @@ export const Report = Schema.Struct({
 })
 export type Report = typeof Report.Type
 
-/** For the faults that also keep the service from opening. Their messages say more. */
+/** @internal For the faults that also keep the service from opening. Their messages say more. */
 export const REMEDIES = {
   database: "Check that the database is up, and that DOCFLOW_DATABASE_URL or DOCFLOW_HOME names it.",
   schema: 'Run "docflow migrate", or upgrade docflow if the schema is newer than it.',
   blobs: "Check that DOCFLOW_BLOBS names this installation's store, and that it is mounted, writable and has room."
 } as const
 
+/** @internal */
 export const reportOf = (checked: ReadonlyArray<Check>, findings: ReadonlyArray<Finding>): Report => ({
   ok: findings.every(({ level }) => level !== "error"),
   checked,
   findings
 })
 
+/** For `doctor`. */
 export interface Options extends Event.Author {
   /** Queues the jobs that are missing, and rebuilds the artifacts that are. Deletes nothing. */
   readonly fix?: boolean | undefined

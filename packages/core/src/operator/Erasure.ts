@@ -8,6 +8,7 @@ const Progress = {
   job: Schema.optional(Schema.String)
 }
 
+/** What `delete` gives. */
 export const Erased = Schema.Struct({ document: Schema.String, ...Progress })
 export type Erased = typeof Erased.Type
 

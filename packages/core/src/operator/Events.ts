@@ -11,6 +11,7 @@ import { iso } from "../documents/internal/time.js"
 import type { Engine, Reader, Store } from "../engine/index.js"
 import type { Client } from "./Docflow.js"
 
+/** One end of a document. */
 export const Event = Schema.Struct({
   /** The cursor from which to read on. Positions rise, with gaps. */
   position: Schema.Number,
@@ -20,6 +21,7 @@ export const Event = Schema.Struct({
 })
 export type Event = typeof Event.Type
 
+/** For `events`. */
 export type Options = Pick<Engine.EventOptions, "after" | "follow">
 
 /** @internal */

@@ -10,6 +10,7 @@ const PATIENCE_SECONDS = 3
 
 const Status = Schema.Literal("up", "down")
 
+/** What `health` gives. */
 export const Health = Schema.Struct({
   /** The database and the blob store both answer. Without hints, work goes on by polling. */
   ready: Schema.Boolean,
@@ -36,6 +37,7 @@ const ask = <A>(
     Effect.either
   )
 
+/** @internal */
 export const check = Effect.fnUntraced(function* (
   reader: Reader.Service,
   blobs: Blobs.Service

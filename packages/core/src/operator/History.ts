@@ -11,9 +11,11 @@ const Common = {
   rebuild: Schema.optional(Schema.String)
 }
 
+/** One attempt of one stage. */
 export const Attempt = Schema.Struct({ ...Model.AttemptEntry.fields, ...Common, startedAt: Schema.String })
 export type Attempt = typeof Attempt.Type
 
+/** An attempt, a change of state or an operator's action. */
 export const Entry = Schema.Union(Attempt, Schema.Struct({ ...Model.RunEntry.fields, ...Common }))
 export type Entry = typeof Entry.Type
 
@@ -38,6 +40,7 @@ const isNews = (entry: Model.LedgerEntry): boolean =>
     ? entry.outcome !== "succeeded" || entry.notes?.notification !== undefined
     : entry.event === "retried"
 
+/** @internal */
 export const fromLedger = (runs: ReadonlyArray<Model.Run>, rows: ReadonlyArray<Reader.LedgerRow>): Array<Entry> => {
   const inputs = new Map(runs.map(({ id, input }) => [id, input]))
   return rows.flatMap(({ at, entry, run }): Array<Entry> => {

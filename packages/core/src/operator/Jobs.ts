@@ -33,6 +33,7 @@ export interface Filter extends Paging {
   readonly reason?: string | undefined
 }
 
+/** What `list` gives. */
 export interface Page {
   /** Newest first. */
   readonly jobs: ReadonlyArray<View>
@@ -42,6 +43,7 @@ export interface Page {
 
 type ReadError = NotFound | Store.StoreError
 
+/** The calls that can be kept within one tenant. */
 export interface Client {
   readonly list: (filter?: Filter) => Effect.Effect<Page, InvalidInput | Store.StoreError>
   readonly show: (id: string) => Effect.Effect<View, ReadError>
@@ -56,6 +58,7 @@ export interface Client {
   ) => Effect.Effect<View, ReadError | NotAllowed>
 }
 
+/** The `jobs` of `Operations` and `Docflow`. */
 export interface Service extends Client {
   /** Waits until no run of these jobs or workflows, or of their hooks, is queued, running or retrying. */
   readonly idle: (names: ReadonlyArray<string>) => Effect.Effect<void, Store.StoreError>

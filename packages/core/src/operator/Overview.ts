@@ -11,6 +11,7 @@ const MINUTE_MS = 60_000
 const MAX_SPAN_MINUTES = 7 * 24 * 60
 const DEFAULT_STEPS = 60
 
+/** What `overview` gives. */
 export const Overview = Schema.Struct({
   at: Schema.String,
   /** When the first step of `activity` begins. The last is still under way. */
@@ -39,6 +40,7 @@ const minutesOf = (name: string, given: Duration.DurationInput): Effect.Effect<n
   return new InvalidInput({ message: `The overview's ${name} is a duration from a minute to 7 days.` })
 }
 
+/** @internal */
 export const read = Effect.fnUntraced(function* (
   reader: Reader.Service,
   queues: Queues.Service,

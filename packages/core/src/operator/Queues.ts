@@ -20,6 +20,7 @@ import type { Scope } from "./internal/scope.js"
 
 export type { Limits, Rate } from "./internal/limits.js"
 
+/** A queue with its settings, counts and holds. */
 export const Queue = Schema.Struct({
   queue: Schema.String,
   ...QueueSettings.QueueSettings.fields,
@@ -77,7 +78,7 @@ const detailsOf = ({ paused: _paused, ...settings }: Limiting.Patch): Audit.Deed
     ])
   )
 
-/** The queues that these plans and their hooks use. */
+/** @internal The queues that these plans and their hooks use. */
 export const usedBy = (plans: ReadonlyArray<Plan.Plan>): Array<string> =>
   plans.flatMap((plan) => [plan, ...Plan.hooksOf(plan)]).flatMap(({ stages }) => stages.map(({ queue }) => queue))
 

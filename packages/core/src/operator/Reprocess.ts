@@ -5,7 +5,7 @@ import { Cause } from "../documents/internal/stored.js"
 import type { Event, InvalidInput, NotFound, Store } from "../engine/index.js"
 import type * as Search from "./Search.js"
 
-/** Of a rebuild's jobs, so that new documents go first. */
+/** @internal Of a rebuild's jobs, so that new documents go first. */
 export const PRIORITY = -5
 
 export { Cause }
@@ -25,6 +25,7 @@ export const Skip = Schema.Literal(
 )
 export type Skip = typeof Skip.Type
 
+/** What came of one document. */
 export const Outcome = Schema.Struct({
   document: Schema.String,
   /** The stages that run or, in a dry run, would. */
@@ -35,8 +36,10 @@ export const Outcome = Schema.Struct({
 })
 export type Outcome = typeof Outcome.Type
 
+/** @internal */
 export const MAX_LISTED = 100
 
+/** What `reprocess` gives. */
 export const Summary = Schema.Struct({
   matched: Schema.Number,
   /** Rebuilds that were started or, in a dry run, would be. */
@@ -64,4 +67,5 @@ export interface Request extends Omit<Search.Filter, "stage" | "limit" | "cursor
   readonly dryRun?: boolean | undefined
 }
 
+/** How `reprocess` can fail. */
 export type ReprocessError = InvalidInput | NotFound | BlobError | Store.StoreError

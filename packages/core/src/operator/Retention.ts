@@ -17,6 +17,7 @@ export const Policy = Schema.Struct({
 })
 export type Policy = typeof Policy.Type
 
+/** How long to keep something. */
 export type Period = Duration.DurationInput | "forever"
 
 /** What is absent stays as it is. */
@@ -25,18 +26,21 @@ export interface Changes {
   readonly documents?: Period | undefined
 }
 
+/** The `retention` of `Docflow`. */
 export interface Service {
   readonly get: Effect.Effect<Policy, Store.StoreError>
   /** It covers existing documents too, from the next daily pass on. */
   readonly set: (changes: Changes, by?: Event.Author) => Effect.Effect<Policy, InvalidInput | Store.StoreError>
 }
 
+/** @internal */
 export const millisOf = (name: string, period: Duration.DurationInput): Effect.Effect<number, InvalidInput> => {
   const ms = lengthOf(period)
   if (Number.isFinite(ms)) return Effect.succeed(ms)
   return new InvalidInput({ message: `${name} must be a duration, such as "30 days".` })
 }
 
+/** @internal */
 export const amend = (policy: Policy, changes: Changes): Effect.Effect<Policy, InvalidInput> => {
   const next = (name: keyof Changes, before: number | undefined): Effect.Effect<number | undefined, InvalidInput> => {
     const period = changes[name]
@@ -51,6 +55,7 @@ export const amend = (policy: Policy, changes: Changes): Effect.Effect<Policy, I
 
 const decode = Schema.decodeUnknownSync(Policy)
 
+/** @internal */
 export const make = (engine: Engine.Service, reader: Reader.Service): Service => {
   const stored = Effect.suspend(() =>
     Effect.map(reader.records(REF), ([record]) => ({

@@ -9,6 +9,7 @@ import * as Rule from "../engine/internal/cron/schedule.js"
 import * as Audit from "./Audit.js"
 import type { Scope } from "./internal/scope.js"
 
+/** An installed schedule. Times are ISO 8601. */
 export const View = Schema.Struct({
   name: Schema.String,
   /** `overdue` means that a slot came minutes ago, and no worker that has the schedule has started it. */
@@ -30,6 +31,7 @@ export type View = typeof View.Type
 
 type SteerError = NotFound | Store.StoreError
 
+/** The `cron` of `Operations` and `Docflow`. */
 export interface Service {
   /** In order of name. */
   readonly list: Effect.Effect<ReadonlyArray<View>, Store.StoreError>

@@ -4,7 +4,9 @@ import type { Document, State } from "../documents/Document.js"
 import { DOCUMENT } from "../documents/internal/stored.js"
 import type { Reader } from "../engine/index.js"
 
+/** @internal */
 export const DEFAULT_LIMIT = 50
+/** @internal */
 export const MAX_LIMIT = 1000
 
 /** A document must match every field that is given. */
@@ -25,6 +27,7 @@ export interface Filter {
   readonly cursor?: string | undefined
 }
 
+/** What `list` gives. */
 export interface Page {
   /** Newest input first. */
   readonly documents: ReadonlyArray<Document>
@@ -34,6 +37,7 @@ export interface Page {
 
 const UNFINISHED = ["active", "rejected", "failed", "cancelled"] as const
 
+/** @internal */
 export const toRunFilter = ({ cursor, name, reason, stage, state, stuckFor, tenant }: Filter): Reader.RunFilter => ({
   subject: {
     kind: DOCUMENT,

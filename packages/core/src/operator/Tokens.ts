@@ -21,7 +21,7 @@ import * as Audit from "./Audit.js"
 import type { Scope } from "./internal/scope.js"
 import { hexOf, randomHex, sign, utf8 } from "./internal/signatures.js"
 
-/** The kind of a token's record, whose key is its name. */
+/** @internal The kind of a token's record, whose key is its name. */
 export const TOKEN = "token"
 
 const MAX_NAME_LENGTH = 100
@@ -31,9 +31,11 @@ const FORM = /^dft_([0-9a-z]{1,64})_[0-9a-f]{64}$/
 const Grant = { roles: Schema.NonEmptyArray(Role), tenant: Schema.optional(Schema.String), createdAt: Schema.String }
 const Body = Schema.Struct({ ...Grant, hash: Schema.String })
 
+/** A token, without its secret. */
 export const Token = Schema.Struct({ id: Schema.String, name: Schema.String, ...Grant })
 export type Token = typeof Token.Type
 
+/** For `create`. */
 export interface Request extends Event.Author {
   /** No two tokens share one. At most 100 characters. */
   readonly name: string
@@ -41,11 +43,13 @@ export interface Request extends Event.Author {
   readonly tenant?: string | undefined
 }
 
+/** What `create` gives. */
 export interface Created extends Token {
   /** Shown only here. */
   readonly secret: Redacted.Redacted<string>
 }
 
+/** The `tokens` of `Operations` and `Docflow`. */
 export interface Service {
   readonly create: (request: Request) => Effect.Effect<Created, InvalidInput | NotAllowed | Store.StoreError>
   /** Oldest first. */
@@ -73,13 +77,14 @@ const equalInConstantTime = (a: string, b: string): boolean => {
   return difference === 0
 }
 
-/** In a time that does not depend on where they differ. */
+/** @internal In a time that does not depend on where they differ. */
 export const same = (a: Redacted.Redacted<string>, b: Redacted.Redacted<string>): Effect.Effect<boolean> =>
   Effect.zipWith(hashOf(a), hashOf(b), equalInConstantTime)
 
 const decodeBody = Schema.decodeUnknownSync(Body)
 const areRoles = Schema.is(Grant.roles)
 
+/** @internal */
 export const tokenOf = ({ body, id, key = id }: Model.StoredRecord): Token => {
   const { createdAt, roles, tenant } = decodeBody(body)
   return { id, name: key, roles, tenant, createdAt }

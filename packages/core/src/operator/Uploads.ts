@@ -37,11 +37,13 @@ export const Session = Schema.Struct({
 })
 export type Session = typeof Session.Type
 
+/** For `create`. */
 export interface Request extends Pick<Upload, "filename">, Declared, Labels, Lifetime {}
 
 /** A key or ref takes the place of the session's. A size or digest is checked as well as the session's. */
 export interface Completion extends Declared, Omit<Labels, "tenant">, Settings {}
 
+/** The `uploads` of `Docflow`. */
 export interface Client {
   readonly create: (request: Request) => Effect.Effect<Session, IntakeError>
   /** Stores all the bytes, once. A write that fails leaves nothing, and can be repeated. */

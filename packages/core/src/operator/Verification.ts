@@ -16,6 +16,7 @@ export const Checked = Schema.Struct({
 })
 export type Checked = typeof Checked.Type
 
+/** One artifact, with where it came from. */
 export const Artifact = Schema.Struct({
   stage: Schema.String,
   /** The run, and the stage's attempt in it, that recorded the artifact. */
@@ -26,6 +27,7 @@ export const Artifact = Schema.Struct({
 })
 export type Artifact = typeof Artifact.Type
 
+/** What `verify` gives. */
 export const Report = Schema.Struct({
   document: Schema.String,
   inputVersion: Schema.Number,

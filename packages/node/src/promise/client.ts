@@ -25,6 +25,7 @@ import { type Abortable, fromAsync, makeRunner, type Promised, promised, type Ru
 import { type Documents, makeDocuments } from "./internal/documents.js"
 import { type Jobs as JobCalls, makeJobs } from "./internal/jobs.js"
 
+/** For `open` and `migrate`. */
 export interface Options extends Omit<NodeDocflow.Options, "onDeadLetter"> {
   /** Runs as a job of its own each time that a document fails, and is tried again if it throws. */
   readonly onDeadLetter?: ((added: DeadLetters.Added, context: Abortable) => unknown) | undefined
@@ -39,6 +40,7 @@ export interface Transaction extends Pick<Documents, "submit" | "status"> {
   readonly jobs: Pick<JobCalls, "start" | "startMany">
 }
 
+/** The calls that can be kept within one tenant. */
 export interface TenantClient extends Documents {
   readonly jobs: JobCalls
   /** Calls that go through `query`, and so commit or roll back with the transaction that it runs in. */
@@ -50,6 +52,7 @@ export interface WorkOptions extends Docflow.WorkOptions {
   readonly workflows?: ReadonlyArray<{ readonly workflow: Workflow.Runnable<never> }> | undefined
 }
 
+/** What `work` gives. */
 export interface Worker {
   /** Gives running jobs their grace period, then aborts them and hands them back. */
   readonly stop: () => Promise<void>
@@ -63,6 +66,7 @@ type Listing<Service extends { readonly list: Effect.Effect<unknown, unknown> }>
     : Promised<Service[K]>
 }
 
+/** What `open` gives. */
 export interface Client extends TenantClient {
   /** Submits and starts for this tenant only, and finds nothing of any other. With no valid tenant, every call rejects. */
   readonly forTenant: (tenant: string) => TenantClient

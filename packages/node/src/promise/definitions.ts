@@ -14,6 +14,7 @@ export interface Reporting {
   readonly progress: (progress: Model.Progress) => void
 }
 
+/** What every handler is given. */
 export interface Context<Input> extends Omit<Flow.Context<Input>, keyof Reporting>, Reporting {}
 
 /** A job or workflow that is started with `Given` and ends with `Result`. */

@@ -34,18 +34,28 @@ export { defineStages, type StageAttempt, type Stages } from "./stages.js"
 export { runTool } from "./tool.js"
 
 export const { BlobError } = Blobs
+/** Trouble with the blob store. */
 export type BlobError = Blobs.BlobError
 export const { StoreError } = Store
+/** Trouble with the database. */
 export type StoreError = Store.StoreError
 export const { SchemaError } = PgStore
+/** The schema is missing, or is of another version. */
 export type SchemaError = PgStore.SchemaError
 export const { EmbeddedError } = Embedded
+/** The embedded database could not be started. */
 export type EmbeddedError = Embedded.EmbeddedError
 
-export const { slotOf } = Cron
+/** The slot for which a handler's run was started. Undefined if no schedule started it. */
+export const slotOf: typeof Cron.slotOf = Cron.slotOf
 
+/** A document, as `status` gives it. */
 export type Document = Documents.Document
+/** A notification's body, and its idempotency key. */
 export type Event = EventLog.Event
+/** Runs one statement in the caller's transaction, for `inTransaction`. */
 export type Query = PgTransaction.Query
+/** What `submit` gives. */
 export type Submitted = Docflow.Submitted
+/** What the calls of `uploads` give. */
 export type UploadSession = Uploads.Session

@@ -8,6 +8,7 @@ import { fromAsync, makeRunner, readableOf } from "./internal/bridge.js"
 
 type Made = Uint8Array | string
 
+/** What a custom stage's handler is given. */
 export interface StageAttempt<Results> extends Effectful.Facts<Results>, Reporting {
   /** The input or, named as for `download`, an artifact of this attempt or of a stage in `after`. */
   readonly read: (artifact?: string) => Readable
@@ -20,6 +21,7 @@ export interface StageAttempt<Results> extends Effectful.Facts<Results>, Reporti
   ) => Promise<Pick<Document.Artifact, "key" | "digest" | "bytes">>
 }
 
+/** For the option `stages` of `open`. */
 export interface Stages<Outputs> extends Effectful.Definition<never> {
   /** Returns these stages and one more. Throws if that one is not well defined. */
   readonly stage: <

@@ -10,6 +10,7 @@ import { Problem } from "./Problem.js"
 import { upkeep } from "./upkeep.js"
 import { uploads } from "./uploads.js"
 
+/** For `HttpApiClient.make`, which derives a typed client from it. */
 export class Api extends HttpApi.make("docflow")
   .add(documents)
   .add(uploads)

@@ -21,6 +21,7 @@ const STATUSES = {
 
 export type Code = keyof typeof STATUSES
 
+/** The body of every error. */
 export class Problem extends Schema.Class<Problem>("Problem")({
   status: Schema.Number,
   title: Schema.String,

@@ -3,6 +3,7 @@ import type { VNode } from "preact"
 import { useCell } from "./lib/cell.js"
 import { type Route, route } from "./lib/route.js"
 import { may, session } from "./lib/session.js"
+import type { Call } from "./lib/types.js"
 import { CronPage } from "./pages/CronPage.js"
 import { DeadLettersPage } from "./pages/DeadLettersPage.js"
 import { DocumentPage } from "./pages/DocumentPage.js"
@@ -17,7 +18,7 @@ import { Empty } from "./parts/States.js"
 
 interface Section extends Tab {
   /** Any one of these calls opens it. */
-  readonly needs: ReadonlyArray<string>
+  readonly needs: ReadonlyArray<Call>
   readonly List: (props: Route) => VNode
   readonly One?: (props: { readonly id: string }) => VNode
 }

@@ -16,6 +16,7 @@ import { dropRest } from "./body.js"
 import { asProblem, responseTo } from "./problems.js"
 import { refuseStrayQueries } from "./query.js"
 
+/** An application to mount in an `@effect/platform` server. */
 export type App = HttpApp.Default
 
 export const ADMIN: Access.Principal = { name: "admin", roles: ["operate"] }

@@ -20,6 +20,7 @@ const READER_TIMEOUT_MS = 60_000
 /** Longer than the minute for which load balancers keep an idle connection, so that they are the ones to close it. */
 const KEEP_ALIVE_MS = 65_000
 
+/** The address could not be listened on. */
 export class ListenError extends Schema.TaggedError<ListenError>()("ListenError", { message: Schema.String }) {}
 
 export interface Place {

@@ -35,6 +35,7 @@ export interface Match<Args> {
   readonly states?: ReadonlyArray<Model.Phase> | undefined
 }
 
+/** A run that has been started. */
 export interface Entry<Args> {
   readonly run: string
   readonly state: Model.Phase

@@ -17,8 +17,10 @@ interface Answers {
   /** Called only if the script has it. Otherwise no file has text. */
   readonly text: Converter.TextLayer
 }
+/** A method that can be scripted. */
 export type Operation = keyof Answers
 
+/** One call, as a script is told of it. */
 export interface Call {
   readonly operation: Operation
   /** Among the calls of this operation, from 1. */
@@ -34,6 +36,7 @@ export type Script = {
   ((call: Call) => Effect.Effect<Partial<Answers[K]> | void, Converter.ConverterError> | undefined) | undefined
 }
 
+/** The Converter, and what a test needs to watch and steer it. */
 export interface Service extends Converter.Service {
   /** Oldest first, failed ones included. */
   readonly calls: ReadonlyArray<Call>
@@ -41,8 +44,10 @@ export interface Service extends Converter.Service {
   readonly script: (script: Script) => Effect.Effect<void>
 }
 
+/** The service's tag. */
 export class FakeConverter extends Context.Tag("docflow/testing/FakeConverter")<FakeConverter, Service>() {}
 
+/** An error for a script to fail with. */
 export const error = (reason: Converter.ConverterError["reason"]): Converter.ConverterError =>
   new Converter.ConverterError({ reason, message: `The converter says ${reason}.`, exit: "ok" })
 
@@ -84,6 +89,7 @@ export const make = (initial: Script = {}, memory?: Pick<MemoryBlobs, "readLocal
   }
 }
 
+/** Provides it both as the Converter and under its own tag. */
 export const layer = (script?: Script): Layer.Layer<Converter.Converter | FakeConverter, never, Blobs.Blobs> =>
   Layer.effectContext(
     Effect.map(Blobs.Blobs, (blobs: Blobs.Service | MemoryBlobs) => {

@@ -4,6 +4,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 
+/** One delivery, as a script is told of it. */
 export interface Call extends Notifier.Notification {
   /** From 1. */
   readonly number: number
@@ -13,6 +14,7 @@ export interface Call extends Notifier.Notification {
 // biome-ignore lint/suspicious/noConfusingVoidType: a script may be any effect that gives nothing
 export type Script = (call: Call) => Effect.Effect<string | void, Notifier.NotifierError> | undefined
 
+/** The Notifier, and what a test needs to watch and steer it. */
 export interface Service extends Notifier.Service {
   /** Oldest first, failed ones and repeats included. */
   readonly calls: ReadonlyArray<Call>
@@ -22,11 +24,14 @@ export interface Service extends Notifier.Service {
   readonly script: (script: Script) => Effect.Effect<void>
 }
 
+/** The service's tag. */
 export class FakeNotifier extends Context.Tag("docflow/testing/FakeNotifier")<FakeNotifier, Service>() {}
 
+/** An error for a script to fail with. */
 export const error = (reason: Notifier.NotifierError["reason"], retryAfterMs?: number): Notifier.NotifierError =>
   new Notifier.NotifierError({ reason, message: `The receiver says ${reason}.`, retryAfterMs })
 
+/** The service that `layer` provides. */
 export const make = (initial?: Script): Service => {
   const calls: Array<Call> = []
   const events: Array<EventLog.Event> = []
@@ -51,6 +56,7 @@ export const make = (initial?: Script): Service => {
   }
 }
 
+/** Provides it both as the Notifier and under its own tag. */
 export const layer = (script?: Script): Layer.Layer<Notifier.Notifier | FakeNotifier> =>
   Layer.syncContext(() => {
     const fake = make(script)

@@ -8,6 +8,7 @@ import * as Record from "effect/Record"
 import * as Stream from "effect/Stream"
 import { crash } from "./TestWorker.js"
 
+/** The ports that can be made to fail, by name. */
 export interface Ports {
   readonly Store: Store.Service
   readonly Reader: Reader.Service
@@ -15,6 +16,7 @@ export interface Ports {
   readonly Converter: Converter.Service
   readonly Notifier: Notifier.Service
 }
+/** The name of one. */
 export type Port = keyof Ports
 
 const INFALLIBLE = ["inTransaction", "subscribe", "location", "pathOf", "transforms", "external"] as const
@@ -25,6 +27,7 @@ export type Method = {
 }[Port]
 
 type Member<M> = M extends `${infer P extends Port}.${infer Name}` ? Ports[P][Name & keyof Ports[P]] : never
+/** The arguments of a method. */
 export type Args<M extends Method> = Member<M> extends (...args: infer A) => unknown ? A : []
 
 const unavailable = (message: string): Store.StoreError => new Store.StoreError({ reason: "unavailable", message })
@@ -39,10 +42,12 @@ const DOWN = {
   Notifier: (message: string): Notifier.NotifierError =>
     new Notifier.NotifierError({ reason: "receiver_unavailable", message })
 }
+/** The error of a method's port. */
 export type ErrorOf<M extends Method> = M extends `${infer P extends Port}.${string}`
   ? ReturnType<(typeof DOWN)[P]>
   : never
 
+/** The calls that a fault strikes. */
 export interface Which<M extends Method> {
   /** Counts from 1, from now. Default 1. */
   readonly nth?: number | undefined
@@ -52,11 +57,13 @@ export interface Which<M extends Method> {
   readonly when?: ((...args: Args<M>) => boolean) | undefined
 }
 
+/** The calls to fail, and with what. */
 export interface Failing<M extends Method> extends Which<M> {
   /** By default, the port says that it is unavailable. */
   readonly error?: ErrorOf<M> | undefined
 }
 
+/** A fault that has been set. */
 export interface Fault {
   /** How many calls it has struck so far. A test that asserts this knows that its fault was met. */
   readonly hits: () => number
@@ -64,6 +71,7 @@ export interface Fault {
   readonly end: Effect.Effect<void>
 }
 
+/** Sets faults. */
 export interface Service {
   /** The call fails, and never reaches the port. */
   readonly fail: <M extends Method>(method: M, which?: Failing<M>) => Effect.Effect<Fault>
@@ -78,10 +86,11 @@ export interface Service {
   readonly outage: (port: Port, duration?: Duration.DurationInput) => Effect.Effect<Fault>
   /** Puts a service behind these faults. The kit's own ports already are. */
   readonly wrap: <P extends Port>(port: P, service: Ports[P]) => Ports[P]
-  /** When a call to this port was last struck. */
+  /** @internal When a call to this port was last struck. */
   readonly lastHitAt: (port: Port) => number
 }
 
+/** The service's tag. */
 export class Faults extends Context.Tag("docflow/testing/Faults")<Faults, Service>() {}
 
 type Call = Effect.Effect<unknown, unknown, unknown>
@@ -119,6 +128,7 @@ const guard = <P extends Port>(
   return members as unknown as Ports[P]
 }
 
+/** @internal */
 export const make: Effect.Effect<Service> = Effect.map(Effect.clock, (clock) => {
   const rules = new Map<Rule, { hits: number }>()
   const lastHits = new Map<Port, number>()

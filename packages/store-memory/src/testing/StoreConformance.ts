@@ -16,6 +16,7 @@ import { records } from "./conformance/records.js"
 
 export type { Case }
 
+/** Every case. */
 export const cases: ReadonlyArray<Case> = [
   ...commits,
   ...records,

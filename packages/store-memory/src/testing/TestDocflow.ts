@@ -19,6 +19,7 @@ import { makeTime, testClock } from "./internal/time.js"
 
 export { inRealTime, testClock } from "./internal/time.js"
 
+/** For `layerPorts`. */
 export interface PortOptions {
   /** Of Effect's Random, and so of jitter, and of ids. Default 1. */
   readonly seed?: number | string | undefined
@@ -26,13 +27,16 @@ export interface PortOptions {
   readonly notifier?: FakeNotifier.Script | undefined
 }
 
+/** For `layer`. */
 export interface Options<R = never> extends PortOptions, Docflow.Options<R> {}
 
 /** The blob store, to look inside or to damage. */
 export class TestBlobs extends Context.Tag("docflow/testing/TestBlobs")<TestBlobs, MemoryBlobs.MemoryBlobs>() {}
 
+/** What `layerPorts` provides. */
 export type Ports =
   Docflow.Ports | TestBlobs | FakeConverter.FakeConverter | FakeNotifier.FakeNotifier | Faults.Faults | Rig
+/** What `layer` provides. */
 export type Services = Docflow.Docflow | Engine.Engine | Ports
 
 const layerSeed = (seed: number | string): Layer.Layer<never> =>

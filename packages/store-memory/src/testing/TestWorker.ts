@@ -12,11 +12,13 @@ import { Rig } from "./internal/rig.js"
 
 export { DrainError, type Drained } from "./internal/drain.js"
 
+/** For `start`. */
 export interface Options extends Worker.Options {
   /** Also serve documents, through the `Docflow` service. */
   readonly documents?: boolean | undefined
 }
 
+/** For `drain`. */
 export interface DrainOptions extends Omit<Options, "pollInterval" | "grace"> {
   /**
    * Moves the clock this far at most, and leaves what it cannot do by then; 0 runs only what is due now.
@@ -27,6 +29,7 @@ export interface DrainOptions extends Omit<Options, "pollInterval" | "grace"> {
   readonly timeout?: Duration.DurationInput | undefined
 }
 
+/** What `start` gives. */
 export interface Running {
   /** No grace, and no word to the store: its jobs stay claimed until its lease runs out. Finalizers still run. */
   readonly kill: Effect.Effect<void>
@@ -34,6 +37,7 @@ export interface Running {
   readonly stop: Effect.Effect<void, InvalidInput | Store.StoreError>
 }
 
+/** What the workflows' handlers and the worker need. */
 export type Needs<W> = Worker.Needs<W> | Rig | Engine.Engine | Store.Store | Reader.Reader
 
 const workOf = <W extends Workflow.Runnable<unknown>>(

@@ -7,11 +7,13 @@ import { migrations } from "../migrations/index.js"
 import type { Pool } from "./connections.js"
 import { classify } from "./errors.js"
 
+/** The schema is missing, or is of a version that this code cannot use. */
 export class SchemaError extends Schema.TaggedError<SchemaError>()("SchemaError", {
   reason: Schema.Literal("bad_name", "old_server", "bad_encoding", "not_migrated", "incompatible"),
   message: Schema.String
 }) {}
 
+/** The schema's version before and after. */
 export interface Migrated {
   readonly from: number
   readonly to: number

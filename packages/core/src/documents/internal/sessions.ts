@@ -11,6 +11,7 @@ import { bury, isTombstone } from "./tombstone.js"
 
 export const UPLOAD = "upload"
 
+/** Of an upload session. */
 export const State = Schema.Literal("signed", "uploading", "completed", "expired", "aborted", "failed")
 export type State = typeof State.Type
 

@@ -24,6 +24,7 @@ export interface Draft {
   readonly spawned: Array<RunChange>
 }
 
+/** What a run begins with. */
 export interface Seed extends Pick<Run, "id" | "tenant" | "subject" | "input" | "options"> {
   /** Of its first jobs. */
   readonly due?: Due | undefined

@@ -6,6 +6,7 @@ import { type Model, Plan, type QueueSettings, type Reader } from "../../engine/
 import type { Queue } from "../Queues.js"
 import { documentOf } from "./scope.js"
 
+/** What stands in a run's way, or how it ended. */
 export const Kind = Schema.Literal(
   "completed",
   "rejected",
@@ -27,6 +28,7 @@ export const Kind = Schema.Literal(
 )
 export type Kind = typeof Kind.Type
 
+/** One reason why a stage is not done. */
 export const Blocker = Schema.Struct({
   kind: Kind,
   /** Set if it is about a side run of the document's, such as one that sends an event. */

@@ -5,10 +5,10 @@ import * as Stream from "effect/Stream"
 import { Forbidden, has, type Principal } from "../Access.js"
 import type { Operator, Service } from "../Docflow.js"
 import { PERMISSIONS } from "./permissions.js"
-import { CLOSED, type Rule } from "./rules.js"
+import type { Rule } from "./rules.js"
 
 interface Table {
-  readonly [name: string]: typeof CLOSED | Rule | Table
+  readonly [name: string]: Rule | Table
 }
 
 type Members = Readonly<Record<string, unknown>>
@@ -61,18 +61,16 @@ const guardMember = (guard: Guard, rule: Rule, whole: unknown, own: unknown): un
 
 const guardAll = (guard: Guard, table: Table, whole: Members, own: Members | undefined): Members =>
   Object.fromEntries(
-    Object.entries(table).flatMap(([name, entry]) => {
-      if (entry === CLOSED) return []
+    Object.entries(table).map(([name, entry]) => {
       const guarded = isRule(entry)
         ? guardMember(guard, entry, whole[name], own?.[name])
         : guardAll(guard, entry, whole[name] as Members, own?.[name] as Members | undefined)
-      return [[name, guarded]]
+      return [name, guarded]
     })
   )
 
 const allowedIn = (guard: Guard, table: Table, own: Members | undefined): Array<string> =>
   Object.entries(table).flatMap(([name, entry]) => {
-    if (entry === CLOSED) return []
     if (isRule(entry)) return objection(guard, entry, own?.[name] !== undefined) ? [] : [name]
     return allowedIn(guard, entry, own?.[name] as Members | undefined).map((inner) => `${name}.${inner}`)
   })

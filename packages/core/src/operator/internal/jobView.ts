@@ -6,6 +6,7 @@ import { Job, Model, type Reader } from "../../engine/index.js"
 /** `scheduled` waits for its time, `queued` for a worker, and `retrying` for either after an attempt that did not succeed. */
 export const Underway = Schema.Literal("scheduled", "queued", "running", "retrying")
 
+/** Of a run: one of the four under way, or how it ended. */
 export const State = Schema.Literal(...Underway.literals, "completed", "rejected", "failed", "cancelled")
 export type State = typeof State.Type
 
@@ -21,6 +22,7 @@ const Standing = {
   progress: Schema.optional(Model.Progress)
 }
 
+/** One stage of a run. */
 export const Stage = Schema.Struct({
   /** `waiting` for other stages. */
   state: Schema.Literal("waiting", ...Underway.literals, "succeeded", "rejected", "failed", "cancelled"),
@@ -50,6 +52,7 @@ export const View = Schema.Struct({
 })
 export type View = typeof View.Type
 
+/** An attempt, a change of state or an operator's action. */
 export const Entry = Schema.Union(
   Schema.Struct({ ...Model.AttemptEntry.fields, at: Schema.String, startedAt: Schema.String }),
   Schema.Struct({ ...Model.RunEntry.fields, at: Schema.String })

@@ -1,8 +1,7 @@
 /** The role that each call needs, and what it conceals. The types refuse a table that lacks a call, or that misses its actor. */
 import type { Role } from "../Access.js"
-import type { Service } from "../Docflow.js"
 import * as Conceal from "./concealing.js"
-import { CLOSED, type Rules } from "./rules.js"
+import type { Open, Rules } from "./rules.js"
 
 const SUBMIT = { role: "submit" } as const
 const READ = { role: "read" } as const
@@ -67,8 +66,7 @@ export const PERMISSIONS = {
     show: { ...READ, toTenant: Conceal.job },
     history: { ...READ, toTenant: Conceal.entries },
     cancel: { ...signing(1), toTenant: Conceal.job },
-    retry: { ...signing(1), toTenant: Conceal.job },
-    idle: CLOSED
+    retry: { ...signing(1), toTenant: Conceal.job }
   },
   queues: { list: READ, show: READ, pause: signing(1), resume: signing(1), scale: signing(2), limit: signing(2) },
   cron: { list: READ, pause: signing(1), resume: signing(1), remove: signing(1), run: signing(1) },
@@ -76,11 +74,5 @@ export const PERMISSIONS = {
   cleanup: signing(0),
   retention: { get: READ, set: signing(1) },
   metrics: READ,
-  actions: READ,
-  maintenance: CLOSED,
-  tokens: CLOSED,
-  forTenant: CLOSED,
-  work: CLOSED,
-  concurrency: CLOSED,
-  forgetWebhook: CLOSED
-} as const satisfies Rules<Omit<Service, "as">>
+  actions: READ
+} as const satisfies Rules<Open>

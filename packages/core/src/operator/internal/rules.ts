@@ -3,10 +3,23 @@ import type * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
 import type { InvalidInput, Store } from "../../engine/index.js"
 import type { Forbidden, Role, Unauthorized } from "../Access.js"
-import type { Client } from "../Docflow.js"
+import type { Client, Service } from "../Docflow.js"
 
-/** No principal has this member. */
-export const CLOSED = "closed"
+/** The members that a principal can be given. */
+export interface Open
+  extends Omit<
+    Service,
+    "as" | "forTenant" | "work" | "tokens" | "forgetWebhook" | "jobs" | "maintenance" | "concurrency"
+  > {
+  readonly jobs: Client["jobs"]
+}
+
+/** Every Effect is also a Stream. */
+type Callable = ((...args: never) => unknown) | Stream.Stream<unknown, unknown, unknown>
+
+export type NamesIn<Members> = {
+  [Name in keyof Members & string]: Members[Name] extends Callable ? Name : `${Name}.${NamesIn<Members[Name]>}`
+}[keyof Members & string]
 
 interface Showing<Given, Shown = Given> {
   readonly role: Role
@@ -32,7 +45,6 @@ type ResultOf<Call> =
       ? A
       : never
 
-/** Every Effect is also a Stream. */
 type RuleFor<Member> = Member extends (...args: infer Args) => infer Call
   ? Showing<ResultOf<Call>> &
       ([AuthorAt<Args>] extends [never] ? { readonly author?: never } : { readonly author: AuthorAt<Args> })
@@ -40,7 +52,7 @@ type RuleFor<Member> = Member extends (...args: infer Args) => infer Call
     ? Showing<ResultOf<Member>>
     : Rules<Member>
 
-export type Rules<Service> = { readonly [Name in keyof Service]-?: typeof CLOSED | RuleFor<Service[Name]> }
+export type Rules<Members> = { readonly [Name in keyof Members]-?: RuleFor<Members[Name]> }
 
 /** `InvalidInput` is for a tenant that is not valid. */
 export type Refusal = Forbidden | InvalidInput
@@ -53,10 +65,8 @@ type Refusable<Member> = Member extends (...args: infer Args) => infer Result
       ? Stream.Stream<A, E | Refusal | Unauthorized | Store.StoreError, R>
       : never
 
-export type Guarded<Service, Table> = {
-  readonly [Name in keyof Service & keyof Table as Table[Name] extends typeof CLOSED
-    ? never
-    : Name]: Table[Name] extends Rule ? Refusable<Service[Name]> : Guarded<Service[Name], Table[Name]>
+export type Guarded<Members> = {
+  readonly [Name in keyof Members]: Members[Name] extends Callable ? Refusable<Members[Name]> : Guarded<Members[Name]>
 }
 
 type Taking<Call, E, R> = Call extends (...args: never) => Effect.Effect<infer A, infer Own>

@@ -15,6 +15,7 @@ export interface Folders {
   readonly inBucket: boolean
 }
 
+/** Why the database may not open. */
 export type DatabaseError = SettingError | Embedded.EmbeddedError | PgStore.OpenError
 
 const refuse = ({ variable }: Setting, message: string): SettingError => new SettingError({ variable, message })

@@ -184,6 +184,7 @@ const load = <A>(wanted: Config.Config<A>): Effect.Effect<A, SettingError> =>
 
 export const converterConfig: Effect.Effect<NodeConverter.Options, SettingError> = load(NodeConverter.config)
 
+/** The options that the `DOCFLOW_*` settings of the current ConfigProvider give. */
 export const config: Effect.Effect<Options, SettingError> = Effect.gen(function* () {
   const { events, secret, url, ...rest } = yield* load(values)
   if (secret && !url) {

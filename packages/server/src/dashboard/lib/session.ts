@@ -1,6 +1,6 @@
 /** Who is signed in, and what they may do. */
 import { cell } from "./cell.js"
-import type { Me } from "./types.js"
+import type { Call, Me } from "./types.js"
 
 export type Session =
   | { readonly state: "checking" }
@@ -18,7 +18,7 @@ export const currentToken = (): string => {
 }
 
 /** Only decides what is offered. The server checks every call. */
-export const may = (call: string): boolean => {
+export const may = (call: Call): boolean => {
   const now = session.get()
   return now.state === "in" && now.me.may.includes(call)
 }

@@ -2,6 +2,7 @@
 import type { HttpApi } from "@effect/platform/HttpApi"
 import type { HttpApiEndpoint } from "@effect/platform/HttpApiEndpoint"
 import type { HttpApiGroup } from "@effect/platform/HttpApiGroup"
+import type { Docflow } from "docflow"
 import type { Api } from "../../api/Api.js"
 
 export type { Problem } from "../../api/Problem.js"
@@ -14,6 +15,7 @@ export type Reply<
   Name extends Endpoints<Group>["name"]
 > = HttpApiEndpoint.SuccessWithName<Endpoints<Group>, Name>
 
+export type Call = Docflow.Call
 export type Me = Reply<"about", "me">
 export type Doc = Reply<"documents", "status">
 export type Job = Reply<"jobs", "show">

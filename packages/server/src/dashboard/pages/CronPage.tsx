@@ -20,7 +20,7 @@ const Controls = ({ job, name, state }: Schedule): VNode => {
   }
   return (
     <div class="actions">
-      <Toggle group="schedules" path={path} name={name} paused={state === "paused"} />
+      <Toggle group="cron" path={path} name={name} paused={state === "paused"} />
       <Action needs="cron.run" label="Run now" subject={name} run={run} />
     </div>
   )

@@ -4,6 +4,7 @@ import { useId, useLayoutEffect, useRef, useState } from "preact/hooks"
 import { messageOf } from "../lib/api.js"
 import { refresh } from "../lib/live.js"
 import { may } from "../lib/session.js"
+import type { Call } from "../lib/types.js"
 import { toast } from "./Toasts.js"
 
 export type Answers = Readonly<Record<string, string>>
@@ -17,7 +18,7 @@ interface Question {
 }
 
 interface Props {
-  readonly needs: string
+  readonly needs: Call
   readonly label: string
   /** Tells it from the same button in other rows. */
   readonly subject?: string

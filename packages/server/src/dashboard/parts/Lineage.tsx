@@ -62,7 +62,7 @@ export const Lineage = ({ doc }: { readonly doc: Doc }): VNode => {
             class: "end",
             cell: (file) =>
               file.retention === "kept" && (
-                <Action needs="locate" label="Download" subject={file.key} class="quiet" run={() => save(file)} />
+                <Action needs="file" label="Download" subject={file.key} class="quiet" run={() => save(file)} />
               )
           }
         ]}

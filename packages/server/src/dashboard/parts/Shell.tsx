@@ -51,7 +51,7 @@ export const Shell = ({ children, current, me, tabs }: Props): VNode => (
         ))}
       </nav>
       <div class="account">
-        {may("outbox") && <Connection />}
+        {may("events") && <Connection />}
         <span class="muted clip" title={`Roles: ${me.roles.join(", ")}`}>
           {me.tenant === undefined ? me.name : `${me.name} · ${me.tenant}`}
         </span>

@@ -9,6 +9,7 @@ import type { YieldWrap } from "effect/Utils"
 type Failure = Store.StoreError | Store.LeaseClosed
 type Call<A> = Effect.Effect<A, Failure>
 
+/** One thing that a store must do. */
 export interface Case {
   readonly name: string
   readonly run: Effect.Effect<void, Failure, Store.Store | Reader.Reader>

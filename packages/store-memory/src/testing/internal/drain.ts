@@ -20,12 +20,14 @@ const BACK_OFF_MS = 10_000
 /** How soon a worker that could not start is started again. */
 const RESTART_MS = 1000
 
+/** The drain could not finish. The message says what is left. */
 export class DrainError extends Schema.TaggedError<DrainError>()("DrainError", {
   /** `unservable`: jobs are due that the worker will never claim. `timeout`: the real time ran out. */
   reason: Schema.Literal("unservable", "timeout"),
   message: Schema.String
 }) {}
 
+/** What `drain` gives. */
 export interface Drained {
   /** How many attempts had each outcome. One that none had is absent. */
   readonly attempts: Partial<Record<Model.AttemptOutcome, number>>

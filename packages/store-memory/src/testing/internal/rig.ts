@@ -5,11 +5,13 @@ import type { Observer } from "./observer.js"
 import type { Time } from "./time.js"
 
 export interface Service {
+  /** @internal */
   readonly time: Time
+  /** @internal */
   readonly observer: Observer
-  /** Beneath the faults, which neither fail nor count its calls. */
+  /** @internal Beneath the faults, which neither fail nor count its calls. */
   readonly reader: Reader.Service
-  /** When a call to the Store or the Reader was last made to fail. */
+  /** @internal When a call to the Store or the Reader was last made to fail. */
   readonly lastStoreFault: () => number
 }
 

@@ -34,6 +34,7 @@ export const testClock: Effect.Effect<TestClock.TestClock | undefined> = Effect.
   "adjust" in clock ? (clock as TestClock.TestClock) : undefined
 )
 
+/** Runs an effect on the real clock, whatever clock the test has. */
 export const inRealTime: <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R> = Effect.withClock(
   Clock.make()
 )

@@ -17,6 +17,7 @@ const MAX_LISTED = 100
 /** Enough at once that they share commits. */
 const CONCURRENCY = 250
 
+/** What `retry` and `remove` give. */
 export const Report = Schema.Struct({
   dryRun: Schema.Boolean,
   matched: Schema.Number,

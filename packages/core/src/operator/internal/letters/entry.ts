@@ -10,6 +10,7 @@ import { documentOf } from "../scope.js"
 export const ErrorClass = Schema.Literal("exhausted", "discarded")
 export type ErrorClass = typeof ErrorClass.Type
 
+/** A failed run, with the errors that led to it. */
 export const Entry = Schema.Struct({
   /** Its run's id, which is also the correlation id in logs and traces. */
   id: Schema.String,

@@ -24,11 +24,13 @@ export const Criteria = Schema.Struct({
 })
 export type Criteria = typeof Criteria.Type
 
+/** Criteria, and a test of the caller's own. */
 export interface Filter extends Criteria {
   /** Runs in this process, on each entry that matches the rest. */
   readonly where?: ((entry: Entry) => boolean) | undefined
 }
 
+/** A filter, narrowed to the entries that `ids` name. */
 export interface Selection extends Filter {
   readonly ids?: ReadonlyArray<string> | undefined
 }
