@@ -82,7 +82,7 @@ describe.skipIf(!hasPostgres)("on Postgres", () => {
     const { schema } = database.options
     yield* database.query(`
       create function ${schema}.dawdle() returns trigger language plpgsql as $$ begin perform pg_sleep(20); return new; end $$;
-      create trigger dawdle before insert on ${schema}.results for each row execute function ${schema}.dawdle()`)
+      create trigger dawdle before update on ${schema}.runs for each row execute function ${schema}.dawdle()`)
     const sleepers = "from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'"
     yield* start(numbered())
     yield* work([numbered()])

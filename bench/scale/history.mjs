@@ -70,7 +70,7 @@ const COPIES = {
   },
   jobs: { sample: "true order by id", id: `id + copy * ${100 * SAMPLE}`, run: runId("run") },
   results: { sample: "true order by run, item, stage", run: runId("run") },
-  ledger: { sample: "true order by run, id", run: runId("run"), position: "null" }
+  ledger: { sample: "true order by run, commit, step", run: runId("run"), position: "null" }
 }
 
 /** After a truncate in the same transaction, a server with `wal_level = minimal` writes no WAL for the rows. */

@@ -33,14 +33,14 @@ async function throughput(url, db) {
   report({ check: "throughput against an empty database", ...figures, met: figures.kept >= 0.8 })
 }
 
-/** Finished jobs whose retention has passed, each with a result and two ledger entries like those of real runs. */
+/** Finished jobs whose retention has passed, each with a result and a row of the ledger. */
 const ADD_RIPE = `
   with ripe as (
     insert into docflow.runs (created_at, updated_at, prune_at, revision, id, workflow, plan, state, input, stages)
     select created_at, updated_at, now(), 2, '000-ripe-' || n, 'ripe', plan, 'completed', input, stages
     from (select * from docflow.runs where workflow = 'backlog' limit 1) r, generate_series(1, ${PRUNED}) n returning id),
   results as (insert into docflow.results select now(), 1, 0, id, 'run', 'null' from ripe)
-  insert into docflow.ledger (at, run, entry) select now(), id, entry from ripe, (select entry from docflow.ledger limit 2) l`
+  insert into docflow.ledger (commit, at, step, run, entries) select 1, now(), 0, id, entries from ripe, (select entries from docflow.ledger limit 1) l`
 
 const pruning = (url, db) =>
   withDocuments(url, db, async (work) => {

@@ -65,8 +65,8 @@ describe.skipIf(!hasPostgres)("on Postgres", () => {
 
   test("a tag that very many runs have still gives the newest", function* ({ ids, query, schema }) {
     yield* query(`
-      insert into ${schema}.runs (created_at, updated_at, revision, id, workflow, plan, state, options, input, stages)
-      select now(), now(), 1, n::text, 'flow', 'plan', 'completed', case when n < 31000 then '{"tags":["red"]}'::json end, '0', '[]'
+      insert into ${schema}.runs (created_at, updated_at, revision, id, workflow, plan, state, marks, input, stages)
+      select now(), now(), 1, n::text, 'flow', 'plan', 'completed', case when n < 31000 then '["tag:red"]'::jsonb end, '0', '[]'
       from generate_series(10000, 31010) n`)
     expect(yield* ids({ tag: "red", limit: 2 })).toEqual(["30999", "30998"])
   })

@@ -41,7 +41,7 @@ describe.skipIf(!canBreakPostgres).concurrent("the soak", () => {
     const sent = (name) => calls.all({ stage: "notify", name })[0]
     const previewOf = async (name) => (await status(name)).artifacts[0].path
     const sql = async (name, text) => database.query(`${text} run = '${(await status(name)).run}'`)
-    const ledgerRow = "docflow.ledger where entry->>'stage' = 'preview' and"
+    const ledgerRow = "docflow.ledger, json_array_elements(entries) entry where entry->>'stage' = 'preview' and"
     const damage = {
       "no-record": [["lost"], (name) => sql(name, "delete from docflow.records where")],
       "no-input": [
@@ -56,7 +56,11 @@ describe.skipIf(!canBreakPostgres).concurrent("the soak", () => {
       "no-result": [["result"], (name) => sql(name, "delete from docflow.results where stage = 'validate' and")],
       "two-successes": [
         ["ledger", "result"],
-        (name) => sql(name, `insert into docflow.ledger (at, run, entry) select at, run, entry from ${ledgerRow}`)
+        (name) =>
+          sql(
+            name,
+            `insert into docflow.ledger (commit, at, step, run, entries) select commit, at, 999, run, json_build_array(entry) from ${ledgerRow}`
+          )
       ],
       "two-artifacts": [
         ["artifact"],

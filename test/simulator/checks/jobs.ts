@@ -113,7 +113,12 @@ export const jobsEndRightly: Check = {
       demand(!stops || isStopped(after), () => `${id} stopped itself, and is ${state}.`)
       if (isStopped(after)) return
       const last = workflow === "batch" ? "sum" : "run"
-      const due = last in after.results ? "completed" : givenUp(after).length > 0 ? "failed" : "active"
+      // A hook returns nothing, and so has no result.
+      const isDone =
+        after.run.stages.length === 1
+          ? after.ledger.some((entry) => entry.outcome === "succeeded")
+          : last in after.results
+      const due = isDone ? "completed" : givenUp(after).length > 0 ? "failed" : "active"
       demand(state === due, () => `${id} is ${state}, and should be ${due}.`)
     },
     redriven: () => {

@@ -170,7 +170,7 @@ export const BUGS = [
     "again.failures > job.failures",
     "again.delayMs > 0"
   ]),
-  bug("jobs: a start's delay is dropped", "due", [draft, "if (due) draft.jobs", "if (false) draft.jobs"]),
+  bug("jobs: a start's delay is dropped", "due", [draft, "jobs: due ?", "jobs: false ?"]),
   bug("jobs: a fan-out joins before its last item", "fan-outs", [
     attempt,
     "items.done < items.total",

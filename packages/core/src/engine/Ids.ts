@@ -1,12 +1,24 @@
 /** Identities made by the client, so that repeating an insert whose reply was lost changes nothing. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Encoding from "effect/Encoding"
+
+const RANDOM_DIGITS = 16
+const POOL_BYTES = 2048
 
 /** Gives 16 unpredictable hex digits. Effect's Random has a 32-bit seed, too few to tell processes apart. */
 export class Entropy extends Context.Reference<Entropy>()("docflow/Entropy", {
-  defaultValue: (): (() => string) => () => {
-    const uuid = crypto.randomUUID()
-    return uuid.slice(0, 4) + uuid.slice(24)
+  defaultValue: (): (() => string) => {
+    let pool = ""
+    let used = 0
+    return () => {
+      if (used === pool.length) {
+        pool = Encoding.encodeHex(crypto.getRandomValues(new Uint8Array(POOL_BYTES)))
+        used = 0
+      }
+      used += RANDOM_DIGITS
+      return pool.slice(used - RANDOM_DIGITS, used)
+    }
   }
 }) {}
 

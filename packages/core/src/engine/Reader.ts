@@ -126,6 +126,13 @@ export const Tally = Schema.Struct({
 })
 export type Tally = typeof Tally.Type
 
+/** What a tally says of a run's trouble, if it has any. */
+export const causeOf = ({ reason, stages }: Run): Pick<Tally, "stage" | "outcome" | "reason"> | undefined => {
+  const stage = stages.find((each) => each.reason !== undefined && each.reason === (reason ?? each.reason))
+  if (stage) return { stage: stage.name, outcome: stage.outcome, reason: stage.reason }
+  return reason === undefined ? undefined : { reason }
+}
+
 /** A worker whose lease has not run out. */
 export const LiveWorker = Schema.Struct({
   id: Schema.String,

@@ -120,10 +120,11 @@ export const queues = (db: Database, now: number): Array<Reader.QueueLoad> => {
 const groups = <A>(rows: ReadonlyArray<A>, by: (row: A) => unknown): Array<Arr.NonEmptyArray<A>> =>
   Object.values(Arr.groupBy(rows, (row) => JSON.stringify(by(row))))
 
-const causeOf = ({ reason, stages, state, workflow }: Model.Run): Omit<Reader.Tally, "count" | "oldest" | "newest"> => {
-  const stage = stages.find((each) => each.reason !== undefined && each.reason === (reason ?? each.reason))
-  return { workflow, state, stage: stage?.name, outcome: stage?.outcome, reason: reason ?? stage?.reason }
-}
+const causeOf = (run: Model.Run): Omit<Reader.Tally, "count" | "oldest" | "newest"> => ({
+  workflow: run.workflow,
+  state: run.state,
+  ...Reader.causeOf(run)
+})
 
 export const tally = (db: Database, filter: Reader.RunFilter, now: number): Array<Reader.Tally> => {
   const rows = [...db.runs.values()].filter((row) => matches(db, row, filter, now))

@@ -2,10 +2,12 @@
 import { Socket } from "node:net"
 import * as Reactivity from "@effect/experimental/Reactivity"
 import { TransactionConnection } from "@effect/sql/SqlClient"
+import type { Connection } from "@effect/sql/SqlConnection"
 import * as PgClient from "@effect/sql-pg/PgClient"
 import type { Store } from "docflow"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
@@ -49,6 +51,38 @@ type Rows = ReadonlyArray<ReadonlyArray<unknown>>
 const parse = (rows: Rows): Array<unknown> =>
   rows.map(([json]) => (typeof json === "string" && json !== "" ? JSON.parse(json) : null))
 
+export const transactionOf = (fiber: Fiber.RuntimeFiber<unknown, unknown>): Connection | undefined =>
+  Option.getOrUndefined(Context.getOption(fiber.currentContext, TransactionConnection))?.[0]
+
+/**
+ * Goes past the SQL client, whose span and scope for each statement cost as much as the round trip. An interrupted caller
+ * leaves the statement to finish: a cancel would need this same pool, and a process id that behind a pooler is somebody else's.
+ */
+const makeDirect = (
+  pool: pg.Pool,
+  failure: (cause: unknown) => Store.StoreError
+): ((text: string, values: ReadonlyArray<unknown>) => Effect.Effect<Rows, Store.StoreError>) => {
+  // The pool hands out a connection only after every pending callback has run, and the database would idle meanwhile.
+  // So one that has just answered is kept until then, for a statement that follows at once.
+  const kept: Array<pg.PoolClient> = []
+  const giveBack = (): void => {
+    for (const client of kept.splice(0)) client.release()
+  }
+  return (text, values) =>
+    Effect.async((resume) => {
+      const send = (client: pg.PoolClient): void =>
+        client.query({ text, values: [...values], rowMode: "array" }, (cause, result) => {
+          const error = cause && failure(cause)
+          if (error || pool.waitingCount > 0) client.release(error?.reason === "unavailable")
+          else if (kept.push(client) === 1) setImmediate(giveBack)
+          resume(error ? Effect.fail(error) : Effect.succeed(result.rows))
+        })
+      const client = kept.pop()
+      if (client) send(client)
+      else pool.connect((refusal, fresh) => (fresh ? send(fresh) : resume(Effect.fail(failure(refusal)))))
+    })
+}
+
 export const makePool = Effect.fnUntraced(function* (
   address: Address,
   limits: { readonly connections: number; readonly silenceMs: number }
@@ -82,24 +116,12 @@ export const makePool = Effect.fnUntraced(function* (
     if (codeOf(cause) === READ_ONLY) hangUp()
     return classify(cause)
   }
-  // Past the client, whose span and scope for each statement cost as much as the round trip. An interrupted caller leaves
-  // the statement to finish: a cancel would need this same pool, and a process id that behind a pooler is somebody else's.
-  const direct = (text: string, values: ReadonlyArray<unknown>): Effect.Effect<Rows, Store.StoreError> =>
-    Effect.async((resume) =>
-      pool.connect((refusal, client, release) => {
-        if (client === undefined) return resume(Effect.fail(failure(refusal)))
-        client.query({ text, values: [...values], rowMode: "array" }, (cause, result) => {
-          const error = cause && failure(cause)
-          release(error?.reason === "unavailable")
-          resume(error ? Effect.fail(error) : Effect.succeed(result.rows))
-        })
-      })
-    )
+  const direct = makeDirect(pool, failure)
   const query: Pool["query"] = (text, params) =>
     Effect.withFiberRuntime((fiber) => {
-      const transaction = Context.getOption(fiber.currentContext, TransactionConnection)
-      const rows = Option.isSome(transaction)
-        ? Effect.mapError(transaction.value[0].executeValues(text, params), (error) => classify(error.cause ?? error))
+      const transaction = transactionOf(fiber)
+      const rows = transaction
+        ? Effect.mapError(transaction.executeValues(text, params), (error) => classify(error.cause ?? error))
         : direct(text, params)
       return Effect.map(rows, parse)
     })

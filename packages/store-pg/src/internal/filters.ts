@@ -1,6 +1,7 @@
 /** The Reader's filters as SQL. Every value is a parameter. */
 import type { Reader } from "docflow"
-import { BEGUN, GROUP, IS_TAGGED, TAGS } from "../migrations/001/tables.js"
+import { BEGUN, GROUP } from "../migrations/001/tables.js"
+import { reasonMark, stageMark, tagMark, UNMARKED } from "./marks.js"
 
 export interface Statement {
   readonly params: Array<unknown>
@@ -28,26 +29,33 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
   // The offset keeps each a lookup by run. Otherwise the planner may read all jobs first.
   const hasJob = (condition: string): string =>
     `exists(select from ${s}.jobs j where j.run = r.id and ${condition} offset 0)`
+  const stageMarks = stage?.states.map((state) => stageMark(stage.name ?? "", state))
+  // Cheapest first, since a walk tests them in this order.
   return all([
     ids && `r.id = any(${bind(ids)})`,
     workflows && `r.workflow = any(${bind(workflows)})`,
     tenant !== undefined && `r.tenant = ${bind(tenant)}`,
-    tag !== undefined && `${TAGS} ? ${bind(tag)}`,
     states && `r.state = any(${bind(states)})`,
     before !== undefined && `r.id < ${bind(before)}`,
     subject && `r.subject_kind = ${bind(subject.kind)}`,
     subject?.ids && `r.subject_id = any(${bind(subject.ids)})`,
-    subject?.current && `r.id = (select run from ${s}.records where kind = r.subject_kind and id = r.subject_id)`,
-    subject?.contains &&
-      `(select strpos(lower(body->>${bind(subject.contains.field)}), lower(${bind(subject.contains.text)})) > 0
-        from ${s}.records where kind = r.subject_kind and id = r.subject_id)`,
-    started !== undefined && `(r.revision > 1 or ${hasJob("j.claimed_at is not null")}) = ${bind(started)}`,
     dismissed !== undefined && `r.dismissed is ${dismissed ? "true" : "not true"}`,
     changedFrom !== undefined && `r.updated_at >= ${time(changedFrom)}`,
     changedBefore !== undefined && `r.updated_at < ${time(changedBefore)}`,
+    tag !== undefined && `r.marks ? ${bind(tagMark(tag))}`,
+    reason !== undefined && `r.marks ? ${bind(reasonMark(reason))}`,
+    stage?.name !== undefined && `(r.state = any(${bind(UNMARKED)}) or r.marks ?| ${bind(stageMarks)})`,
     job !== undefined && `r.id = (select run from ${s}.jobs where id = ${bind(job)})`,
+    started !== undefined && `(r.revision > 1 or ${hasJob("j.claimed_at is not null")}) = ${bind(started)}`,
     filter.hasJob && hasJob(jobIs(s, filter.hasJob, now, bind)),
     jobless && `not ${hasJob("true")}`,
+    jobAgeMs !== undefined &&
+      hasJob(
+        all([
+          `j.created_at <= (select ${s}.clock(${bind(now)}) - ${bind(jobAgeMs)} * interval '1 ms')`,
+          stage?.name !== undefined && `j.stage = ${bind(stage.name)}`
+        ])
+      ),
     stage &&
       hasStage(
         all([
@@ -56,17 +64,10 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
           stage.outcome && `e->>'outcome' = ${bind(stage.outcome)}`
         ])
       ),
-    // Looking for the text first spares parsing nearly every run that does not match.
-    reason !== undefined &&
-      `(r.reason = ${bind(reason)} or strpos(r.stages::text, ${bind(JSON.stringify(reason))}) > 0
-        and ${hasStage(`e->>'reason' = ${bind(reason)}`)})`,
-    jobAgeMs !== undefined &&
-      hasJob(
-        all([
-          `j.created_at <= (select ${s}.clock(${bind(now)}) - ${bind(jobAgeMs)} * interval '1 ms')`,
-          stage?.name !== undefined && `j.stage = ${bind(stage.name)}`
-        ])
-      )
+    subject?.current && `r.id = (select run from ${s}.records where kind = r.subject_kind and id = r.subject_id)`,
+    subject?.contains &&
+      `(select strpos(lower(body->>${bind(subject.contains.field)}), lower(${bind(subject.contains.text)})) > 0
+        from ${s}.records where kind = r.subject_kind and id = r.subject_id)`
   ])
 }
 
@@ -78,40 +79,55 @@ const newestFirst = (filter: Reader.RunFilter, { bind }: Statement): string =>
   `order by r.id desc limit ${bind(filter.limit ?? null)}`
 
 /**
- * A walk by id could pass a million runs of other workflows or states before its first match, so this steps through the
- * groups, of one tenant or of all, and takes the newest of each that fits.
+ * Steps through the groups of runs that share a state, a kind of subject and a workflow, of one tenant or of all.
+ * `fitting` has those that the filter allows.
  */
-const byGroup = (s: string, filter: Reader.RunFilter, now: number | null, sql: Statement): string => {
-  const { before, limit = null, states, subject, tenant, workflows } = filter
-  const own = all([tenant !== undefined && `tenant = ${sql.bind(tenant)}`])
+const withGroups = (
+  s: string,
+  { states, subject, tenant, workflows }: Reader.RunFilter,
+  { bind }: Statement
+): string => {
+  const own = all([tenant !== undefined && `tenant = ${bind(tenant)}`])
+  const first = (condition: string): string =>
+    `select ${GROUP}, state, subject_kind, workflow from ${s}.runs where ${own} and ${condition} order by 1 limit 1`
   const fits = all([
-    states && `g.state = any(${sql.bind(states)})`,
-    subject && `g.kind = ${sql.bind(subject.kind)}`,
-    workflows && `g.workflow = any(${sql.bind(workflows)})`
+    states && `g.group_state = any(${bind(states)})`,
+    subject && `g.group_kind = ${bind(subject.kind)}`,
+    workflows && `g.group_workflow = any(${bind(workflows)})`
   ])
+  return `
+    with recursive groups(key, group_state, group_kind, group_workflow) as (
+      (${first("true")}) union all select next.* from groups g, lateral (${first(`${GROUP} > g.key`)}) next
+    ), fitting as materialized (select key from groups g where ${fits})`
+}
+
+/** The coalesce hides what the planner would misjudge: expecting few matches, it would sort a group and compile the query. */
+const opaque = (conditions: string): string => `coalesce(${conditions}, false)`
+
+/** A subquery with the runs that match, in no order. */
+export const tallied = (s: string, filter: Reader.RunFilter, now: number | null, sql: Statement): string => `(
+  ${withGroups(s, filter, sql)}
+  select r.* from ${s}.runs r
+  where ${GROUP} = any(array(select key from fitting)) and ${runConditions(s, { tenant: filter.tenant }, now, sql)}
+    and ${opaque(runConditions(s, filter, now, sql))})`
+
+/** A walk by id could pass a million runs of other workflows or states, so this takes the newest of each group. */
+const byGroup = (s: string, filter: Reader.RunFilter, now: number | null, sql: Statement): string => {
+  const { before, limit = null, tenant } = filter
   const range = runConditions(s, { before, tenant }, now, sql)
-  const rest = runConditions(s, { ...filter, states: undefined, workflows: undefined }, now, sql)
-  // The coalesce hides what the planner would misjudge: expecting few matches, it would sort a group and compile the query.
-  const matches = `coalesce(${rest}, false)`
-  // The state is not a plain equality, so that only the groups' indexes can give this order.
+  const matches = opaque(runConditions(s, filter, now, sql))
+  // The group is not a plain equality, so that only the groups' indexes can give this order.
   const newest = (condition: string, count: number | null): string => `
     fitting g, lateral (
-      select * from ${s}.runs r
-      where r.state = any(array[g.state]) and coalesce(r.subject_kind, '') = g.kind and r.workflow = g.workflow
-        and ${range} and ${condition}
-      order by r.state desc, r.id desc limit ${sql.bind(count)}) r`
+      select * from ${s}.runs r where ${GROUP} = any(array[g.key]) and ${range} and ${condition}
+      order by ${GROUP} desc, r.id desc limit ${sql.bind(count)}) r`
   // If a glance at each group finds a page of matches, no group need be read further back, even one that has none.
   const floor = limit
     ? `coalesce((select r.id from ${newest("true", GLANCED_PAGES * limit)} where ${matches}
         order by r.id desc offset ${sql.bind(limit - 1)} limit 1), '')`
     : "''"
   return `
-    with recursive groups(state, kind, workflow) as (
-      (select ${GROUP} from ${s}.runs where ${own} order by 1, 2, 3 limit 1)
-      union all
-      select next.* from groups g, lateral (
-        select ${GROUP} from ${s}.runs where ${own} and (${GROUP}) > (g.state, g.kind, g.workflow) order by 1, 2, 3 limit 1) next
-    ), fitting as materialized (select * from groups g where ${fits})
+    ${withGroups(s, filter, sql)}
     select r.* from ${newest(`r.id >= ${floor} and ${matches}`, limit)}
     ${newestFirst(filter, sql)}`
 }
@@ -123,8 +139,9 @@ const candidates = (
   now: number | null,
   { bind }: Statement
 ): string | undefined => {
-  const { hasJob, subject, tag } = filter
-  if (tag !== undefined) return `select id from ${s}.runs where ${IS_TAGGED} and ${TAGS} ? ${bind(tag)}`
+  const { hasJob, reason, subject, tag } = filter
+  const mark = tag !== undefined ? tagMark(tag) : reason !== undefined ? reasonMark(reason) : undefined
+  if (mark !== undefined) return `select id from ${s}.runs where marks ? ${bind(mark)}`
   if (hasJob === "begun") {
     return `
       select run from ${s}.jobs where worker is not null union all select run from ${s}.jobs where worker is null and ${BEGUN}`

@@ -25,9 +25,7 @@ const RunRow = Schema.Tuple(
 const JobRow = Schema.Tuple(Count, Text, Count, Count, Count, Count, Count, OptionalText, Count, Schema.Unknown, Count)
 const ResultsRow = Schema.NullOr(Model.Results)
 const ClaimRows = Schema.NullOr(Schema.Array(Schema.Tuple(JobRow, Text, RunRow, ResultsRow)))
-const SuccessorRows = Schema.NullOr(
-  Schema.Array(Schema.Tuple(Count, Text, Count, Count, Schema.Unknown, Text, Text, ResultsRow))
-)
+const SuccessorRows = Schema.Array(Schema.Tuple(Count, Text, Count, Count, Schema.Unknown, Text, Text, ResultsRow))
 const ConflictRows = Schema.NullOr(Schema.Array(Schema.Tuple(Count, Schema.Array(RunRow), Schema.Array(Count))))
 const RecordRow = Schema.Struct({
   ...Model.StoredRecord.fields,
@@ -101,8 +99,8 @@ export const reply = (json: unknown, sent: ReadonlyArray<Change.Change>, worker:
   const [changes, conflicts, older, at, successors, aloneWaiting, reopensInMs] = decodeReply(json)
   const claims = claimsOf(older)
   const written = new Map<string, Model.Run>()
-  if (successors) for (const { runs } of sent) for (const { run } of runs) written.set(run.id, run)
-  for (const [id, stage, attempt, item, value, queue, runId, results] of successors ?? []) {
+  if (successors.length > 0) for (const { runs } of sent) for (const { run } of runs) written.set(run.id, run)
+  for (const [id, stage, attempt, item, value, queue, runId, results] of successors) {
     const run = written.get(runId)
     if (run === undefined) throw new Error(`The database gave a successor of ${runId}, which was not in the request`)
     const job = {
@@ -149,7 +147,10 @@ export const runView: (json: unknown) => Reader.RunView = decoder(
 
 export const claims: (json: unknown) => Array<Store.Claim> = decoder(ClaimRows, claimsOf)
 export const record: (json: unknown) => Model.StoredRecord = decoder(RecordRow, recordOf)
-export const ledgerRow: (json: unknown) => Reader.LedgerRow = Schema.decodeUnknownSync(Reader.LedgerRow)
+export const ledgerRows: (json: unknown) => Array<Reader.LedgerRow> = decoder(
+  Schema.Tuple(Text, Count, Schema.Array(Model.LedgerEntry)),
+  ([run, at, entries]) => entries.map((entry) => ({ run, at, entry }))
+)
 export const renewal: (json: unknown) => Store.Renewal = Schema.decodeUnknownSync(Store.Renewal)
 export const number: (json: unknown) => number = Schema.decodeUnknownSync(Count)
 export const numbers: (json: unknown) => ReadonlyArray<number> = Schema.decodeUnknownSync(Schema.Array(Count))

@@ -1,12 +1,26 @@
 /** Turns changes into the lists that the `apply` function reads. */
-import type { Change, Model, Store } from "docflow"
+import { type Change, type Model, Reader, type Store } from "docflow"
 import { BETWEEN_COLUMNS, BETWEEN_VALUES, COLUMNS, type Column, type List } from "../migrations/001/lists.js"
+import { marksOf } from "./marks.js"
 
 type Value = string | number | boolean | undefined
 type Row<L extends List> = { [Name in Column<L>]?: Value }
 type Lists = { readonly [L in List]: Array<Row<L>> }
 
 const json = (value: unknown): string => JSON.stringify(value) ?? "null"
+
+/** Runs that were started together share their first stages and entries, so each is written out once. */
+const rememberingLast = (): ((value: object) => string) => {
+  let last: object | undefined
+  let text = ""
+  return (value) => {
+    if (value !== last) text = JSON.stringify(value)
+    last = value
+    return text
+  }
+}
+const stagesJson = rememberingLast()
+const entriesJson = rememberingLast()
 
 const SPECIAL = new RegExp(`[\\\\${BETWEEN_COLUMNS}${BETWEEN_VALUES}]`, "g")
 
@@ -16,11 +30,15 @@ const escaped = (text: string): string =>
 /** Nulls at the end are left out. */
 const columnOf = (rows: ReadonlyArray<Readonly<Record<string, Value>>>, name: string, isText: boolean): string => {
   const values: Array<Value> = []
+  let last: Value
+  let written: Value
   for (let index = 0; index < rows.length; index++) {
     const value = rows[index]?.[name]
     if (value === undefined) continue
     while (values.length < index) values.push("")
-    values.push(isText ? escaped(String(value)) : value)
+    if (value !== last) written = isText ? escaped(String(value)) : value
+    last = value
+    values.push(written)
   }
   return values.join(BETWEEN_VALUES)
 }
@@ -34,14 +52,50 @@ const guardsOf = (changes: ReadonlyArray<Change.Change>): Lists["guards"] => {
   return Array.from(guards, ([guard, ns]) => ({ ...guard, ns: `{${ns.join()}}` }))
 }
 
-const addRun = (lists: Lists, n: number, change: Change.RunChange): void => {
-  const { expected, pruneAfterMs: prune } = change
-  const { dismissed, id, options, plan, reason, revision, state, subject, tenant, workflow } = change.run
-  const stages = json(change.run.stages)
+/** Returns what goes in the run's own row instead: its first change, and its second if that ends it. */
+const addLedger = (lists: Lists, n: number, step: number, change: Change.RunChange): string | undefined => {
+  const { expected, ledger, outbox = [], run } = change
+  if (ledger.length === 0) return undefined
+  if (outbox.length === 0 && (expected === 0 || (expected === 1 && run.state !== "active"))) {
+    return `${step},${entriesJson(ledger)}`
+  }
+  // A row ends after each entry that is in the outbox.
+  let from = 0
+  for (let last = 0; last < ledger.length; last++) {
+    const position = outbox.includes(last) ? 0 : undefined
+    if (position === undefined && last < ledger.length - 1) continue
+    lists.ledger.push({ n, step: step + from, run: run.id, entries: json(ledger.slice(from, last + 1)), position })
+    from = last + 1
+  }
+  return undefined
+}
+
+const addState = (lists: Lists, n: number, step: number, change: Change.RunChange): void => {
+  const { expected, pruneAfterMs: prune, run } = change
+  const { dismissed, id, options, plan, reason, revision, state, subject, tenant, workflow } = run
+  const stages = stagesJson(run.stages)
+  const ledger = addLedger(lists, n, step, change)
+  const trouble = Reader.causeOf(run)
+  const cause = trouble && json(trouble)
+  const marks = marksOf(run)
+  const results = change.results.length > 0 || undefined
   if (expected > 0) {
-    lists.updates.push({ n, id, revision, state, reason, stages, prune, expected, dismissed })
+    lists.updates.push({
+      n,
+      id,
+      revision,
+      state,
+      reason,
+      stages,
+      prune,
+      cause,
+      marks,
+      ledger,
+      results,
+      expected,
+      dismissed
+    })
   } else {
-    const input = json(change.run.input)
     lists.inserts.push({
       n,
       id,
@@ -50,15 +104,23 @@ const addRun = (lists: Lists, n: number, change: Change.RunChange): void => {
       reason,
       stages,
       prune,
+      cause,
+      marks,
+      ledger,
+      results,
       workflow,
       plan,
       tenant,
       kind: subject?.kind,
       subject: subject?.id,
       options: options && json(options),
-      input
+      input: json(run.input)
     })
   }
+}
+
+const addParts = (lists: Lists, n: number, change: Change.RunChange): void => {
+  const { id, options, tenant } = change.run
   for (const { again, attempt, job } of change.settlements) {
     lists.settlements.push({ n, job, attempt, again: again && true })
     if (again) lists.requeues.push({ n, job, ...again })
@@ -85,14 +147,12 @@ const addRun = (lists: Lists, n: number, change: Change.RunChange): void => {
     lists.results.push({ n, run: id, stage, item, attempt, output: json(output) })
   }
   for (const hold of change.holds ?? []) lists.holds.push({ ...hold, n })
-  change.ledger.forEach((entry, index) => {
-    lists.ledger.push({ n, run: id, entry: json(entry), position: change.outbox?.includes(index) ? 0 : undefined })
-  })
 }
 
 const sortBy = <A>(rows: Array<A>, keyOf: (row: A) => Value): void =>
   void rows.sort((a, b) => {
-    const [left = "", right = ""] = [keyOf(a), keyOf(b)]
+    const left = keyOf(a) ?? ""
+    const right = keyOf(b) ?? ""
     return left < right ? -1 : left > right ? 1 : 0
   })
 
@@ -113,9 +173,14 @@ export const listsOf = (changes: ReadonlyArray<Change.Change>): Lists => {
     holds: [],
     lifts: []
   }
+  let step = 0
   changes.forEach(({ lift, record, runs }, n) => {
     if (lift !== undefined) lists.lifts.push({ n, queue: lift })
-    for (const change of runs) addRun(lists, n, change)
+    for (const change of runs) {
+      addState(lists, n, step, change)
+      addParts(lists, n, change)
+      step += change.ledger.length
+    }
     if (record === undefined) return
     const { body, id, key, kind, remove, revision, run, tenant } = record
     if (revision > 1) lists.rewrites.push({ n, kind, id, run, body: json(body), revision, remove })

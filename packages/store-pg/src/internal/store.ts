@@ -1,10 +1,8 @@
 /** The Store port over the schema's functions: one statement for each call, so no lock outlives a round trip. */
-import { TransactionConnection } from "@effect/sql/SqlClient"
 import { Change, Store } from "docflow"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import type { Pool } from "./connections.js"
+import { type Pool, transactionOf } from "./connections.js"
 import { makeTracker, type Tracker } from "./floors.js"
 import type { Hints } from "./hints.js"
 import * as Replies from "./replies.js"
@@ -61,7 +59,7 @@ const makeExchange = (dependencies: Dependencies, tracker: Tracker): Store.Servi
 
 export const makeStore = (dependencies: Dependencies): Store.Service => {
   const { hints, leasePool, now, pool, s, scope } = dependencies
-  const inTransaction = Effect.map(Effect.serviceOption(TransactionConnection), Option.isSome)
+  const inTransaction = Effect.withFiberRuntime<boolean>((fiber) => Effect.succeed(transactionOf(fiber) !== undefined))
   /** Calls one of the schema's functions that take the time last. */
   const call = (
     via: Pool,

@@ -74,7 +74,10 @@ const afterJob = (
   const { attempt, stage: name } = job
   const stage: StageProgress = { name, state, attempts: attempt, job: job.id }
   if (state !== "succeeded") return { ...stage, outcome, reason, message }
-  if (ending._tag === "Success") draft.results.push({ stage: name, attempt, output: ending.output })
+  // A job that returns nothing needs no result: its run's end says as much.
+  if (ending._tag === "Success" && (ending.output !== null || draft.plan.stages.length > 1)) {
+    draft.results.push({ stage: name, attempt, output: ending.output })
+  }
   if (ending._tag !== "FanOut") return stage
   const template = jobOf(draft, name, 0)
   const lower = Plan.stageOf(draft.plan, name).yields ? (draft.before.options?.priority ?? 0) - 1 : undefined
@@ -113,7 +116,8 @@ export const endAttempt = (draft: Draft, event: AttemptEnded): void => {
   const wanted = isWanted(stage, job)
   const raw = wanted ? judge(Plan.stageOf(draft.plan, job.stage).retry, event) : overtaken(draft, event, stage.state)
   const again = wanted && job.item && raw.state === "failed" ? PARKED : raw.again
-  const judgement: Judgement = { ...raw, again, reason: code(raw.reason), message: prose(raw.message) }
+  const { outcome, state } = raw
+  const judgement: Judgement = { outcome, state, again, reason: code(raw.reason), message: prose(raw.message) }
   record(draft, event, judgement)
   if (!wanted) {
     if (stage.state === "cancelled" && !stage.items) draft.stages[index] = afterJob(draft, event, judgement)

@@ -6,7 +6,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { Change } from "../Change.js"
 import type * as Store from "../Store.js"
-import { makeSignal } from "./signal.js"
+import { makeSignal, repeat } from "./signal.js"
 
 const MAX_BATCH = 500
 /** Blocked changes that may be waiting in the store at once, each on a connection. */
@@ -89,10 +89,10 @@ export const makeBatcher = Effect.fnUntraced(function* (
   const pass = Effect.suspend(() => {
     const { batch, rest } = takeBatch(waiting)
     waiting = rest
-    // The yield lets the callers just answered join the next batch.
-    return batch.length === 0 ? signal.next : Effect.zipRight(send(batch), Effect.yieldNow())
+    // The next batch leaves before the callers just answered go on, so that the store works while they do.
+    return batch.length === 0 ? signal.next : send(batch)
   })
-  yield* Effect.forkScoped(Effect.interruptible(Effect.forever(pass)))
+  yield* Effect.forkScoped(Effect.interruptible(repeat(pass)))
 
   return (change) =>
     Effect.async((resume) => {

@@ -9,11 +9,12 @@ import { makeBatcher, WHILE_BUSY } from "./batcher.js"
 /** About three seconds: enough for a dropped connection, and short enough to tell a caller of a real outage. */
 const RESEND = Schedule.intersect(Schedule.exponential(50), Schedule.recurs(6))
 
-/**
- * An idle worker that offers to commit a start in its own next call, and so claim the job in the same round trip. It
- * returns false if it will not. `done` gets undefined if the change is to be sent the usual way after all.
- */
-export type Courier = (change: Change, done: (applied: boolean | undefined) => void) => boolean
+/** An idle worker that offers to commit a start in its own next call, and so claim the job in the same round trip. */
+export interface Courier {
+  readonly takes: (change: Change) => boolean
+  /** `done` gets undefined if the change is to be sent the usual way after all. */
+  readonly carry: (change: Change, done: (applied: boolean | undefined) => void) => void
+}
 
 /** The key under which an engine takes couriers. The package does not export it: only the worker may use it. */
 export const AddCourier: unique symbol = Symbol.for("docflow/Engine/AddCourier")
@@ -50,14 +51,16 @@ export const makeCommits = (store: Store.Service): Effect.Effect<Commits, never,
   Effect.map(makeBatcher(store), (batched) => {
     const apart: Commits["apart"] = (change) => persist(batched(change))
     const couriers = new Set<Courier>()
-    const byCourier = (change: Change): Effect.Effect<boolean, Store.StoreError> =>
-      Effect.flatMap(
-        Effect.async<boolean | undefined>((resume) => {
-          const done = (applied: boolean | undefined): void => resume(Effect.succeed(applied))
-          if (![...couriers].some((courier) => courier(change, done))) done(undefined)
-        }),
-        (applied) => (applied === undefined ? apart(change) : Effect.succeed(applied))
-      )
+    const byCourier = (change: Change): Effect.Effect<boolean, Store.StoreError> => {
+      const courier = [...couriers].find(({ takes }) => takes(change))
+      if (courier === undefined) return apart(change)
+      const carried = Effect.async<boolean | undefined>((resume) => {
+        const done = (applied: boolean | undefined): void => resume(Effect.succeed(applied))
+        if (courier.takes(change)) courier.carry(change, done)
+        else done(undefined)
+      })
+      return Effect.flatMap(carried, (applied) => (applied === undefined ? apart(change) : Effect.succeed(applied)))
+    }
     const sendWith =
       (single: Commits["apart"]): Commits["all"] =>
       (changes) =>

@@ -70,9 +70,23 @@ const pruneAfterMs = ({ before, dismissed, forgotten, plan: { retainMs }, state 
 export const changeOf = (draft: Draft): RunChange => {
   const { before, dismissed, holds, hurry, jobs, ledger, outbox, reason, results, settlements, stages, state, stop } =
     draft
+  const { id, input, options, plan, revision, subject, tenant, workflow } = before
   return {
-    expected: before.revision,
-    run: { ...before, revision: before.revision + 1, state, reason, dismissed, stages },
+    expected: revision,
+    run: {
+      id,
+      revision: revision + 1,
+      workflow,
+      plan,
+      tenant,
+      subject,
+      input,
+      options,
+      state,
+      reason,
+      dismissed,
+      stages
+    },
     settlements,
     stop,
     hurry,
@@ -123,22 +137,39 @@ export const advance = (draft: Draft): void => {
   if (draft.stages.every(({ state }) => state === "succeeded")) end(draft, { event: "completed" })
 }
 
-/** Inserts a run together with its first jobs. */
-export const begin = (plan: Plan.Plan, seed: Seed): RunChange => {
-  const { due, id, include, input, only, options, results, subject, tenant } = seed
+const opening = (
+  plan: Plan.Plan,
+  { include, only, results }: Pick<Seed, "include" | "only" | "results">
+): RunChange => {
   const stages = plan.stages
     .filter(({ name, optional }) => (only ? only.includes(name) : !optional || include?.includes(name)))
     .map(({ name }): StageProgress => ({ name, state: "waiting", attempts: 0 }))
-  const { id: planId, workflow } = plan
-  const run: Run = { id, revision: 0, workflow, plan: planId, tenant, subject, input, options, state: "active", stages }
-  const draft = draftOf(plan, run)
+  const { id, workflow } = plan
+  const draft = draftOf(plan, { id: "", revision: 0, workflow, plan: id, input: null, state: "active", stages })
   draft.ledger.push({ event: "started" })
   for (const [stage, output] of results ? Object.entries(results) : []) {
     if (!stages.some(({ name }) => name === stage)) draft.results.push({ stage, attempt: 0, output })
   }
   advance(draft)
-  if (due) draft.jobs = draft.jobs.map((job) => ({ ...job, due }))
   return changeOf(draft)
+}
+
+/** Most runs of a plan begin alike, and share all but their own fields. */
+const usualOpenings = new WeakMap<Plan.Plan, RunChange>()
+
+/** Inserts a run together with its first jobs. */
+export const begin = (plan: Plan.Plan, seed: Seed): RunChange => {
+  const { due, id, include, input, only, options, results, subject, tenant } = seed
+  const isUsual = !include?.length && !only && !results
+  const known = isUsual ? usualOpenings.get(plan) : undefined
+  const change = known ?? opening(plan, seed)
+  if (isUsual && !known) usualOpenings.set(plan, change)
+  const { dismissed, reason, revision, stages, state, workflow } = change.run
+  return {
+    ...change,
+    run: { id, revision, workflow, plan: plan.id, tenant, subject, input, options, state, reason, dismissed, stages },
+    jobs: due ? change.jobs.map((job) => ({ ...job, due })) : change.jobs
+  }
 }
 
 /** Starts a hook's run in the same commit. `occasion` tells it from the others that this run starts. */

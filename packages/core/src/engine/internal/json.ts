@@ -34,8 +34,10 @@ const storable = (value: unknown): Either.Either<unknown, string> => {
 }
 
 /** On the left, the end of a sentence about the value. */
-export const encode = <A>(schema: Schema.Schema<A, unknown>, value: A): Either.Either<unknown, string> =>
-  ParseResult.encodeEither(schema)(value).pipe(Either.mapLeft(misfit), Either.flatMap(storable))
+export const encode = <A>(schema: Schema.Schema<A, unknown>, value: A): Either.Either<unknown, string> => {
+  const encoded = ParseResult.encodeEither(schema)(value)
+  return Either.isRight(encoded) ? storable(encoded.right) : Either.left(misfit(encoded.left))
+}
 
 /** JSON has no undefined, so a stored null stands for it where the schema wants that. */
 export const decode = <A>(schema: Schema.Schema<A, unknown>, value: unknown): Either.Either<A, string> => {

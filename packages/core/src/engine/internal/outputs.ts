@@ -22,7 +22,7 @@ const decodeAll = (stages: ReadonlyArray<Handler<unknown>>, stored: Results): Ou
     const decoded =
       handler.fanOut && Array.isArray(value)
         ? Either.all(value.map((item) => decode(handler, item)))
-        : decode(handler, value)
+        : decode(handler, value ?? null)
     if (Either.isLeft(decoded)) return Either.left(decoded.left)
     outputs[handler.stage.name] = decoded.right
   }

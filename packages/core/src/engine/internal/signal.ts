@@ -18,3 +18,7 @@ export const makeSignal = (): Signal => {
     nextWithin: (ms) => Effect.zipRight(Effect.raceFirst(latch.await, Effect.sleep(ms)), latch.close)
   }
 }
+
+/** `Effect.forever` would yield between passes, and so add a hop to each round trip. */
+export const repeat = <E>(pass: Effect.Effect<unknown, E>): Effect.Effect<never, E> =>
+  Effect.flatMap(pass, () => repeat(pass))

@@ -27,7 +27,10 @@ export interface Dependencies {
   readonly newId: () => string
 }
 
+const first = <A>(values: ReadonlyArray<A>): A => Arr.unsafeGet(values, 0)
+
 const UNSEEN: Keys.Standing = { exists: false }
+const unseen = (): Keys.Standing => UNSEEN
 
 export const encodeInput = <Input>(workflow: Startable<Input>, input: Input): Either.Either<unknown, InvalidInput> =>
   Either.mapLeft(
@@ -54,52 +57,72 @@ const changeOf = ({ guard, plan }: Current, seed: Rules.Seed, { record }: Keys.S
   return { guard, record: Keys.take(plan.workflow, seed, record), runs: [Rules.begin(plan, { ...seed, subject })] }
 }
 
+type Survey = (seed: Rules.Seed) => Keys.Standing
+
+/** One try at each seed that is still to be stored. Gives those that need another, and notes who has others' keys. */
+const round = (
+  { commits }: Dependencies,
+  current: Current,
+  open: ReadonlyArray<Rules.Seed>,
+  standingOf: Survey,
+  rivals: Map<string, string>
+): Effect.Effect<Array<Rules.Seed>, StoreError> => {
+  const sending: Array<Rules.Seed> = []
+  const later: Array<Rules.Seed> = []
+  const taken = new Set<string | undefined>()
+  for (const seed of open) {
+    const { exists, holder } = standingOf(seed)
+    const key = Keys.keyOf(seed)
+    if (exists) continue
+    if (holder !== undefined) rivals.set(seed.id, holder)
+    else if (key !== undefined && taken.has(key)) later.push(seed)
+    else if (sending.push(seed)) taken.add(key)
+  }
+  if (sending.length === 0) return Effect.succeed(later)
+  const changes = sending.map((seed) => changeOf(current, seed, standingOf(seed)))
+  return Effect.map(commits.starts(changes), (applied) => sending.filter((_, index) => !applied[index]).concat(later))
+}
+
 /** The first round assumes that every key is free, so a start that meets no other reads nothing. */
-const commitSeeds = Effect.fnUntraced(function* (
-  { commits, plans, reader }: Dependencies,
+const commitSeeds = (
+  dependencies: Dependencies,
   own: Startable<never>["plan"],
   seeds: ReadonlyArray<Rules.Seed>
-): Effect.fn.Return<Array<Start.Started>, StoreError> {
+): Effect.Effect<Array<Start.Started>, StoreError> => {
+  const { plans, reader } = dependencies
   const rivals = new Map<string, string>()
-  let standingOf = (_seed: Rules.Seed): Keys.Standing => UNSEEN
-  for (let open = seeds.some(Keys.isLong) ? yield* Effect.forEach(seeds, Keys.shorten) : seeds; open.length > 0; ) {
-    const current = yield* plans.current(own)
-    const sending: Array<Rules.Seed> = []
-    const later: Array<Rules.Seed> = []
-    const taken = new Set<string | undefined>()
-    for (const seed of open) {
-      const { exists, holder } = standingOf(seed)
-      const key = Keys.keyOf(seed)
-      if (exists) continue
-      if (holder !== undefined) rivals.set(seed.id, holder)
-      else if (key !== undefined && taken.has(key)) later.push(seed)
-      else if (sending.push(seed)) taken.add(key)
-    }
-    const changes = sending.map((seed) => changeOf(current, seed, standingOf(seed)))
-    const applied = changes.length > 0 ? yield* commits.starts(changes) : []
-    open = [...sending.filter((_, index) => !applied[index]), ...later]
-    if (open.length === 0) break
-    plans.forget(own.workflow)
-    standingOf = yield* Keys.survey(reader, own.workflow, open)
-  }
-  return seeds.map(({ id }) => ({ run: rivals.get(id) ?? id, created: !rivals.has(id) }))
-})
+  const settle = (
+    open: ReadonlyArray<Rules.Seed>,
+    standingOf: Survey
+  ): Effect.Effect<Array<Start.Started>, StoreError> =>
+    Effect.flatMap(
+      Effect.flatMap(plans.current(own), (current) => round(dependencies, current, open, standingOf, rivals)),
+      (left) => {
+        if (left.length === 0) {
+          return Effect.succeed(seeds.map(({ id }) => ({ run: rivals.get(id) ?? id, created: !rivals.has(id) })))
+        }
+        plans.forget(own.workflow)
+        return Effect.flatMap(Keys.survey(reader, own.workflow, left), (survey) => settle(left, survey))
+      }
+    )
+  return seeds.some(Keys.isLong)
+    ? Effect.flatMap(Effect.forEach(seeds, Keys.shorten), (short) => settle(short, unseen))
+    : settle(seeds, unseen)
+}
 
 export const makeStarts = (dependencies: Dependencies): Pick<Service, "start" | "startMany"> => {
   const seedOf = <Input>(
     workflow: Startable<Input>,
     value: Input,
-    options: Start.StartOptions
-  ): Either.Either<Rules.Seed, InvalidInput> =>
-    Either.flatMap(encodeInput(workflow, value), (input) =>
-      Either.map(Start.check(withDefaults(workflow.defaults?.(value), options)), ({ due, options, tenant }) => ({
-        id: dependencies.newId(),
-        input,
-        tenant,
-        options,
-        due
-      }))
-    )
+    given: Start.StartOptions
+  ): Rules.Seed | InvalidInput => {
+    const input = encodeInput(workflow, value)
+    if (Either.isLeft(input)) return input.left
+    const checked = Start.check(withDefaults(workflow.defaults?.(value), given))
+    if (Either.isLeft(checked)) return checked.left
+    const { due, options, tenant } = checked.right
+    return { id: dependencies.newId(), input: input.right, tenant, options, due }
+  }
 
   const commit = (
     { plan }: Pick<Startable<never>, "plan">,
@@ -109,16 +132,17 @@ export const makeStarts = (dependencies: Dependencies): Pick<Service, "start" | 
 
   return {
     start: (workflow, input, options = {}) =>
-      Effect.suspend(() => seedOf(workflow, input, options)).pipe(
-        Effect.flatMap((seed) => commit(workflow, [seed])),
-        Effect.map((started) => Arr.unsafeGet(started, 0))
-      ),
+      Effect.suspend((): Effect.Effect<Start.Started, InvalidInput | StoreError> => {
+        const seed = seedOf(workflow, input, options)
+        return seed instanceof InvalidInput ? seed : Effect.map(commit(workflow, [seed]), first)
+      }),
     startMany: Effect.fnUntraced(function* (workflow, starts) {
       const seeds: Array<Rules.Seed> = []
       for (const start of starts) {
         const seed = seedOf(workflow, start.input, start)
-        if (Either.isRight(seed)) seeds.push(seed.right)
-        else return yield* new InvalidInput({ message: `At index ${seeds.length}: ${seed.left.message}` })
+        if (seed instanceof InvalidInput)
+          return yield* new InvalidInput({ message: `At index ${seeds.length}: ${seed.message}` })
+        seeds.push(seed)
       }
       const chunks = Arr.chunksOf(seeds, MAX_COMMIT)
       // The store works on one chunk while the next is made ready. Of two starts with one key, the first must win.

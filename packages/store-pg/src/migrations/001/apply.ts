@@ -1,4 +1,4 @@
-import { COLUMNS, has, PARTS, rows } from "./lists.js"
+import { COLUMNS, type Column, has, PARTS, rows } from "./lists.js"
 
 /**
  * A function's plans are made once per connection, perhaps while its tables are empty. These settings leave the
@@ -7,6 +7,12 @@ import { COLUMNS, has, PARTS, rows } from "./lists.js"
 export const STABLE_PLANS = `
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
 set enable_hashjoin = off set enable_mergejoin = off set enable_material = off set jit = off`
+
+/** A server, database or role may trade durability for speed, but not on docflow's behalf. */
+export const INSIST_ON_DURABILITY = `
+  if current_setting('synchronous_commit') = 'off' then
+    set local synchronous_commit = on;
+  end if;`
 
 const APPLIES = "c.n <> all(conflicts)"
 
@@ -51,6 +57,23 @@ const check = (s: string): string => `
     into conflicts;
   end if;`
 
+/** The client sends the step and the entries. */
+const STAMPED = "stamp || c.ledger || ']'"
+
+const UPDATED: ReadonlyArray<Column<"updates">> = [
+  "n",
+  "revision",
+  "state",
+  "reason",
+  "dismissed",
+  "stages",
+  "prune",
+  "cause",
+  "marks",
+  "ledger",
+  "results"
+]
+
 const writeRuns = (s: string): string => `
   if ${has("rewrites")} then
     with wanted as (select * from ${rows("rewrites")} c where ${APPLIES}), removed as (
@@ -62,16 +85,17 @@ const writeRuns = (s: string): string => `
   if ${has("updates")} then
     update ${s}.runs r
     set revision = c.revision, state = c.state, reason = c.reason, dismissed = c.dismissed, stages = c.stages,
-      updated_at = moment, prune_at = moment + c.prune * interval '1 ms'
-    from ${rows("updates", "n", "revision", "state", "reason", "dismissed", "stages", "prune", { place: "run_rows" })} c
+      updated_at = moment, prune_at = moment + c.prune * interval '1 ms', cause = c.cause, marks = c.marks,
+      ledger = coalesce(r.ledger || ',' || ${STAMPED}, ${STAMPED}, r.ledger), has_results = r.has_results or c.results is true
+    from ${rows("updates", ...UPDATED, { place: "run_rows" })} c
     where r.ctid = c.place and ${APPLIES};
   end if;
   if ${has("inserts")} then
     insert into ${s}.runs (
       created_at, updated_at, prune_at, revision, id, workflow, plan, tenant, subject_kind, subject_id, state, reason,
-      options, input, stages)
+      options, input, stages, cause, marks, ledger, has_results)
     select moment, moment, moment + prune * interval '1 ms', revision, id, workflow, plan, tenant, kind, subject, state,
-      reason, options, input, stages
+      reason, options, input, stages, cause, marks, ${STAMPED}, results is true
     from ${rows("inserts")} c where ${APPLIES};
   end if;
   if ${has("results")} then
@@ -79,8 +103,8 @@ const writeRuns = (s: string): string => `
     select moment, attempt, coalesce(item, 0), run, stage, output from ${rows("results")} c where ${APPLIES};
   end if;
   if ${has("ledger")} then
-    insert into ${s}.ledger (at, position, run, entry)
-    select moment, c.position, run, entry from ${rows("ledger")} c where ${APPLIES};
+    insert into ${s}.ledger (commit, at, position, step, run, entries)
+    select number, moment, c.position, step, run, entries from ${rows("ledger")} c where ${APPLIES};
   end if;`
 
 const writeJobs = (s: string): string => `
@@ -137,11 +161,15 @@ declare
   run_rows tid[];
   job_rows tid[];
   stopping text[];
+  number bigint;
+  stamp text;
 begin
   conflicts := '{}';
   ${check(s)}
   -- Read after the locks, so that a run's times never go backwards.
   moment := ${s}.clock(now_ms);
+  number := nextval('${s}.commits');
+  stamp := concat('[', number, ',', ${s}.epoch_ms(moment), ',');
   ${writeRuns(s)}
   ${writeJobs(s)}
   ${writeHolds(s)}
@@ -163,6 +191,7 @@ begin
   if cardinality(parts) is distinct from ${COLUMNS.length} then
     raise 'The request has been altered. The driver must send text parameters unchanged.';
   end if;
+  ${INSIST_ON_DURABILITY}
   if shared then
     set local lock_timeout = '100ms';
   end if;

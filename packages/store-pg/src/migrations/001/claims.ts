@@ -22,6 +22,8 @@ interface Scan {
   readonly limit: string
   /** No job that fell due before this is looked at, and nor are the dead index entries there. */
   readonly floor?: string | undefined
+  /** What to give of each job. Default `id`. */
+  readonly locator?: "id" | "ctid"
 }
 
 /** Every priority that a job can be given, highest first. */
@@ -38,12 +40,12 @@ const levelsIn = (s: string, range: string): string => `(
     select (select max(priority) from ${s}.jobs where ${range} and priority < level) from steps where level is not null
   ) select level from steps) priorities`
 
-const scan = (s: string, { floor, kinds, lanes, limit, range }: Scan): string => `
-  select due.id from ${floor ? LEVELS : levelsIn(s, range)}, lateral (
-    select id from (${lanes
+const scan = (s: string, { floor, kinds, lanes, limit, locator = "id", range }: Scan): string => `
+  select due.${locator} from ${floor ? LEVELS : levelsIn(s, range)}, lateral (
+    select ${locator} from (${lanes
       .map(
         (lane) => `select * from (
-          select id, due_at from ${s}.jobs
+          select ctid, id, due_at from ${s}.jobs
           where ${range} and priority = level and ${lane} and due_at <= moment ${floor ? `and due_at >= ${floor}` : ""}
             and kind = any(${kinds}) and kind <> all(barred)
           order by due_at, id limit ${limit} for update skip locked) lane`
@@ -65,7 +67,7 @@ const peek = (s: string, range: string, lane: string, limit: string): string => 
 /** Locks a queue's next jobs, whoever's they are. `except` is an array of tenants. */
 export const nextJobs = (
   s: string,
-  of: Pick<Scan, "kinds" | "limit" | "floor"> & { readonly queue: string; readonly except?: string }
+  of: Pick<Scan, "kinds" | "limit" | "floor" | "locator"> & { readonly queue: string; readonly except?: string }
 ): string =>
   scan(s, {
     ...of,

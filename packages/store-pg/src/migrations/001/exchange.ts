@@ -1,10 +1,11 @@
-import { NEW_JOB, STABLE_PLANS } from "./apply.js"
+import { INSIST_ON_DURABILITY, NEW_JOB, STABLE_PLANS } from "./apply.js"
 import { CLAIMED, hasRoom, nextJobs, WAITING } from "./claims.js"
 import { heads } from "./floors.js"
 import { has, PARTS, rows } from "./lists.js"
-import { resultsOf } from "./views.js"
+import { arrayOf, claimOf, orNull, quoted, resultsOf } from "./views.js"
 
 const DEMANDS = `jsonb_to_recordset(demands) d(queue text, kinds text[], "limit" int, running int)`
+const IN_ORDER = "priority desc, due_at, id"
 const FLOOR = "coalesce((floors->>d.queue)::timestamptz, '-infinity')"
 
 const aloneAndDue = (s: string): string => `
@@ -34,6 +35,17 @@ const surveyQueues = (s: string): string => `
     backed_up := array(select unnest(backed_up) except select unnest(steered));
   end if;`
 
+const successorOf = (s: string): string =>
+  arrayOf(
+    "id",
+    quoted("stage"),
+    "attempt, item",
+    orNull("item_value"),
+    quoted("queue"),
+    quoted("run"),
+    orNull(resultsOf(s, "j.run"))
+  )
+
 /**
  * In a queue where nothing waits, new jobs are the next in turn. The client marks those that the worker has room for.
  * Inserting them as claimed gives what a claim after the insert would, and writes each row once.
@@ -53,14 +65,14 @@ const insertSuccessors = (s: string): string => `
           from ${rows("jobs")} c where c.n <> all(me.conflicts) offset 0) c
         returning id, stage, attempt, queue, run, item, item_value, worker
       )
-      select json_agg(json_build_array(id, stage, attempt, item, item_value, queue, run, ${resultsOf(s, "j.run")}))
+      select string_agg(${successorOf(s)}, ',')
       into successors from inserted j where worker is not null;
     end if;`
 
 /** The arrays fix the rows once: as a join, the planner could run a limited scan again and claim too many. */
 const nextOfEach = (s: string, floor: string | undefined): string => `array(
-        select j.id from (select * from ${DEMANDS} where queue = any(backed_up) offset 0) d,
-        lateral (${nextJobs(s, { queue: "d.queue", kinds: "d.kinds", limit: 'd."limit"', floor })}) j)`
+        select j.ctid from (select * from ${DEMANDS} where queue = any(backed_up) offset 0) d,
+        lateral (${nextJobs(s, { queue: "d.queue", kinds: "d.kinds", limit: 'd."limit"', floor, locator: "ctid" })}) j)`
 
 const claimWaiting = (s: string): string => `
     if steered <> '{}' and me.lane = 0 then
@@ -68,18 +80,21 @@ const claimWaiting = (s: string): string => `
       moment := ${s}.clock(now_ms);
     end if;
     if solo then
-      picked := array(
-        select id from ${s}.jobs where ${aloneAndDue(s)} order by due_at, id limit 1 for update skip locked);
+      locked := array(
+        select ctid from ${s}.jobs where ${aloneAndDue(s)} order by due_at, id limit 1 for update skip locked);
     elsif backed_up <> '{}' and floors is null then
-      picked := ${nextOfEach(s, undefined)};
+      locked := ${nextOfEach(s, undefined)};
     elsif backed_up <> '{}' then
-      picked := ${nextOfEach(s, FLOOR)};
+      locked := ${nextOfEach(s, FLOOR)};
     end if;
-    if picked <> '{}' then
-      update ${s}.jobs set ${CLAIMED} where id = any(picked);
+    if locked <> '{}' then
+      with updated as (
+        update ${s}.jobs j set ${CLAIMED} where ctid = any(locked) returning id, priority, due_at, ${claimOf(s, "j")} as claim
+      )
+      select string_agg(claim, ',' order by ${IN_ORDER}) into claimed from updated;
     end if;
     if steered <> '{}' and solo then
-      perform ${s}.count_starts(queue, picked, moment) from ${s}.jobs where id = any(picked);
+      perform ${s}.count_starts(queue, array[id], moment) from ${s}.jobs where worker = me.id and sequence = turn;
     elsif steered <> '{}' and me.lane = 0 then
       for demand in select * from ${DEMANDS} where queue = any(steered) loop
         taken := ${s}.claim_steered(demand.queue, demand.kinds, barred, demand."limit", demand.running, me, moment);
@@ -96,7 +111,7 @@ const describeConflicts = (s: string): string => `
       i,
       array(
         select r.run
-        from touched c, lateral (select ${s}.run_json(r) as run from ${s}.runs r where id = c.id offset 0) r where c.n = i),
+        from touched c, lateral (select ${s}.run_json(r)::json as run from ${s}.runs r where id = c.id offset 0) r where c.n = i),
       array(
         select c.job from tokens c
         where c.n = i
@@ -110,7 +125,7 @@ create function ${s}.exchange(
   lists text, now_ms float8, channel text, hints text,
   lease text, own_lane int, turn bigint, change_count int, demands jsonb, bars jsonb, solo boolean, marked boolean,
   floors jsonb
-) returns json language plpgsql set lock_timeout = '500ms' ${STABLE_PLANS} as $$
+) returns text language plpgsql set lock_timeout = '500ms' ${STABLE_PLANS} as $$
 declare
   ${PARTS}
   me ${s}.workers;
@@ -122,13 +137,14 @@ declare
   any_steered boolean;
   steered text[] := '{}';
   backed_up text[];
+  locked tid[];
   picked bigint[] := '{}';
   demand record;
   taken record;
   reopens timestamptz;
   inserted_at timestamptz;
-  claimed json;
-  successors json;
+  claimed text;
+  successors text;
   described json;
 begin
   update ${s}.workers set sequence = turn, changes = change_count, conflicts = '{}'
@@ -160,14 +176,17 @@ begin
     ${insertSuccessors(s)}
     ${claimWaiting(s)}
     -- An idle poll has nothing worth a disk flush: a crash that forgets its number also ends any call that had it.
-    if me.changes = 0 and picked = '{}' then
+    if me.changes = 0 and claimed is null and picked = '{}' then
       set local synchronous_commit = off;
+    else
+      ${INSIST_ON_DURABILITY}
     end if;
   else
     picked := array(select id from ${s}.jobs where worker = me.id and sequence = turn);
   end if;
   if picked <> '{}' then
-    select json_agg(claim order by priority desc, due_at, id) into claimed from ${s}.claims where id = any(picked);
+    select concat_ws(',', claimed, string_agg(${claimOf(s, "j")}, ',' order by ${IN_ORDER})) into claimed
+    from ${s}.jobs j where id = any(picked);
   end if;
   if me.conflicts <> '{}' then
     ${describeConflicts(s)}
@@ -175,9 +194,8 @@ begin
   if alone_waiting then
     alone_waiting := exists(select from ${s}.jobs where ${aloneAndDue(s)});
   end if;
-  return json_build_array(
-    me.changes, described, claimed, ${s}.epoch_ms(inserted_at), successors,
-    alone_waiting,
-    ceil(date_part('epoch', reopens - moment) * 1000));
+  return concat(
+    '[', me.changes, ',', ${orNull("described")}, ',[', claimed, '],', ${s}.epoch_ms(inserted_at), ',[', successors, '],',
+    alone_waiting::text, ',', ${orNull("ceil(date_part('epoch', reopens - moment) * 1000)::text")}, ']');
 end $$;
 `

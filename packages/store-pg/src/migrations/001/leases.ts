@@ -1,4 +1,5 @@
 import { STABLE_PLANS } from "./apply.js"
+import { claimOf } from "./views.js"
 
 export const leases = (s: string): string => `
 -- No worker could renew while the server was down, so each gets one more period after it starts.
@@ -55,7 +56,7 @@ begin
     where w.lane = 0 and w.closed and j.id > after_job order by j.id limit page_size);
   -- Another rescuer may have put some of them back in the meantime, and a live worker have claimed them.
   return (
-    select json_agg(claim order by id) from ${s}.claims c
+    select json_agg((${claimOf(s, "c")})::json order by id) from ${s}.jobs c
     where id = any(orphans) and (select closed from ${s}.workers where id = c.worker and lane = 0));
 end $$;
 `

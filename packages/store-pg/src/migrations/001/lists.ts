@@ -12,7 +12,11 @@ const STATE = {
   state: "text",
   reason: "text",
   stages: "json",
-  prune: "float8"
+  prune: "float8",
+  cause: "text",
+  marks: "jsonb",
+  ledger: "text",
+  results: "boolean"
 } as const
 const RECORD = { n: "int", kind: "text", id: "text", run: "text", body: "json" } as const
 
@@ -60,7 +64,7 @@ export const LISTS = {
     fits: "boolean"
   },
   results: { n: "int", run: "text", stage: "text", item: "int", attempt: "int", output: "json" },
-  ledger: { n: "int", run: "text", entry: "json", position: "bigint" },
+  ledger: { n: "int", step: "int", run: "text", entries: "json", position: "bigint" },
   holds: { n: "int", queue: "text", tenant: "text", forMs: "float8" },
   lifts: { n: "int", queue: "text" }
 } as const

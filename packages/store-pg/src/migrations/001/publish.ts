@@ -1,7 +1,7 @@
 import { STABLE_PLANS } from "./apply.js"
 
 /**
- * Ledger ids are drawn before their transactions commit, and so appear out of order. Positions are given only to
+ * Commits are numbered before their transactions end, and so appear out of order. Positions are given only to
  * entries that have committed, by one publisher at a time, so they appear in order, whatever else is still open.
  */
 export const publish = (s: string): string => `
@@ -14,10 +14,11 @@ begin
     select p.position into head from ${s}.published p for update;
     update ${s}.ledger l set position = head + waiting.place
     from (
-      select run, id, row_number() over (order by id) as place
-      from (select run, id from ${s}.ledger w where w.position = 0 order by id limit batch_size for update skip locked) w
+      select ctid, row_number() over (order by commit, step) as place from (
+        select ctid, commit, step from ${s}.ledger w where w.position = 0
+        order by commit, step limit batch_size for update skip locked) w
     ) waiting
-    where l.run = waiting.run and l.id = waiting.id;
+    where l.ctid = waiting.ctid;
     get diagnostics given = row_count;
     update ${s}.published set position = head + given;
   end if;

@@ -1,8 +1,9 @@
-// A query must repeat these exactly to use their indexes.
-export const GROUP = "state, coalesce(subject_kind, ''), workflow"
+// A query must repeat these exactly to use their indexes. A hash is much cheaper to index than the three texts.
+export const GROUP = "hashtextextended(state || '/' || coalesce(subject_kind, '') || '/' || workflow, 0)"
 export const BEGUN = "(attempt > 0 or item > 0)"
-export const TAGS = "(options->'tags')::jsonb"
-export const IS_TAGGED = `strpos(options::text, '"tags"') > 0`
+
+/** Leaves room beside each index entry for that of the row's next version, which would otherwise split every page. */
+const TWO_VERSIONS = "fillfactor = 45"
 
 /**
  * Users' values are `json`, not `jsonb`: it keeps any string, NUL included, and the order of keys. Ids sort bytewise.
@@ -10,6 +11,7 @@ export const IS_TAGGED = `strpos(options::text, '"tags"') > 0`
  */
 export const tables = (s: string): string => `
 create sequence ${s}.numbers;
+create sequence ${s}.commits;
 
 create table ${s}.records (
   kind text collate "C" not null,
@@ -33,13 +35,16 @@ create index documents_by_name on ${s}.records using gin ((${s}.trigrams(body->>
   with (gin_pending_list_limit = 256) where kind = 'document';
 
 -- The spare room lets most of a run's updates stay on its page and touch no index.
+-- "cause" and "marks" repeat what searches and tallies need of the JSON. "ledger" is the start of the run's ledger, so
+-- that a job which succeeds at once writes no row in the table of that name: [commit, epoch ms, step, entries], and so on.
 create table ${s}.runs (
   created_at timestamptz not null,
   updated_at timestamptz not null,
   prune_at timestamptz,
   revision integer not null,
+  has_results boolean not null default false,
   dismissed boolean,
-  id text collate "C" primary key,
+  id text collate "C" primary key with (${TWO_VERSIONS}),
   workflow text collate "C" not null,
   plan text collate "C" not null,
   tenant text collate "C",
@@ -49,17 +54,20 @@ create table ${s}.runs (
   reason text,
   options json,
   input json not null,
-  stages json not null
+  stages json not null,
+  cause text collate "C",
+  marks jsonb,
+  ledger text
 ) with (fillfactor = 70);
 create index runs_by_subject on ${s}.runs (subject_kind, subject_id) where subject_id is not null;
-create index runs_by_group on ${s}.runs (${GROUP}, id);
-create index runs_by_tenant on ${s}.runs (tenant, ${GROUP}, id) where tenant is not null;
-create index runs_by_tag on ${s}.runs using gin ((${TAGS})) with (gin_pending_list_limit = 256) where ${IS_TAGGED};
+create index runs_by_group on ${s}.runs ((${GROUP}), id);
+create index runs_by_tenant on ${s}.runs (tenant, (${GROUP}), id) where tenant is not null;
+create index runs_by_mark on ${s}.runs using gin (marks) with (gin_pending_list_limit = 256) where marks is not null;
 create index runs_to_prune on ${s}.runs (prune_at) where prune_at is not null;
 
 -- Live jobs only. Every row is deleted in the end, so vacuum goes by their number and not their share.
 create table ${s}.jobs (
-  id bigint generated always as identity (start with 1001) primary key,
+  id bigint generated always as identity (start with 1001) primary key with (${TWO_VERSIONS}),
   created_at timestamptz not null,
   due_at timestamptz not null,
   claimed_at timestamptz,
@@ -91,7 +99,7 @@ create index jobs_alone on ${s}.jobs (due_at, id) where worker is null and alone
 create index jobs_by_worker on ${s}.jobs (worker, queue, tenant) where worker is not null;
 create index jobs_begun on ${s}.jobs (run) where worker is null and ${BEGUN};
 create index jobs_stopped on ${s}.jobs (id) where stopped;
-create index jobs_by_run on ${s}.jobs (run, item);
+create index jobs_by_run on ${s}.jobs (run, item) with (${TWO_VERSIONS});
 
 -- Item 0 is the stage's own result.
 create table ${s}.results (
@@ -104,19 +112,23 @@ create table ${s}.results (
   primary key (run, item, stage)
 );
 
--- An entry that is in the outbox has a position, which is 0 until it is published.
+-- Each row has entries that one commit wrote, and "step" orders the rows of a commit.
+-- A row whose last entry is in the outbox has a position, which is 0 until it is published.
 create table ${s}.ledger (
-  id bigint generated always as identity,
+  commit bigint not null,
   at timestamptz not null,
   position bigint,
+  step integer not null,
   run text collate "C" not null,
-  entry json not null,
-  primary key (run, id)
+  entries json not null,
+  primary key (run, commit, step)
 );
-create index ledger_outbox on ${s}.ledger (position, id) where position is not null;
+create index ledger_outbox on ${s}.ledger (position, commit, step) where position is not null;
 
 -- One row: the last position given. Publishers take turns at its lock.
 create table ${s}.published (position bigint not null) with (fillfactor = 20);
+-- A table with no primary key needs this to be updated in a database that publishes all its tables.
+alter table ${s}.published replica identity full;
 insert into ${s}.published values (0);
 
 -- Two rows for each worker, one for each lane. They describe its last exchange, so that a repeat gets the same reply.

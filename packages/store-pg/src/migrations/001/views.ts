@@ -2,6 +2,45 @@
 export const resultsOf = (s: string, run: string): string =>
   `(select json_object_agg(o.stage, o.output) from ${s}.results o where o.run = ${run} and o.item = 0)`
 
+/** A JSON array, as text, in a third of the time that `json_build_array` takes. No element may be null. */
+export const arrayOf = (...elements: ReadonlyArray<string>): string =>
+  `'[' || concat_ws(',', ${elements.join(", ")}) || ']'`
+export const orNull = (json: string): string => `coalesce(${json}, 'null')`
+export const quoted = (value: string): string => orNull(`to_json(${value})`)
+
+/** A job's row as a claim. */
+export const claimOf = (s: string, job: string): string =>
+  arrayOf(
+    `${s}.job_json(${job})`,
+    quoted(`${job}.queue`),
+    `(select ${s}.run_json(r) || ',' || ${orNull(`case when r.has_results then ${resultsOf(s, "r.id")} end`)}::text
+      from ${s}.runs r where r.id = ${job}.run)`
+  )
+
+const RUN = arrayOf(
+  quoted("r.id"),
+  "r.revision",
+  ...["r.workflow", "r.plan", "r.tenant", "r.subject_kind", "r.subject_id"].map(quoted),
+  "r.input",
+  `'"' || r.state || '"'`,
+  quoted("r.reason"),
+  "r.stages",
+  orNull("r.options"),
+  quoted("r.dismissed")
+)
+
+const jobOf = (s: string): string =>
+  arrayOf(
+    "j.id",
+    quoted("j.stage"),
+    "j.attempt, j.failures, j.losses, j.snoozed_ms",
+    `${s}.epoch_ms(coalesce(j.claimed_at, j.due_at))`,
+    quoted("j.worker"),
+    "j.item",
+    orNull("j.item_value"),
+    `${s}.epoch_ms(j.due_at)`
+  )
+
 /** Rows as the JSON that the ports return. The planner inlines all of these. */
 export const views = (s: string): string => `
 create function ${s}.epoch_ms(t timestamptz) returns bigint language sql stable
@@ -16,21 +55,7 @@ create function ${s}.record_json(d ${s}.records) returns json language sql stabl
     'kind', d.kind, 'id', d.id, 'revision', d.revision, 'tenant', nullif(d.tenant, ''), 'key', d.key, 'run', d.run,
     'body', d.body);
 
-create function ${s}.run_json(r ${s}.runs) returns json language sql stable
-  return json_build_array(
-    r.id, r.revision, r.workflow, r.plan, r.tenant, r.subject_kind, r.subject_id, r.input, r.state, r.reason, r.stages,
-    r.options, r.dismissed);
+create function ${s}.run_json(r ${s}.runs) returns text language sql stable return ${RUN};
 
-create function ${s}.job_json(j ${s}.jobs) returns json language sql stable
-  return json_build_array(
-    j.id, j.stage, j.attempt, j.failures, j.losses, j.snoozed_ms, ${s}.epoch_ms(coalesce(j.claimed_at, j.due_at)),
-    j.worker, j.item, j.item_value, ${s}.epoch_ms(j.due_at));
-
-create view ${s}.claims as
-select j.id, j.worker, j.priority, j.due_at, json_build_array(
-  ${s}.job_json(j),
-  j.queue,
-  (select ${s}.run_json(r) from ${s}.runs r where r.id = j.run),
-  ${resultsOf(s, "j.run")}) as claim
-from ${s}.jobs j;
+create function ${s}.job_json(j ${s}.jobs) returns text language sql stable return ${jobOf(s)};
 `

@@ -57,8 +57,9 @@ export const makeBacklog = (): Backlog => {
       return held
     },
     add: (held, event) => {
-      if (held.ended.has(tokenOf(event))) held.holds--
-      else held.ended.set(tokenOf(event), event)
+      const token = tokenOf(event)
+      if (held.ended.has(token)) held.holds--
+      else held.ended.set(token, event)
       if (!held.apart) ready.add(held)
     },
     take: () => {
@@ -74,7 +75,8 @@ export const makeBacklog = (): Backlog => {
     },
     release: (held, settled) => {
       held.apart = false
-      for (const event of settled) held.ended.delete(tokenOf(event))
+      if (settled.length === held.ended.size) held.ended.clear()
+      else for (const event of settled) held.ended.delete(tokenOf(event))
       held.holds -= settled.length
       if (settled.length > 0) defeats.delete(held)
       else defeats.set(held, (defeats.get(held) ?? 0) + 1)

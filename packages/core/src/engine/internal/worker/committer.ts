@@ -17,7 +17,7 @@ const MAX_TIMER_MS = 10_000
 
 export type Wants = Pick<Store.Exchange, "demands" | "bars" | "alone" | "lane">
 
-/** A caller's start that goes with an otherwise empty call. `done` is as a `Courier`'s, and only its first call counts. */
+/** A caller's start that goes with an otherwise empty call. `done` is as in a `Courier`, and only its first call counts. */
 export interface Passenger {
   readonly change: Change
   readonly done: (applied: boolean | undefined) => void

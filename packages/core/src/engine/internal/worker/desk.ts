@@ -21,13 +21,16 @@ export const openDesk = Effect.fnUntraced(function* <R>(
 ): Effect.fn.Return<Desk, never, Scope.Scope> {
   const desk: Desk = { open: false, passenger: undefined }
   yield* Effect.addFinalizer(() => Effect.sync(() => desk.passenger?.done(undefined)))
-  yield* engine[AddCourier]((change, done) => {
-    const job = change.runs[0]?.jobs[0]
-    if (!desk.open || !job || job.due || !settings.queues.some(({ kinds }) => kinds.includes(job.kind))) return false
-    desk.open = false
-    desk.passenger = { change, done }
-    signal.raise()
-    return true
+  yield* engine[AddCourier]({
+    takes: ({ runs }) => {
+      const job = runs[0]?.jobs[0]
+      return desk.open && job !== undefined && !job.due && settings.queues.some(({ kinds }) => kinds.includes(job.kind))
+    },
+    carry: (change, done) => {
+      desk.open = false
+      desk.passenger = { change, done }
+      signal.raise()
+    }
   })
   return desk
 })

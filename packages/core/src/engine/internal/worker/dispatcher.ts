@@ -7,7 +7,7 @@ import type { Ending } from "../../Event.js"
 import * as Plan from "../../Plan.js"
 import * as Rules from "../../Rules.js"
 import type * as Store from "../../Store.js"
-import { makeSignal } from "../signal.js"
+import { makeSignal, repeat } from "../signal.js"
 import { type Attempts, LEASE_LAPSED, type Report } from "./attempts.js"
 import { type Backlog, type Held, makeBacklog } from "./backlog.js"
 import { makeCommit, type Passenger, type Wants } from "./committer.js"
@@ -70,9 +70,6 @@ const wantsOf = <R>({ attempts, settings }: Dependencies<R>, backlog: Backlog, s
   return { lane, demands, bars: settings.bars, alone: state.aloneWaiting && attempts.count() === 0 && !other }
 }
 
-/** `Effect.forever` would yield between passes, and so add a hop to each round trip. */
-const repeat = <E>(pass: Effect.Effect<void, E>): Effect.Effect<never, E> => Effect.flatMap(pass, () => repeat(pass))
-
 export const makeDispatcher = Effect.fnUntraced(function* <R>(
   dependencies: Dependencies<R>
 ): Effect.fn.Return<Dispatcher, never, Scope.Scope> {
@@ -106,10 +103,10 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     scope: yield* Effect.scope
   })
 
-  const report = (held: Held, { job }: Store.Claim, outcome: Report): void => {
+  const report = (held: Held, { job }: Store.Claim, { durationMs, ending, notes }: Report): void => {
     // Steps of the golden ratio from one random draw spread a batch's retries evenly.
     chance = (chance + 0.618033988749895) % 1
-    backlog.add(held, { _tag: "AttemptEnded", job, chance, ...outcome })
+    backlog.add(held, { _tag: "AttemptEnded", job, chance, ending, durationMs, notes })
     signal.raise()
   }
 

@@ -10,7 +10,7 @@ import type { Claim } from "../../Store.js"
 import * as Text from "../../Text.js"
 import type { Context, Handler } from "../../Workflow.js"
 import * as Json from "../json.js"
-import { outputsOf } from "../outputs.js"
+import { type Outputs, outputsOf } from "../outputs.js"
 
 const MAX_NOTES = 32
 const MAX_NOTE_LENGTH = 500
@@ -44,11 +44,15 @@ const boundProgress = ({ done, message, total }: Progress): Progress => ({
 const mismatch = (reason: string, message: string): Effect.Effect<never, Discard> =>
   Effect.fail(new Discard({ fault: "environment", reason, message }))
 
-const succeed = (output: Schema.Schema<unknown> | undefined, value: unknown): Effect.Effect<Ending, Discard> =>
-  Either.match(output ? Json.encode(output, value) : Either.right(null), {
-    onLeft: (fault) => mismatch("invalid_output", `The stage's output ${fault}.`),
-    onRight: (encoded) => Effect.succeed({ _tag: "Success", output: encoded })
-  })
+const NO_OUTPUT: Effect.Effect<Ending> = Effect.succeed({ _tag: "Success", output: null })
+
+const succeed = (output: Schema.Schema<unknown> | undefined, value: unknown): Effect.Effect<Ending, Discard> => {
+  if (output === undefined) return NO_OUTPUT
+  const encoded = Json.encode(output, value)
+  return Either.isLeft(encoded)
+    ? mismatch("invalid_output", `The stage's output ${encoded.left}.`)
+    : Effect.succeed({ _tag: "Success", output: encoded.right })
+}
 
 const fanOut = (item: Schema.Schema<unknown>, values: ReadonlyArray<unknown>): Effect.Effect<Ending, Discard> => {
   if (values.length > MAX_ITEMS) return mismatch("too_many_items", `A stage may have up to ${MAX_ITEMS} items.`)
@@ -92,14 +96,16 @@ export const execute = <R>(
       if (Either.isLeft(item)) return mismatch("undecodable_input", `Item ${job.item.number} ${item.left}.`)
       return Effect.flatMap(handler.run({ ...context, item: item.right, index: job.item.number - 1 }), finish)
     }
+    const proceed = (results: Outputs): Effect.Effect<Ending, Outcome, R> => {
+      if (Either.isLeft(results)) return mismatch("undecodable_input", results.left)
+      const attempt = Object.assign(context, { results: results.right })
+      if (handler.fanOut === undefined) return Effect.flatMap(handler.run(attempt), finish)
+      const { item, items } = handler.fanOut
+      return Effect.flatMap(items(attempt), (values) => fanOut(item, values))
+    }
+    if (handler.parents.length === 0) return proceed(Either.right({}))
     return Effect.matchEffect(outputsOf(engine.items, handler.parents, run, stored), {
       onFailure: ({ message }) => Effect.fail(new Retry({ reason: "store_unavailable", message })),
-      onSuccess: (results) => {
-        if (Either.isLeft(results)) return mismatch("undecodable_input", results.left)
-        const attempt = { ...context, results: results.right }
-        if (handler.fanOut === undefined) return Effect.flatMap(handler.run(attempt), finish)
-        const { item, items } = handler.fanOut
-        return Effect.flatMap(items(attempt), (values) => fanOut(item, values))
-      }
+      onSuccess: proceed
     })
   })

@@ -1,23 +1,13 @@
 /** A worker's series of each metric, found once for each stage, since it updates them for every attempt. */
 import type { AttemptEntry, AttemptOutcome, Job, RunEntry } from "../../Model.js"
 import * as Plan from "../../Plan.js"
+import { memoize } from "../memoize.js"
 import * as Metrics from "../telemetry/metrics.js"
 
 export interface Meters {
   readonly claimed: (plan: Plan.Plan, job: Job) => void
   readonly attemptEnded: (plan: Plan.Plan, entry: AttemptEntry) => void
   readonly runEnded: (plan: Plan.Plan, state: RunEntry["event"]) => void
-}
-
-const memoize = <Key, Value>(make: (key: Key) => Value): ((key: Key) => Value) => {
-  const made = new Map<Key, Value>()
-  return (key) => {
-    const known = made.get(key)
-    if (known !== undefined) return known
-    const value = make(key)
-    made.set(key, value)
-    return value
-  }
 }
 
 export const makeMeters = (): Meters => {

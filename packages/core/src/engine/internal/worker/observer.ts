@@ -3,8 +3,6 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import * as FiberRef from "effect/FiberRef"
-import * as FiberRefs from "effect/FiberRefs"
-import * as HashMap from "effect/HashMap"
 import * as LogLevel from "effect/LogLevel"
 import * as Option from "effect/Option"
 import * as Record from "effect/Record"
@@ -18,9 +16,11 @@ import * as Plan from "../../Plan.js"
 import type { Claim } from "../../Store.js"
 import { code } from "../draft.js"
 import { judge } from "../judge.js"
+import { memoize } from "../memoize.js"
 import { LogOutcomes } from "../telemetry/references.js"
 import { failureNamed, isTracing, parentOf } from "../telemetry/tracing.js"
 import { type Counter, makeCounter } from "./activity.js"
+import { makeFork } from "./forks.js"
 import { makeMeters } from "./meters.js"
 
 export interface Observed<A, E> {
@@ -100,16 +100,9 @@ export const makeObserver = Effect.fnUntraced(function* <R>(given: Runtime.Runti
   const clock = yield* Effect.clock
   const tracing = yield* Effect.withFiberRuntime<boolean>((fiber) => Effect.succeed(isTracing(fiber)))
   const least = (yield* LogOutcomes) ? yield* FiberRef.get(FiberRef.currentMinimumLogLevel) : LogLevel.None
-  const inherited = yield* Effect.logAnnotations
-
-  const forkWith = <A, E>(ids: Fields, attempt: Effect.Effect<A, E, R>): Fiber.RuntimeFiber<A, E> => {
-    let value = inherited
-    for (const name in ids) value = HashMap.set(value, name, ids[name])
-    return Runtime.runFork(runtime, attempt, {
-      updateRefs: (refs, fiberId) =>
-        FiberRefs.updateAs(refs, { fiberId, fiberRef: FiberRef.currentLogAnnotations, value })
-    })
-  }
+  const forks = memoize(({ workflow }: Plan.Plan) =>
+    memoize((stage: string) => makeFork(runtime, { workflow, stage, attempt: 1 }))
+  )
 
   return {
     activity: counter.take,
@@ -120,6 +113,7 @@ export const makeObserver = Effect.fnUntraced(function* <R>(given: Runtime.Runti
       period.attempts++
       period.delayMs += Math.max(job.at - job.dueAt, 0)
       const ids = idsOf(run, job.stage, job.id, job.attempt, job.item?.number)
+      const forkWith = forks(plan)(job.stage)
       if (!tracing) return { fiber: forkWith(ids, attempt), ended: undefined }
       let span: Tracer.Span | undefined
       const traced = Effect.flatMap(openSpan(claim, ids), (opened) => {
