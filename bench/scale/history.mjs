@@ -66,6 +66,7 @@ const COPIES = {
     id: documentId("id"),
     key: "copy || '-' || key",
     run: runId("run"),
+    label: `replace(label, '.pdf', '-' || copy || '.pdf')`,
     body: `replace(body::text, '.pdf', '-' || copy || '.pdf')::json`
   },
   jobs: { sample: "true order by id", id: `id + copy * ${100 * SAMPLE}`, run: runId("run") },

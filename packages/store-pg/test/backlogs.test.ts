@@ -53,12 +53,12 @@ describe.skipIf(!hasPostgres)("on Postgres", () => {
   test("a document is found by any part of its current name", function* ({ ids, write }) {
     for (const [id, filename] of Object.entries({ a: "Lease 100%.pdf", b: "lease 1000.PDF", c: "ase Lea 100" })) {
       const run = { subject: { kind: "document", id } }
-      const document = record(id, { kind: "document", run: id, body: { filename } })
+      const document = record(id, { kind: "document", run: id, label: filename.toLowerCase() })
       yield* write(document, insert(id, { run }), insert(`old-${id}`, { run }))
     }
     const named = (text: string, rest = {}) =>
-      ids({ subject: { kind: "document", current: true, contains: { field: "filename", text } }, ...rest })
-    const found = yield* Effect.forEach(["EASE 1", "100%", "0.p", "%", "ase 100.", "100"], (text) => named(text))
+      ids({ subject: { kind: "document", current: true, contains: text }, ...rest })
+    const found = yield* Effect.forEach(["ease 1", "100%", "0.p", "%", "ase 100.", "100"], (text) => named(text))
     expect(found).toEqual([["b", "a"], ["a"], ["b"], ["a"], [], ["c", "b", "a"]])
     expect(yield* named("100", { before: "c", limit: 1 })).toEqual(["b"])
   })

@@ -16,6 +16,8 @@ export const StoredRecord = Schema.Struct({
   key: Schema.optional(Schema.String),
   /** The record's current run, if it is the subject of any. */
   run: Schema.optional(Schema.String),
+  /** What a search by text looks in. */
+  label: Schema.optional(Schema.String),
   body: Schema.Unknown
 })
 export type StoredRecord = typeof StoredRecord.Type

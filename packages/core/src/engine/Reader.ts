@@ -29,8 +29,8 @@ export interface RunFilter {
         readonly ids?: ReadonlyArray<string> | undefined
         /** Only the run that the record points to. */
         readonly current?: boolean | undefined
-        /** This field of the record's body has the text in it, in any letter case. */
-        readonly contains?: { readonly field: string; readonly text: string } | undefined
+        /** The record's label has this text in it, exactly. */
+        readonly contains?: string | undefined
       }
     | undefined
   readonly states?: ReadonlyArray<RunState> | undefined
@@ -53,6 +53,8 @@ export interface RunFilter {
   readonly job?: number | undefined
   /** Has a job whose time has come, one whose time has not, or one that has ever been claimed or is a fan-out's item. */
   readonly hasJob?: "due" | "scheduled" | "begun" | undefined
+  /** The job that `hasJob` asks for is in one of these queues. */
+  readonly queues?: ReadonlyArray<string> | undefined
   /** Only runs that have no job, if true. */
   readonly jobless?: boolean | undefined
   /** Last changed at or after this time. */

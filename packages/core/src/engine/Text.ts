@@ -12,3 +12,6 @@ export const clean = (text: string, maxLength: number): string =>
 
 /** True if `text` is not empty and `clean` would leave it as it is. */
 export const isClean = (text: string, maxLength: number): boolean => text !== "" && clean(text, maxLength) === text
+
+/** For comparing without regard to letter case, or to how accents are composed, whatever a database's locale. */
+export const fold = (text: string): string => text.toUpperCase().toLowerCase().replaceAll("ς", "σ").normalize()

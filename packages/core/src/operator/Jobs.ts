@@ -80,14 +80,11 @@ const checkFilter = Effect.fnUntraced(function* (filter: Filter): Effect.fn.Retu
 })
 
 /** Lets the store pass over the bulk of documents and tombstones. Documents under another name are told by their subject. */
-const otherWorkflows = (engine: Engine.Service): Effect.Effect<Array<string>, Store.StoreError> =>
-  Effect.map(engine.plans, (plans) => {
-    const documents = plans.flatMap(({ onStop, workflow }) =>
-      workflow === DOCUMENT ? [workflow, onStop?.workflow] : []
-    )
-    const hidden = [...documents, ...TOMBSTONES]
-    return [...new Set(plans.map(({ workflow }) => workflow))].filter((name) => !hidden.includes(name))
-  })
+const otherWorkflows = (plans: ReadonlyArray<Plan.Plan>): Array<string> => {
+  const documents = plans.flatMap(({ onStop, workflow }) => (workflow === DOCUMENT ? [workflow, onStop?.workflow] : []))
+  const hidden = [...documents, ...TOMBSTONES]
+  return [...new Set(plans.map(({ workflow }) => workflow))].filter((name) => !hidden.includes(name))
+}
 
 /** What a run in each state has among its jobs. */
 const JOB_WHILE = { scheduled: "scheduled", queued: "due", running: "begun", retrying: "begun" } as const
@@ -100,14 +97,28 @@ const search = Effect.fnUntraced(function* (
   const tenant = yield* tenantOf(scope, filter.tenant)
   const limit = yield* checkFilter(filter)
   const { name, reason, state, tag } = filter
-  const workflows = name === undefined ? yield* otherWorkflows(engine) : [name]
+  const plans = yield* engine.plans
+  const workflows = name === undefined ? otherWorkflows(plans) : [name]
+  const stages = plans.flatMap((plan) => (workflows.includes(plan.workflow) ? plan.stages : []))
+  const queues = [...new Set(stages.map(({ queue }) => queue))]
   const states = state && [isUnderway(state) ? ("active" as const) : state]
   const started = state === "running" || state === "retrying" ? true : state === "scheduled" ? false : undefined
   const hasJob = isUnderway(state) ? JOB_WHILE[state] : undefined
   const found: Array<View> = []
   // The store cannot tell all the states of an active run apart, so one page here may take several of its own.
   for (let before = filter.cursor, size = limit + 1; workflows.length > 0 && found.length <= limit; size = MAX_LIMIT) {
-    const runs = yield* reader.runs({ workflows, states, started, hasJob, reason, tag, tenant, before, limit: size })
+    const runs = yield* reader.runs({
+      workflows,
+      states,
+      started,
+      hasJob,
+      queues,
+      reason,
+      tag,
+      tenant,
+      before,
+      limit: size
+    })
     const now = yield* reader.now
     const views = runs.filter((run) => !isDocument(run)).map((run) => viewOf(run, now))
     found.push(...views.filter((view) => view.state === (state ?? view.state)))

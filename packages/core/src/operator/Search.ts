@@ -2,7 +2,7 @@
 import * as Duration from "effect/Duration"
 import type { Document, State } from "../documents/Document.js"
 import { DOCUMENT } from "../documents/internal/stored.js"
-import type { Reader } from "../engine/index.js"
+import { type Reader, Text } from "../engine/index.js"
 
 /** @internal */
 export const DEFAULT_LIMIT = 50
@@ -35,6 +35,7 @@ export interface Page {
   readonly next: string | undefined
 }
 
+const OPEN = ["active", "failed"] as const
 const UNFINISHED = ["active", "rejected", "failed", "cancelled"] as const
 
 /** @internal */
@@ -42,12 +43,20 @@ export const toRunFilter = ({ cursor, name, reason, stage, state, stuckFor, tena
   subject: {
     kind: DOCUMENT,
     current: true,
-    contains: name === undefined ? undefined : { field: "filename", text: name }
+    contains: name === undefined ? undefined : Text.fold(name)
   },
   ...(state === "queued" || state === "running"
     ? { states: ["active"], started: state === "running" }
     : // No completed document has any of these, and saying so spares a look at each.
-      { states: state ? [state] : (reason ?? stage ?? stuckFor) === undefined ? undefined : UNFINISHED }),
+      {
+        states: state
+          ? [state]
+          : stuckFor !== undefined
+            ? OPEN
+            : (reason ?? stage) === undefined
+              ? undefined
+              : UNFINISHED
+      }),
   stage: stage === undefined ? undefined : { name: stage, states: ["pending", "failed", "rejected", "cancelled"] },
   jobAgeMs: stuckFor === undefined ? undefined : Duration.toMillis(stuckFor),
   reason,

@@ -1,7 +1,6 @@
 /** The Reader's filters, over the memory store's tables. */
 import { type Model, Reader, type Store } from "docflow"
 import * as Arr from "effect/Array"
-import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { compare, type Database, jobOf, jobsOf, type RunRow, recordId } from "./tables.js"
 
@@ -10,8 +9,6 @@ const given = <A>(field: A | undefined, test: (field: A) => boolean): boolean =>
 
 const subjectOf = (db: Database, run: Model.Run): Model.StoredRecord | undefined =>
   run.subject && db.records.get(recordId(run.subject))
-
-const textIn = (body: unknown, field: string): string => (Predicate.hasProperty(body, field) ? String(body[field]) : "")
 
 const matches = (db: Database, { run, updatedAt }: RunRow, filter: Reader.RunFilter, now: number): boolean =>
   given(filter.ids, (ids) => ids.includes(run.id)) &&
@@ -26,8 +23,9 @@ const matches = (db: Database, { run, updatedAt }: RunRow, filter: Reader.RunFil
   given(filter.job, (job) => db.jobs.get(job)?.run === run.id) &&
   given(filter.hasJob, (standing) =>
     jobsOf(db, run.id).some(
-      ({ attempt, dueAt, item }) =>
-        ({ due: dueAt <= now, scheduled: dueAt > now, begun: attempt > 0 || item })[standing]
+      ({ attempt, dueAt, item, queue }) =>
+        (filter.queues?.includes(queue) ?? true) &&
+        { due: dueAt <= now, scheduled: dueAt > now, begun: attempt > 0 || item }[standing]
     )
   ) &&
   (!filter.jobless || jobsOf(db, run.id).length === 0) &&
@@ -45,9 +43,7 @@ const matches = (db: Database, { run, updatedAt }: RunRow, filter: Reader.RunFil
     ({ contains, current, ids, kind }) =>
       run.subject?.kind === kind &&
       (ids?.includes(run.subject.id) ?? true) &&
-      given(contains, ({ field, text }) =>
-        textIn(subjectOf(db, run)?.body, field).toLowerCase().includes(text.toLowerCase())
-      ) &&
+      given(contains, (text) => subjectOf(db, run)?.label?.includes(text) === true) &&
       (!current || subjectOf(db, run)?.run === run.id)
   ) &&
   given(filter.started, (started) => started === (run.revision > 1 || jobsOf(db, run.id).some((job) => job.claim))) &&

@@ -1,5 +1,6 @@
 /** The Reader's filters as SQL. Every value is a parameter. */
 import type { Reader } from "docflow"
+import { CLAIM_PARTS, inPart } from "../migrations/001/floors.js"
 import { BEGUN, GROUP } from "../migrations/001/tables.js"
 import { reasonMark, stageMark, tagMark, UNMARKED } from "./marks.js"
 
@@ -47,7 +48,8 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
     stage?.name !== undefined && `(r.state = any(${bind(UNMARKED)}) or r.marks ?| ${bind(stageMarks)})`,
     job !== undefined && `r.id = (select run from ${s}.jobs where id = ${bind(job)})`,
     started !== undefined && `(r.revision > 1 or ${hasJob("j.claimed_at is not null")}) = ${bind(started)}`,
-    filter.hasJob && hasJob(jobIs(s, filter.hasJob, now, bind)),
+    filter.hasJob &&
+      hasJob(all([jobIs(s, filter.hasJob, now, bind), filter.queues && `queue = any(${bind(filter.queues)})`])),
     jobless && `not ${hasJob("true")}`,
     jobAgeMs !== undefined &&
       hasJob(
@@ -65,9 +67,8 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
         ])
       ),
     subject?.current && `r.id = (select run from ${s}.records where kind = r.subject_kind and id = r.subject_id)`,
-    subject?.contains &&
-      `(select strpos(lower(body->>${bind(subject.contains.field)}), lower(${bind(subject.contains.text)})) > 0
-        from ${s}.records where kind = r.subject_kind and id = r.subject_id)`
+    subject?.contains !== undefined &&
+      `(select strpos(label, ${bind(subject.contains)}) > 0 from ${s}.records where kind = r.subject_kind and id = r.subject_id)`
   ])
 }
 
@@ -139,19 +140,23 @@ const candidates = (
   now: number | null,
   { bind }: Statement
 ): string | undefined => {
-  const { hasJob, reason, subject, tag } = filter
+  const { hasJob, queues, reason, subject, tag } = filter
   const mark = tag !== undefined ? tagMark(tag) : reason !== undefined ? reasonMark(reason) : undefined
   if (mark !== undefined) return `select id from ${s}.runs where marks ? ${bind(mark)}`
-  if (hasJob === "begun") {
+  const begun = `
+    select run from ${s}.jobs where worker is not null union all select run from ${s}.jobs where worker is null and ${BEGUN}`
+  if (hasJob === "begun") return begun
+  if (hasJob && queues) {
     return `
-      select run from ${s}.jobs where worker is not null union all select run from ${s}.jobs where worker is null and ${BEGUN}`
+      select run from unnest(${bind(queues)}::text[]) q, ${CLAIM_PARTS}, lateral (
+        select run from ${s}.jobs where ${inPart("q")} and ${jobIs(s, hasJob, now, bind)}
+        order by due_at limit ${MAX_CANDIDATES}) j
+      union all ${begun}`
   }
-  if (hasJob) return `select run from ${s}.jobs where ${jobIs(s, hasJob, now, bind)}`
-  if (!subject?.current || subject.contains === undefined || [...subject.contains.text].length < 3) return undefined
-  const { field, text } = subject.contains
+  if (!subject?.current || subject.contains === undefined || [...subject.contains].length < 3) return undefined
   return `
     select run from ${s}.records
-    where kind = ${bind(subject.kind)} and ${s}.trigrams(body->>${bind(field)}) collate "C" @> ${s}.trigrams(${bind(text)})`
+    where label is not null and ${s}.trigrams(label) @> ${s}.trigrams(${bind(subject.contains)})`
 }
 
 /** The runs that match, in order. */

@@ -31,7 +31,8 @@ const RecordRow = Schema.Struct({
   ...Model.StoredRecord.fields,
   tenant: OptionalText,
   key: OptionalText,
-  run: OptionalText
+  run: OptionalText,
+  label: OptionalText
 })
 
 const runOf = (row: typeof RunRow.Type): Model.Run => {
@@ -82,7 +83,8 @@ const recordOf = (row: typeof RecordRow.Type): Model.StoredRecord => ({
   ...row,
   tenant: row.tenant ?? undefined,
   key: row.key ?? undefined,
-  run: row.run ?? undefined
+  run: row.run ?? undefined,
+  label: row.label ?? undefined
 })
 
 const decoder = <Row, A>(schema: Schema.Schema<Row>, build: (row: Row) => A): ((json: unknown) => A) => {

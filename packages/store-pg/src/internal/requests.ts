@@ -182,9 +182,9 @@ export const listsOf = (changes: ReadonlyArray<Change.Change>): Lists => {
       step += change.ledger.length
     }
     if (record === undefined) return
-    const { body, id, key, kind, remove, revision, run, tenant } = record
-    if (revision > 1) lists.rewrites.push({ n, kind, id, run, body: json(body), revision, remove })
-    else lists.records.push({ n, kind, id, run, body: json(body), tenant, key })
+    const { body, id, key, kind, label, remove, revision, run, tenant } = record
+    if (revision > 1) lists.rewrites.push({ n, kind, id, run, label, body: json(body), revision, remove })
+    else lists.records.push({ n, kind, id, run, label, body: json(body), tenant, key })
   })
   // Lists that take locks are sent in order, so that no two calls can deadlock.
   sortBy(lists.updates, ({ id }) => id)

@@ -181,7 +181,7 @@ export const accept = Effect.fnUntraced(function* (
         subject,
         include: stagesFor(input)
       })
-      const record = { ...subject, revision: 1, tenant, key, run, body }
+      const record = { ...subject, revision: 1, tenant, key, run, label: Text.fold(filename), body }
       return { change: { guard, record, runs: [start] }, value: { document, created: true } }
     })
   )
@@ -251,7 +251,7 @@ export const replace = Effect.fnUntraced(function* <E, R>(
         latestDigest: kept.digest,
         rebuilds: undefined
       }
-      const record = { ...stored, revision: stored.revision + 1, run, body }
+      const record = { ...stored, revision: stored.revision + 1, run, label: Text.fold(filename), body }
       return { change: { guard: next.guard, record, runs: [...stop, ...stopRebuild, next.run] }, value: undefined }
     })
   )

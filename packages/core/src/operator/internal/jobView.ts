@@ -97,7 +97,7 @@ export const viewOf = (view: Reader.RunView, now: number): View => {
     priority: run.options?.priority ?? 0,
     tags: run.options?.tags ?? [],
     input: run.input,
-    output: state !== "completed" ? undefined : isJob ? results[Job.STAGE] : results,
+    output: state !== "completed" ? undefined : isJob ? (results[Job.STAGE] ?? null) : results,
     stages,
     createdAt: iso(view.createdAt),
     updatedAt: iso(view.updatedAt)

@@ -79,11 +79,10 @@ export const overviews: ReadonlyArray<Case> = [
       ["a", "Lease 100%.pdf"],
       ["b", "lease 1000.pdf"]
     ] as const) {
-      yield* write(record(id, { body: { name } }), insert(id, { run: { subject: { kind: "note", id } } }))
+      yield* write(record(id, { label: name }), insert(id, { run: { subject: { kind: "note", id } } }))
     }
-    const having = (text: string): ReturnType<typeof ids> =>
-      ids({ subject: { kind: "note", contains: { field: "name", text } } })
-    same([yield* having("LEASE"), yield* having("100%"), yield* having("_")], [["b", "a"], ["a"], []])
+    const having = (text: string): ReturnType<typeof ids> => ids({ subject: { kind: "note", contains: text } })
+    same([yield* having("ease"), yield* having("100%"), yield* having("_")], [["b", "a"], ["a"], []])
   }),
 
   check("records are found by ids and tenant, and page backwards", function* ({ reader, write }) {

@@ -118,6 +118,9 @@ export const reads: ReadonlyArray<Case> = [
       kit,
       [{ hasJob: "due" }, ["new", "fanned", "claimed"]],
       [{ hasJob: "scheduled" }, ["retried", "later"]],
+      [{ hasJob: "due", queues: ["q", "other"] }, ["new", "fanned", "claimed"]],
+      [{ hasJob: "scheduled", queues: ["q"] }, ["retried", "later"]],
+      [{ hasJob: "due", queues: ["other"] }, []],
       [{ hasJob: "begun" }, ["retried", "fanned", "claimed"]],
       [{ hasJob: "begun", before: "retried", limit: 1 }, ["fanned"]]
     )

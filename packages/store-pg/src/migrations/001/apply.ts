@@ -49,8 +49,8 @@ const check = (s: string): string => `
   -- Only an insert can tell whether a key is free, so this check comes last and is also the first write.
   if ${has("records")} then
     with wanted as (select * from ${rows("records")} c where ${APPLIES}), inserted as (
-      insert into ${s}.records (kind, id, revision, tenant, key, run, body)
-      select kind, id, 1, coalesce(tenant, ''), key, run, body from wanted
+      insert into ${s}.records (kind, id, revision, tenant, key, run, label, body)
+      select kind, id, 1, coalesce(tenant, ''), key, run, label, body from wanted
       on conflict do nothing returning kind, id
     )
     select conflicts || array(select n from wanted where (kind, id) not in (select kind, id from inserted))
@@ -79,7 +79,7 @@ const writeRuns = (s: string): string => `
     with wanted as (select * from ${rows("rewrites")} c where ${APPLIES}), removed as (
       delete from ${s}.records d using wanted c where c.remove and d.kind = c.kind and d.id = c.id
     )
-    update ${s}.records d set revision = c.revision, run = c.run, body = c.body
+    update ${s}.records d set revision = c.revision, run = c.run, label = c.label, body = c.body
     from wanted c where c.remove is not true and d.kind = c.kind and d.id = c.id;
   end if;
   if ${has("updates")} then

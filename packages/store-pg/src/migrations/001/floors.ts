@@ -1,11 +1,15 @@
 import { STABLE_PLANS } from "./apply.js"
 import { LEVELS, WAITING } from "./claims.js"
 
-/** When the first waiting job of each priority and tenancy of `d.queue` falls due. */
+/** The claim index holds each queue's jobs in these parts, and each part in order of due time. */
+export const CLAIM_PARTS = `${LEVELS}, (values (false), (true)) parts(part)`
+export const inPart = (queue: string): string =>
+  `${WAITING} and queue = ${queue} and priority = level and tenanted = part`
+
+/** When the first waiting job in each part of `d.queue` falls due. */
 export const heads = (s: string, condition: string): string => `
-  ${LEVELS}, (values (false), (true)) parts(part), lateral (
-    select due_at from ${s}.jobs
-    where ${WAITING} and queue = d.queue and priority = level and tenanted = part and ${condition}
+  ${CLAIM_PARTS}, lateral (
+    select due_at from ${s}.jobs where ${inPart("d.queue")} and ${condition}
     order by due_at limit 1) head`
 
 /**

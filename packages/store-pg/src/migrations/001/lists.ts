@@ -18,7 +18,7 @@ const STATE = {
   ledger: "text",
   results: "boolean"
 } as const
-const RECORD = { n: "int", kind: "text", id: "text", run: "text", body: "json" } as const
+const RECORD = { n: "int", kind: "text", id: "text", run: "text", label: "text", body: "json" } as const
 
 export const LISTS = {
   guards: { ns: "int[]", kind: "text", id: "text", revision: "int" },

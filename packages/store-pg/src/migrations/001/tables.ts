@@ -20,6 +20,7 @@ create table ${s}.records (
   tenant text collate "C" not null,
   key text collate "C",
   run text collate "C",
+  label text collate "C",
   body json not null,
   primary key (kind, id)
 );
@@ -28,11 +29,10 @@ create unique index records_by_key on ${s}.records (kind, tenant, key) where key
 -- A text that contains another has all of its trigrams. The cost keeps the planner from working them out for every row.
 create function ${s}.trigrams(t text) returns text[] language plpgsql immutable strict cost 1000 as $$
 begin
-  t := lower(t);
   return array(select substr(t, start, 3) from generate_series(1, length(t) - 2) start);
 end $$;
-create index documents_by_name on ${s}.records using gin ((${s}.trigrams(body->>'filename') collate "C"))
-  with (gin_pending_list_limit = 256) where kind = 'document';
+create index records_by_label on ${s}.records using gin (${s}.trigrams(label))
+  with (gin_pending_list_limit = 256) where label is not null;
 
 -- The spare room lets most of a run's updates stay on its page and touch no index.
 -- "cause" and "marks" repeat what searches and tallies need of the JSON. "ledger" is the start of the run's ledger, so

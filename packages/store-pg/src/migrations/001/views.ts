@@ -53,7 +53,7 @@ create function ${s}.clock(now_ms float8) returns timestamptz language sql
 create function ${s}.record_json(d ${s}.records) returns json language sql stable
   return json_build_object(
     'kind', d.kind, 'id', d.id, 'revision', d.revision, 'tenant', nullif(d.tenant, ''), 'key', d.key, 'run', d.run,
-    'body', d.body);
+    'label', d.label, 'body', d.body);
 
 create function ${s}.run_json(r ${s}.runs) returns text language sql stable return ${RUN};
 
