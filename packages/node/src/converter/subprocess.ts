@@ -14,9 +14,12 @@ import { makeScratch, removeScratch } from "./scratch.js"
 import { ALARM_FD, isWindows, killGroup, killTree } from "./tree.js"
 
 export interface Subprocess {
+  /** Whether it can take another request. */
   readonly isAlive: () => boolean
   readonly send: (request: object) => void
   readonly receive: Effect.Effect<Message, Converter.ConverterError>
+  /** Has `receive` fail, once it has given the messages that have come. */
+  readonly fail: (error: Converter.ConverterError) => void
   /** Returns once the process, its descendants and its scratch folder are gone. */
   readonly kill: Effect.Effect<void>
 }
@@ -100,19 +103,25 @@ export const start = Effect.fnUntraced(function* (name: string, budgets: Budgets
       throw error
     }
     child.on("message", (message) => mailbox.unsafeOffer(Effect.mapError(decodeMessage(message), malformed)))
+    let failed = false
+    const fail: Subprocess["fail"] = (error) => {
+      failed = true
+      mailbox.unsafeOffer(Effect.fail(error))
+    }
     void ending(child, memoryMiB).then(async (error) => {
       await removeScratch(scratch)
-      mailbox.unsafeOffer(Effect.fail(error))
+      fail(error)
       Deferred.unsafeDone(gone, Exit.void)
     })
-    const isAlive = (): boolean => child.exitCode === null && child.signalCode === null
+    const isRunning = (): boolean => child.exitCode === null && child.signalCode === null
     return {
-      isAlive,
+      isAlive: () => !failed && isRunning(),
       // A send fails only when the child is dying, which `receive` reports.
       send: (request) => child.send(request, () => {}),
       receive: Effect.flatten(Queue.take(mailbox)),
+      fail,
       kill: Effect.suspend(() => {
-        if (child.pid !== undefined && isAlive()) killTree(child.pid)
+        if (child.pid !== undefined && isRunning()) killTree(child.pid)
         return Deferred.await(gone)
       })
     }

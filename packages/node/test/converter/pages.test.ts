@@ -118,9 +118,12 @@ it.effect("a process opens a document once, and keeps only its last few", () =>
 describe("the pool", () => {
   it.scoped.runIf(process.platform === "linux")("sends a file's calls to the process that has it open", () =>
     Effect.gen(function* () {
-      const [folder, converter] = [yield* privateTmp, yield* FixtureConverter.make({ processes: 1 })]
+      const [folder, converter] = [yield* privateTmp, yield* FixtureConverter.make({ processes: 2 })]
       const files = yield* Effect.all(["a", "b"].map((text) => settledSource(Buffer.from(text))))
-      yield* Effect.all(files.map(converter.validate), { concurrency: 2 })
+      yield* Effect.all(
+        files.map((file) => converter.preview(file)),
+        { concurrency: 2 }
+      )
       for (const page of [1, 2, 3]) yield* Effect.forEach(files, (file) => converter.preview(file, view(page)))
       const held = childrenIn(folder).map((pid) =>
         readdirSync(`/proc/${pid}/fd`)
@@ -129,6 +132,21 @@ describe("the pool", () => {
       )
       expect(held.sort()).toEqual(files.map(({ path }) => [path]).sort())
     })
+  )
+
+  it.scoped.runIf(process.platform === "linux")(
+    "keeps one process out of rendering, and loses no seat to an interruption",
+    () =>
+      Effect.gen(function* () {
+        const [folder, converter] = [yield* privateTmp, yield* FixtureConverter.make({ processes: 1 })]
+        const file = yield* source(Fixtures.validPdf())
+        yield* converter.validate(file)
+        const [first, abandoned] = yield* Effect.forEach([1, 2], () => Effect.fork(converter.preview(file)))
+        yield* Effect.yieldNow()
+        yield* Fiber.interrupt(abandoned)
+        yield* Effect.zipRight(Fiber.join(first), converter.preview(file))
+        expect(childrenIn(folder)).toHaveLength(2)
+      })
   )
 
   it.scoped("lets a preview pass all the pages that were waiting before it", () =>

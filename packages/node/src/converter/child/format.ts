@@ -12,7 +12,7 @@ export interface Opened {
   readonly countPages: () => Promise<number>
   /**
    * `size` is the most that will be shown of the longer side, in pixels. A larger picture is shrunk afterwards.
-   * The pixels last until the next render of any document.
+   * The pixels last until the next call on any document.
    */
   readonly render: (page: number, size: number) => Promise<Pixels>
   readonly text?: (page: number) => Promise<string>

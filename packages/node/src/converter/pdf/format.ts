@@ -6,7 +6,7 @@ import type { Setup } from "../protocol.js"
 import { type Document, makeOpen } from "./document.js"
 import { installFonts } from "./fonts.js"
 import { load, type Pdfium, view, withBlock } from "./pdfium.js"
-import { renderPage } from "./render.js"
+import { makeRender } from "./render.js"
 import { textOfPage } from "./text.js"
 import { xmpPacket } from "./xmp-packet.js"
 
@@ -38,6 +38,7 @@ export const make = async ({ memoryMiB }: Setup): Promise<Format> => {
   const library = await load(memoryMiB)
   installFonts(library)
   const open = makeOpen(library)
+  const render = makeRender(library)
 
   return {
     open: async (input) => {
@@ -54,7 +55,7 @@ export const make = async ({ memoryMiB }: Setup): Promise<Format> => {
       }
       return {
         countPages: async () => document.pages,
-        render: async (page, size) => renderPage(library, current(), page, size),
+        render: async (page, size) => render(current(), page, size),
         text: async (page) => textOfPage(library, current(), page),
         metadata: async () => ({
           pages: document.pages,
