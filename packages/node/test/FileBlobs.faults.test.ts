@@ -1,5 +1,5 @@
 /** Freezes or fails a writer at each of its file system calls in turn. The calls themselves are real. */
-import { promises, readFileSync, rmSync, writeFileSync } from "node:fs"
+import fs, { promises, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { syncBuiltinESMExports } from "node:module"
 import { dirname, join } from "node:path"
 import { beforeEach, expect, it } from "@effect/vitest"
@@ -27,17 +27,34 @@ const open = async (...args: Parameters<typeof real.open>) => {
   return file
 }
 
-const useCalls = (calls: object) => {
+// Folders are synced by descriptor.
+const realCallbacks = { open: fs.open, fsync: fs.fsync }
+const opened = new Map<number, string>()
+const callbacks = {
+  open: (path: string, flags: string, done) =>
+    watch("open", fs.openSync)(path as never, flags as never).then((descriptor) => {
+      opened.set(descriptor as number, path)
+      done(null, descriptor)
+    }, done),
+  fsync: (descriptor: number, done) =>
+    watch("sync", fs.fsyncSync, opened.get(descriptor))(descriptor as never).then(() => done(null), done)
+}
+
+const useCalls = (calls: object, byCallback: object) => {
   Object.assign(promises, calls)
+  Object.assign(fs, byCallback)
   syncBuiltinESMExports()
 }
 
 beforeEach(() => {
   const calls = ["link", "mkdir", "readdir", "rename", "stat", "writeFile"] as const
-  useCalls({ ...Object.fromEntries(calls.map((call) => [call, watch(call, real[call])])), open: watch("open", open) })
+  useCalls(
+    { ...Object.fromEntries(calls.map((call) => [call, watch(call, real[call])])), open: watch("open", open) },
+    callbacks
+  )
   return () => {
     disk.before = undefined
-    useCalls(real)
+    useCalls(real, realCallbacks)
   }
 })
 

@@ -1,7 +1,9 @@
 /** File system steps that the blob folder is built from. */
 import { createHash, type Hash } from "node:crypto"
-import { type FileHandle, link, mkdir, open, opendir, readdir } from "node:fs/promises"
+import { closeSync, fsync, open as openDescriptor } from "node:fs"
+import { link, mkdir, open, opendir, readdir } from "node:fs/promises"
 import { dirname, join } from "node:path"
+import { setImmediate } from "node:timers/promises"
 import type { Blobs } from "docflow"
 
 // The umask decides about the group, so that several users can share a store. Others get nothing.
@@ -32,18 +34,6 @@ export const untilSettled = async <A>(path: string, step: () => Promise<A | unde
   throw new Error(`${path} keeps changing or is not a regular file. Check what else writes to this folder`)
 }
 
-export const withHandle = async <A>(
-  opening: Promise<FileHandle>,
-  use: (file: FileHandle) => Promise<A>
-): Promise<A> => {
-  const file = await opening
-  try {
-    return await use(file)
-  } finally {
-    await file.close()
-  }
-}
-
 export const makeFolder = (path: string): Promise<unknown> => mkdir(path, { recursive: true, mode: folderMode })
 
 export const namesIn = async (folder: string): Promise<ReadonlyArray<string>> =>
@@ -66,13 +56,30 @@ export async function* filesBelow(
 export const foldersAbove = (path: string, top?: string): ReadonlyArray<string> =>
   path === top || dirname(path) === path ? [] : [dirname(path), ...foldersAbove(dirname(path), top)]
 
-/** Makes a folder's entries durable. Windows and some network file systems have no such call. */
+/** The syncs that have been asked for and have not begun, by folder. */
+const coming = new Map<string, Promise<void>>()
+
+const syncSoon = async (path: string): Promise<void> => {
+  await setImmediate()
+  coming.delete(path)
+  // A document takes about fifteen of these, and a FileHandle would double the cost of each.
+  const descriptor = await new Promise<number>((resolve, reject) =>
+    openDescriptor(path, "r", (error, opened) => (error ? reject(error) : resolve(opened)))
+  )
+  const failure = await new Promise((resolve) => fsync(descriptor, resolve))
+  closeSync(descriptor)
+  if (failure) throw failure
+}
+
+/**
+ * Makes a folder's entries durable. Those who ask in one turn of the event loop share a sync. Windows and some network
+ * file systems have no such call.
+ */
 export const syncFolder = async (path: string): Promise<void> => {
   if (process.platform === "win32") return
-  await tolerate(
-    [...absent, "EINVAL"],
-    withHandle(open(path, "r"), (folder) => folder.sync())
-  )
+  const sync = coming.get(path) ?? tolerate([...absent, "EINVAL"], syncSoon(path))
+  coming.set(path, sync)
+  await sync
 }
 
 /** Makes the entries at `paths` durable. Every folder up to `root` is synced: whoever made it may have died before doing so. */
@@ -97,21 +104,24 @@ export const hardLink = (from: string, to: string): Promise<boolean> =>
 
 export const digestOf = (hash: Hash): string => `sha256:${hash.digest("hex")}`
 
+const measureFile = async (path: string): Promise<Blobs.BlobInfo> => {
+  const file = await open(path, "r")
+  try {
+    const hash = createHash("sha256")
+    const buffer = Buffer.allocUnsafe(chunkBytes)
+    for (let bytes = 0; ; ) {
+      const { bytesRead } = await file.read(buffer, 0, chunkBytes, null)
+      if (bytesRead === 0) return { digest: digestOf(hash), bytes }
+      hash.update(buffer.subarray(0, bytesRead))
+      bytes += bytesRead
+    }
+  } finally {
+    await file.close()
+  }
+}
+
 /** Reads and hashes a file, if there is one. */
-export const measure = (path: string): Promise<Blobs.BlobInfo | undefined> =>
-  tolerate(
-    absent,
-    withHandle(open(path, "r"), async (file) => {
-      const hash = createHash("sha256")
-      const buffer = Buffer.allocUnsafe(chunkBytes)
-      for (let bytes = 0; ; ) {
-        const { bytesRead } = await file.read(buffer, 0, chunkBytes, null)
-        if (bytesRead === 0) return { digest: digestOf(hash), bytes }
-        hash.update(buffer.subarray(0, bytesRead))
-        bytes += bytesRead
-      }
-    })
-  )
+export const measure = (path: string): Promise<Blobs.BlobInfo | undefined> => tolerate(absent, measureFile(path))
 
 /** A fixed-length file name that stands for `text`. */
 export const nameFor = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32)
