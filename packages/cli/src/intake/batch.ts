@@ -1,9 +1,9 @@
 /** What `submit` and `process` share: from paths to accepted documents. */
 import { tmpdir } from "node:os"
-import { Docflow, type Document, Engine, type InvalidInput, Previews, Text } from "docflow"
+import { Docflow, type Document, Engine, type InvalidInput, Previews, Text, type Upload } from "docflow"
 import type { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
-import * as Scope from "effect/Scope"
+import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Failure } from "../commands/definition.js"
 import { CommandError, type UsageError } from "../errors.js"
@@ -102,12 +102,17 @@ export const makeBatch = Effect.fnUntraced(function* (
   const readers = yield* Effect.makeSemaphore(READERS)
 
   const submit = Effect.fnUntraced(function* (file: string) {
-    const [docflow, scope] = yield* Effect.all([Docflow.Docflow, Effect.scope])
-    const { bytes, content, filename } = yield* uploadOf(file)
+    const docflow = yield* Docflow.Docflow
+    const upload = yield* uploadOf(file)
+    const { bytes, filename } = upload
     // Known beforehand, the digest spares a repeat its copy. A file past the limit is refused unread.
-    const digest = bytes > maxInputBytes ? undefined : yield* digestOf(file, bytes)
-    const held = Stream.unwrap(Effect.as(Scope.extend(reserve(bytes), scope), content))
-    const submission = { ...settings, filename, bytes, digest, tenant, ref, content: held }
+    const digest = bytes > maxInputBytes ? undefined : yield* digestOf(file, upload)
+    // A repeat needs no room, so a lack of it counts only if the content is asked for.
+    const content = yield* Effect.match(digest ? reserve(bytes) : Effect.void, {
+      onSuccess: (): Upload<Skipped | CommandError>["content"] => upload.content,
+      onFailure: Stream.fail
+    })
+    const submission = { ...settings, filename, bytes, digest, tenant, ref, content }
     if (key !== undefined || digest === undefined) {
       const submitted: Docflow.Submitted = yield* docflow.submit({ ...submission, key })
       yield* noteIfUnapplied(submitted.document, settings, file)

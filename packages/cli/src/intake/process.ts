@@ -78,7 +78,7 @@ const drain = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Fai
     return yield* Effect.as(reportEnded(run, outcome.file, ended), true)
   }, Effect.scoped)
   const untilReported = (found: string | Skipped): Effect.Effect<void, Failure, Services> =>
-    Effect.asVoid(Effect.repeat(handle(found), { until: (reported) => reported }))
+    Effect.flatMap(handle(found), (reported) => (reported ? Effect.void : untilReported(found)))
 
   const outcome = yield* Effect.either(forEachInWindow(run.batch.files, WINDOW, untilReported))
   // A rejection's or failure's event is sent after the document has ended.

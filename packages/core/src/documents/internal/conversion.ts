@@ -80,8 +80,9 @@ const describe = Effect.fnUntraced(function* (
   const file = `${converter.transforms.metadata}.json`
   const { artifact, content } = yield* artifactOf(ports, attempt, ["metadata", file], extract)
   // The result is read from the artifact, so the two agree whichever attempt wrote it.
-  const bytes = content ? Stream.succeed(content) : blobs.read(artifact.key)
-  const text = yield* Effect.mapError(Stream.mkString(Stream.decodeText(bytes)), blobTrouble)
+  const text = content
+    ? new TextDecoder().decode(content)
+    : yield* Effect.mapError(Stream.mkString(Stream.decodeText(blobs.read(artifact.key))), blobTrouble)
   // It may have been damaged since it was found whole. The next attempt then makes it again.
   const damaged = (): Retry =>
     new Retry({ reason: "blob_damaged", message: `${artifact.key} changed while it was read.` })
