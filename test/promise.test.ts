@@ -278,7 +278,7 @@ describe("jobs", () => {
     expect([reason, message.includes("secret")]).toEqual(["undecodable_input", false])
   })
 
-  it("join in workflows, with hooks", async () => {
+  it("join in workflows, with hooks and events", async () => {
     const docflow = await install()
     const [failed, stopped] = [deferred(), deferred()]
     const sum = defineWorkflow<{ upTo: number }>("sum", {
@@ -298,6 +298,15 @@ describe("jobs", () => {
     expect(await docflow.jobs.result(sum, good.run)).toEqual({ list: [1, 2, 3], square: [1, 4, 9], total: 14 })
     expect(await failed.promise).toMatchObject({ run: bad.run, reason: "negative", input: { upTo: -1 } })
     expect(await stopped.promise).toEqual({ run: bad.run, state: "failed", reason: "negative" })
+
+    const ends = await Readable.from(docflow.jobs.events({ workflows: ["sum"] })).toArray()
+    expect(Object.fromEntries(ends.map(({ entry, run }) => [run, entry.event]))).toEqual({
+      [good.run]: "completed",
+      [bad.run]: "failed"
+    })
+    const later = docflow.jobs.events({ after: await docflow.jobs.lastEvent(), follow: true })
+    const { run } = await docflow.jobs.start(sum, { upTo: 1 })
+    expect(await Readable.from(later).take(1).toArray()).toMatchObject([{ run, workflow: "sum" }])
   })
 
   it("run on a schedule, and wait in a paused queue", async () => {
@@ -320,6 +329,14 @@ describe("jobs", () => {
 })
 
 describe("a client", () => {
+  it("refuses a misspelt option, and a path in place of a submission", async () => {
+    expect(await failure(install({ webhookUrl: "http://127.0.0.1" }))).toMatchObject({
+      _tag: "InvalidInput",
+      message: expect.stringContaining('no option "webhookUrl"')
+    })
+    expect(await failure((await install()).submit("contract.pdf"))).toBeInstanceOf(InvalidInput)
+  })
+
   it("gives its metrics", async () => {
     const docflow = await install()
     await docflow.jobs.start(defineJob("waiting", { queue: "unserved", run: () => {} }), null)

@@ -1,6 +1,5 @@
 /** Opens an installation, and puts the promise client together. */
 import {
-  type DeadLetters,
   type Diagnosis,
   Docflow,
   Engine,
@@ -21,19 +20,10 @@ import type * as Runtime from "effect/Runtime"
 import * as Scope from "effect/Scope"
 import * as NodeDocflow from "../NodeDocflow.js"
 import * as NodeTelemetry from "../NodeTelemetry.js"
-import { type Abortable, fromAsync, makeRunner, type Promised, promised, type Run, unwrap } from "./internal/bridge.js"
+import { makeRunner, type Promised, promised, type Run, unwrap } from "./internal/bridge.js"
 import { type Documents, makeDocuments } from "./internal/documents.js"
-import { type Jobs as JobCalls, makeJobs } from "./internal/jobs.js"
-
-/** For `open` and `migrate`. */
-export interface Options extends Omit<NodeDocflow.Options, "onDeadLetter"> {
-  /** Runs as a job of its own each time that a document fails, and is tried again if it throws. */
-  readonly onDeadLetter?: ((added: DeadLetters.Added, context: Abortable) => unknown) | undefined
-  /** Takes whatever is not given here from the `DOCFLOW_*` variables. Default false. */
-  readonly env?: boolean | undefined
-  /** The least level that is logged. Default `info`. */
-  readonly logLevel?: NodeTelemetry.Level | undefined
-}
+import { type Jobs as JobCalls, type JobEvents, makeJobEvents, makeJobs } from "./internal/jobs.js"
+import { type Options, settingsOf } from "./internal/options.js"
 
 /** What can join a transaction. */
 export interface Transaction extends Pick<Documents, "submit" | "status"> {
@@ -70,6 +60,7 @@ type Listing<Service extends { readonly list: Effect.Effect<unknown, unknown> }>
 export interface Client extends TenantClient {
   /** Submits and starts for this tenant only, and finds nothing of any other. With no valid tenant, every call rejects. */
   readonly forTenant: (tenant: string) => TenantClient
+  readonly jobs: JobCalls & JobEvents
   readonly queues: Listing<Queues.Service>
   readonly cron: Listing<Schedules.Service>
   readonly deleteTenant: Promised<Docflow.Service["deleteTenant"]>
@@ -100,23 +91,6 @@ export interface Client extends TenantClient {
 type Services = Docflow.Docflow | Engine.Engine
 
 const CLOSED = "The client has been closed."
-
-const settingsOf = Effect.fnUntraced(function* ({
-  env,
-  onDeadLetter,
-  ...rest
-}: Options): Effect.fn.Return<NodeDocflow.Options, NodeDocflow.SettingError> {
-  const base: NodeDocflow.Options = env ? yield* NodeDocflow.config : {}
-  const defined = (given: object = {}): object =>
-    Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined))
-  return {
-    ...base,
-    ...defined(rest),
-    onDeadLetter: onDeadLetter && ((added) => fromAsync((signal) => onDeadLetter(added, { signal }))),
-    converter: { ...base.converter, ...defined(rest.converter) },
-    worker: { ...base.worker, ...defined(rest.worker) }
-  }
-})
 
 const makeScoped = (run: Run, docflow: Docflow.Client<unknown>, engine: Engine.Client): TenantClient => ({
   ...makeDocuments(run, docflow),
@@ -162,8 +136,10 @@ const makeClient = (
     await Effect.runPromise(Effect.zipRight(endCalls, release))
   }
 
+  const whole = makeScoped(run, docflow, engine)
   return {
-    ...makeScoped(run, docflow, engine),
+    ...whole,
+    jobs: { ...whole.jobs, ...makeJobEvents(run, engine) },
     forTenant: (tenant) => makeScoped(run, docflow.forTenant(tenant), engine.forTenant(tenant)),
     queues: {
       ...promised(run, queues, ["show", "pause", "resume", "scale", "limit"]),

@@ -1,5 +1,14 @@
 /** docflow for code that knows no Effect: promises, async functions and streams over the same services. */
-import { Blobs, Cron, type Docflow, type Document as Documents, type EventLog, Store, type Uploads } from "docflow"
+import {
+  Blobs,
+  Cron,
+  type Docflow,
+  type Document as Documents,
+  type EventLog,
+  type Events,
+  Store,
+  type Uploads
+} from "docflow"
 import { Embedded, PgStore, type PgTransaction } from "docflow/store-pg"
 
 export {
@@ -19,7 +28,7 @@ export {
 export { SettingError } from "../NodeDocflow.js"
 export type { Tools } from "../ToolConverter.js"
 export { WebhookConfigError } from "../WebhookNotifier.js"
-export { type Client, migrate, type Options, open, type TenantClient, type Transaction, type Worker } from "./client.js"
+export { type Client, migrate, open, type TenantClient, type Transaction, type Worker } from "./client.js"
 export {
   type Context,
   type Definition,
@@ -29,6 +38,7 @@ export {
   type Workflow
 } from "./definitions.js"
 export type { Content } from "./internal/content.js"
+export type { Options } from "./internal/options.js"
 export type { Validator } from "./internal/validation.js"
 export { defineStages, type StageAttempt, type Stages } from "./stages.js"
 export { runTool } from "./tool.js"
@@ -51,8 +61,10 @@ export const slotOf: typeof Cron.slotOf = Cron.slotOf
 
 /** A document, as `status` gives it. */
 export type Document = Documents.Document
-/** A notification's body, and its idempotency key. */
-export type Event = EventLog.Event
+/** What `events` gives. */
+export type Event = Events.Event
+/** A notification's body and its idempotency key, as `eventLog` gives them. */
+export type Notification = EventLog.Event
 /** Runs one statement in the caller's transaction, for `inTransaction`. */
 export type Query = PgTransaction.Query
 /** What `submit` gives. */

@@ -69,6 +69,19 @@ export const promised = <
     readonly [K in Name]: Promised<Service[K]>
   }
 
+/** It fails as a call would, once the signal is aborted or the client is closed. */
+export const iterableOf = <A>(
+  run: Run,
+  items: Stream.Stream<A, unknown>,
+  { signal }: Abortable = {}
+): AsyncIterable<A> => {
+  const ended = Effect.tryPromise({
+    try: (own) => run(() => Effect.never, { signal: signal ? AbortSignal.any([own, signal]) : own }),
+    catch: (error) => error
+  })
+  return Stream.toAsyncIterable(Stream.interruptWhen(items, ended))
+}
+
 /** It opens nothing until it is read. */
 export const readableOf = (content: Stream.Stream<Uint8Array, unknown>): Readable =>
   Readable.from(Stream.toAsyncIterable(content), { objectMode: false })

@@ -16,8 +16,8 @@ import type {
   Verification
 } from "docflow"
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
-import { type Abortable, type Promised, promised, type Run, readableOf } from "./bridge.js"
+import * as Predicate from "effect/Predicate"
+import { type Abortable, iterableOf, type Promised, promised, type Run, readableOf } from "./bridge.js"
 import { type Given, withContent } from "./content.js"
 
 const PLAIN = [
@@ -70,16 +70,10 @@ export interface Documents extends Plain {
   readonly idle: (documents?: ReadonlyArray<string>, options?: Abortable) => Promise<void>
 }
 
-/** Fails as a call would, once the signal is aborted or the client is closed. */
-const ended = (run: Run, { signal }: Abortable = {}): Effect.Effect<never, unknown> =>
-  Effect.tryPromise({
-    try: (own) => run(() => Effect.never, { signal: signal ? AbortSignal.any([own, signal]) : own }),
-    catch: (error) => error
-  })
-
 export const makeDocuments = (run: Run, docflow: Docflow.Client<unknown>): Documents => ({
   ...promised(run, docflow, PLAIN),
-  submit: (given) => run(() => ("staged" in given ? docflow.submit(given) : withContent(given, docflow.submit))),
+  submit: (given) =>
+    run(() => (Predicate.hasProperty(given, "staged") ? docflow.submit(given) : withContent(given, docflow.submit))),
   stage: (given) => run(() => withContent(given, docflow.stage)),
   uploads: {
     ...promised(run, docflow.uploads, ON_UPLOADS),
@@ -94,15 +88,15 @@ export const makeDocuments = (run: Run, docflow: Docflow.Client<unknown>): Docum
         Effect.map(readableOf)
       )
     ),
-  eventLog: () => Stream.toAsyncIterable(docflow.eventLog),
-  events: (options) => Stream.toAsyncIterable(Stream.interruptWhen(docflow.events(options), ended(run, options))),
+  eventLog: () => iterableOf(run, docflow.eventLog),
+  events: (options) => iterableOf(run, docflow.events(options), options),
   lastEvent: () => run(() => docflow.lastEvent),
   deadLetters: {
     ...promised(run, docflow.deadLetters, ON_LETTERS),
-    export: (selection) => Stream.toAsyncIterable(docflow.deadLetters.export(selection))
+    export: (selection) => iterableOf(run, docflow.deadLetters.export(selection))
   },
   reprocess: (request) => run(() => docflow.reprocess(request)),
-  verifyAll: () => Stream.toAsyncIterable(docflow.verifyAll),
+  verifyAll: () => iterableOf(run, docflow.verifyAll),
   wait: (document, options) => run(() => docflow.wait(document), options),
   idle: (documents, options) => run(() => docflow.idle(documents), options)
 })

@@ -1,8 +1,8 @@
 /** The calls on runs of jobs and workflows, as promises. */
-import type { Engine, Jobs as Operator } from "docflow"
+import type { Engine, Jobs as Operator, Reader } from "docflow"
 import * as Effect from "effect/Effect"
 import type { Definition } from "../definitions.js"
-import { type Abortable, type Promised, promised, type Run } from "./bridge.js"
+import { type Abortable, iterableOf, type Promised, promised, type Run } from "./bridge.js"
 import { check } from "./validation.js"
 
 const PLAIN = ["list", "show", "history", "cancel", "retry"] as const
@@ -41,4 +41,16 @@ export const makeJobs = (run: Run, engine: Engine.Client, operator: Operator.Cli
       return Effect.zipRight(checks, engine.startMany(workflow, starts))
     }),
   result: ({ workflow }, id, options) => run(() => engine.result(workflow, id), options)
+})
+
+export interface JobEvents {
+  /** Every end of a workflow's run, after a position. With `follow`, it ends only by `signal`, `break` or `close`. */
+  readonly events: (options?: Engine.EventOptions & Abortable) => AsyncIterable<Reader.OutboxEvent>
+  /** The position to read after, for only what is yet to come. */
+  readonly lastEvent: () => Promise<number>
+}
+
+export const makeJobEvents = (run: Run, engine: Engine.Service): JobEvents => ({
+  events: ({ signal, ...options } = {}) => iterableOf(run, engine.events(options), { signal }),
+  lastEvent: () => run(() => engine.lastEvent)
 })
