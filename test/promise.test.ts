@@ -206,7 +206,7 @@ describe("jobs", () => {
     expect(firsts).toEqual(["again", "later", "defect", "broken", "unwanted"])
     await docflow.jobs.retry(started[3].run)
     expect(await docflow.jobs.result(job, started[3].run)).toEqual({ how: "discard" })
-    expect(await failure(docflow.forTenant("a").jobs.get(started[0].run))).toBeInstanceOf(NotFound)
+    expect(await failure(docflow.forTenant("a").jobs.show(started[0].run))).toBeInstanceOf(NotFound)
   })
 
   it("are not retried until the aborted attempt's promise has settled", async () => {

@@ -28,6 +28,7 @@ interface Provision<Services> {
 
 type Provided<Services> = [Services] extends [never] ? Partial<Provision<never>> : Provision<Services>
 
+/** What an application adds to the commands. It needs a `layer` if its handlers need services of its own. */
 export type Application<W extends Definition = never, R = never> = Parts<W, R> &
   NoInfer<Provided<Exclude<Worker.Needs<W> | R, NodeDocflow.Services>>>
 
