@@ -1,18 +1,27 @@
 /** Databases that an administrator has set up for other purposes. */
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { sqlDatabase } from "../../../test/support/backends.js"
+import { type SqlDatabase, sqlDatabase } from "../../../test/support/backends.js"
 import { makeInstallation, upload } from "../../../test/support/installation.js"
-import { hasPostgres, scratchDatabase, scratchDatabaseWith } from "../../../test/support/postgres.js"
+import { hasPostgres, scratchDatabaseWith } from "../../../test/support/postgres.js"
 
 const filename = "École 契約\\.pdf"
 
-const completesADocument = Effect.fnUntraced(function* (url: string) {
-  const docflow = yield* (yield* makeInstallation(sqlDatabase({ url }))).open()
+const completesADocument = Effect.fnUntraced(function* (database: SqlDatabase) {
+  const docflow = yield* (yield* makeInstallation(database)).open()
   yield* docflow.submit({ ...upload("a lease"), filename })
   yield* docflow.work()
   expect(yield* docflow.wait("doc_1")).toMatchObject({ state: "completed", filename })
   expect(yield* docflow.lastEvent).toBe(1)
+})
+
+const withDefaults = Effect.fnUntraced(function* (settings: Record<string, string>) {
+  const url = yield* scratchDatabaseWith("")
+  const database = sqlDatabase({ url })
+  for (const [name, value] of Object.entries(settings)) {
+    yield* database.query(`alter database ${new URL(url).pathname.slice(1)} set ${name} = '${value}'`)
+  }
+  return database
 })
 
 describe.skipIf(!hasPostgres)("a database", () => {
@@ -25,13 +34,14 @@ describe.skipIf(!hasPostgres)("a database", () => {
   )
 
   it.scopedLive("works with no encoding", () =>
-    Effect.flatMap(scratchDatabaseWith("encoding 'SQL_ASCII' locale 'C'"), completesADocument)
+    Effect.flatMap(scratchDatabaseWith("encoding 'SQL_ASCII' locale 'C'"), (url) =>
+      completesADocument(sqlDatabase({ url }))
+    )
   )
 
   it.scopedLive("works whatever its sessions' defaults", () =>
-    Effect.gen(function* () {
-      const url = yield* scratchDatabase
-      const settings = {
+    Effect.flatMap(
+      withDefaults({
         search_path: "",
         DateStyle: "German, DMY",
         TimeZone: "Pacific/Chatham",
@@ -39,11 +49,33 @@ describe.skipIf(!hasPostgres)("a database", () => {
         extra_float_digits: "-10",
         array_nulls: "off",
         default_transaction_isolation: "serializable"
-      }
-      for (const [name, value] of Object.entries(settings)) {
-        yield* sqlDatabase({ url }).query(`alter database ${new URL(url).pathname.slice(1)} set ${name} = '${value}'`)
-      }
-      yield* completesADocument(url)
+      }),
+      completesADocument
+    )
+  )
+
+  it.scopedLive("waits for the disk though its default is not to", () =>
+    Effect.gen(function* () {
+      const database = yield* withDefaults({ synchronous_commit: "off" })
+      const { schema } = database.options
+      yield* database.connect
+      // Deferred, so that it sees the setting under which the transaction commits.
+      yield* database.query(`
+        create table commits (setting text);
+        create function note() returns trigger language plpgsql as $$
+          begin insert into commits values (current_setting('synchronous_commit')); return null; end $$;
+        create constraint trigger note after insert or update on ${schema}.runs
+          initially deferred for each row execute function note()`)
+      yield* completesADocument(database)
+      expect(yield* database.query("select distinct setting from commits")).toEqual([{ setting: "on" }])
+    })
+  )
+
+  it.scopedLive("works while all its tables are published for replication", () =>
+    Effect.gen(function* () {
+      const database = yield* withDefaults({})
+      yield* database.query("create publication everything for all tables")
+      yield* completesADocument(database)
     })
   )
 })
