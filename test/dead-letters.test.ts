@@ -126,6 +126,9 @@ describe.each(MEMORY_AND_SQL)("dead letters on %s", (backend) => {
     const { run } = yield* docflow.engine.start(mail, { to: "a" }, { tenant: "north" })
     yield* total(docflow, 1)
     const south = docflow.forTenant("south")
+    expect(yield* Effect.flip(docflow.deadLetters.remove({ ids: undefined, tenant: "north" }))).toMatchObject({
+      _tag: "InvalidInput"
+    })
     expect(yield* south.deadLetters.list({ tenant: "north" })).toEqual({ entries: [] })
     expect(yield* south.deadLetters.remove({ all: true })).toMatchObject({ matched: 0 })
     expect(yield* south.deadLetters.retry({ ids: [run] })).toMatchObject({ done: 0, failed: 1 })
@@ -180,7 +183,7 @@ describe.each(MEMORY_AND_SQL)("dead letters on %s", (backend) => {
     expect(yield* deadLetters.stats()).toEqual({ total: 0, byError: [], byStage: [] })
     expect(yield* docflow.status(id)).toMatchObject({ state: "failed" })
     expect(yield* docflow.history(id)).toContainEqual(expect.objectContaining({ event: "dismissed", actor: "ann" }))
-    expect(yield* deadLetters.retry({ removed: true })).toMatchObject({ done: 1 })
+    expect(yield* deadLetters.retry({ all: true, removed: true })).toMatchObject({ done: 1 })
     yield* total(docflow, 1)
     expect(yield* deadLetters.show(id)).toMatchObject({ attempts: 2, removed: undefined })
   })
@@ -217,7 +220,11 @@ describe.each(MEMORY_AND_SQL)("dead letters on %s", (backend) => {
     expect(yield* tend(docflow)).toEqual({ outdated: 1, exported: 0 })
     expect(yield* docflow.deadLetters.retry({ all: true })).toMatchObject({ done: 2, outdated: 1 })
     yield* docflow.idle()
-    expect(yield* docflow.deadLetters.retry({ removed: true })).toMatchObject({ done: 0, outdated: 3, failed: 0 })
+    expect(yield* docflow.deadLetters.retry({ all: true, removed: true })).toMatchObject({
+      done: 0,
+      outdated: 3,
+      failed: 0
+    })
     expect(sent.sort()).toEqual([1, 2, 3].map((n) => `document.completed doc_${n}`).concat("document.rejected doc_4"))
     expect(yield* docflow.deadLetters.stats()).toMatchObject({ total: 0 })
   })

@@ -135,6 +135,16 @@ describe.each(MEMORY_AND_SQL)("diagnosis on %s", (backend) => {
     expect((yield* blockedBy(docflow, "doc_4", "rejected")).remedy).toBe("docflow replace doc_4 <file>")
   })
 
+  test("has an action on record before it takes effect", function* ({ open }) {
+    const { actions, link, queues } = yield* open()
+    const stalled = yield* link.stall(({ changes }) => changes[0].record?.kind === "queue")
+    const pausing = yield* Effect.fork(queues.pause("conversion", { actor: "ann" }))
+    yield* stalled.reached
+    expect((yield* actions()).actions).toMatchObject([{ action: "queues pause", actor: "ann", unfinished: true }])
+    yield* Effect.zipRight(stalled.release, pausing)
+    expect((yield* actions()).actions.map(({ unfinished }) => unfinished)).toEqual([undefined])
+  })
+
   test("keeps who steered a queue and why, newest first, once though a reply is lost", function* ({ open }) {
     const { actions, link, queues } = yield* open({ knownQueues: ["mail"] })
     link.loseReply(({ changes }) => changes[0].record?.kind === "action")

@@ -70,6 +70,45 @@ describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
     expect(blobs.keys()).toEqual(["installation.json"])
   })
 
+  test("is not undone by a completion that stalled before its commit", function* ({ blobs, docflow, open }) {
+    const [staged, slow] = [yield* docflow.stage(upload()), yield* open()]
+    const stalled = yield* slow.link.stall(({ changes }) => changes[0].record?.kind === "document")
+    const late = yield* Effect.fork(tagOf(slow.uploads.complete(staged.id)))
+    yield* stalled.reached
+    const { document } = yield* docflow.uploads.complete(staged.id)
+    expect((yield* docflow.delete(document.document)).state).toBe("erased")
+    yield* stalled.release
+    expect([yield* late, (yield* docflow.list()).documents, blobs.keys()]).toEqual([
+      "NotFound",
+      [],
+      ["installation.json"]
+    ])
+  })
+
+  test("of a tenant takes what had begun and commits afterwards", function* ({ advance, docflow, keys, open }) {
+    const slow = yield* open()
+    const stalled = yield* slow.link.stall(({ changes }) => changes[0].record?.kind === "document")
+    const late = yield* Effect.fork(slow.submit({ ...upload(), tenant: "a" }))
+    yield* Effect.all([stalled.reached, advance("1 second"), docflow.deleteTenant("a"), advance("1 second")])
+    yield* Effect.all([stalled.release, late, docflow.submit({ ...upload(), tenant: "a", key: "new" })])
+    yield* Effect.all([advance("1 minute"), docflow.work(MAINTENANCE)])
+    yield* until(
+      docflow.reader.runs({ workflows: ["docflow.erase-tenant"], states: ["completed"] }),
+      ({ length }) => length
+    )
+    expect([(yield* docflow.list()).documents, keys("input/").length]).toMatchObject([[{ key: "new" }], 1])
+  })
+
+  test("of a tenant takes what was started while it was under way", function* ({ advance, docflow, open }) {
+    const eraser = yield* open()
+    yield* docflow.submit({ ...upload(), tenant: "a" })
+    const stalled = yield* eraser.link.stall(({ changes }) => changes[0].record?.kind === "document")
+    const erasing = yield* Effect.fork(eraser.deleteTenant("a"))
+    yield* Effect.all([stalled.reached, advance("1 second"), docflow.engine.start(mail, "text", { tenant: "a" })])
+    expect(yield* Effect.zipRight(stalled.release, erasing)).toMatchObject({ state: "erased", documents: 1, jobs: 1 })
+    expect(yield* docflow.reader.runs({ tenant: "a" })).toEqual([])
+  })
+
   test("is finished by a worker if its caller dies, and sweeps again a day later", function* (given) {
     const { advance, blobs, docflow, keys, open, plant } = given
     const [id, first] = [yield* docflow.add(), yield* docflow.work()]

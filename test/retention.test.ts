@@ -168,7 +168,7 @@ describe("cleanup", () => {
     expect(yield* tagOf(cleanup({ apply: true, keep: { documents: 0 }, actor: "ops" }))).toBe("BlobError")
     expect([(yield* docflow.list()).documents, (yield* docflow.actions()).actions]).toMatchObject([
       [],
-      [{ action: "cleanup", actor: "ops", details: { documentsMs: 0, unfinished: true } }]
+      [{ action: "cleanup", actor: "ops", details: { documentsMs: 0 }, unfinished: true }]
     ])
   })
 

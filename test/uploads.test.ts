@@ -35,7 +35,7 @@ describe("an upload session", () => {
     const document = { document: "doc_1", key: "k", ref: "r", filename, state: "queued" }
     expect(yield* uploads.complete(id)).toMatchObject({ created: true, document })
     expect(yield* uploads.complete(id)).toMatchObject({ created: false, document })
-    expect(yield* uploads.get(id)).toMatchObject({ state: "completed", document: "doc_1" })
+    expect(yield* uploads.show(id)).toMatchObject({ state: "completed", document: "doc_1" })
     expect([yield* tagOf(uploads.abort(id)), yield* tagOf(uploads.write(id, upload()))]).toEqual([
       "NotAllowed",
       "NotAllowed"
@@ -71,8 +71,8 @@ describe("an upload session", () => {
       expect(yield* tagOf(docflow.uploads.create({ filename, ...request }))).toBe("InvalidInput")
     expect(yield* tagOf(docflow.uploads.create({ filename, bytes: 2 ** 31 }))).toBe("TooLarge")
     const id = yield* written(docflow.forTenant("a"), { tenant: "b" })
-    const { abort, complete, get, sign, write } = docflow.forTenant("b").uploads
-    for (const call of [get(id), sign(id), write(id, upload()), complete(id), abort(id)]) {
+    const { abort, complete, show, sign, write } = docflow.forTenant("b").uploads
+    for (const call of [show(id), sign(id), write(id, upload()), complete(id), abort(id)]) {
       expect(yield* tagOf(call)).toBe("NotFound")
     }
     expect((yield* docflow.uploads.complete(id)).document.tenant).toBe("a")

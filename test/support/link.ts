@@ -14,6 +14,10 @@ export interface Link {
   /** The next call that `matches` is applied, and its caller is told that no answer came. */
   readonly loseReply: (matches: (call: Pick<Store.Exchange, "changes">, reply: unknown) => boolean) => void
   readonly repliesLost: () => number
+  /** Calls that `matches` accepts wait, unsent, until `release`. */
+  readonly stall: (
+    matches: (call: Pick<Store.Exchange, "changes">) => boolean
+  ) => Effect.Effect<{ readonly reached: Effect.Effect<void>; readonly release: Effect.Effect<void> }>
   /** Tells workers that there may be jobs, as their next poll would. */
   readonly poke: () => void
 }
@@ -27,16 +31,23 @@ export const makeLink = (inner: Store.Service): Link => {
   let isCut = false
   let toLose: Parameters<Link["loseReply"]>[0] | undefined
   let repliesLost = 0
+  let delay = (_: Pick<Store.Exchange, "changes">): Effect.Effect<void> => Effect.void
 
   const pass = <A, E>(call: () => Effect.Effect<A, E>) =>
     thawed.whenOpen(Effect.suspend((): Effect.Effect<A, E | Store.StoreError> => (isCut ? unavailable() : call())))
   const write = <A, E>(request: Pick<Store.Exchange, "changes">, call: () => Effect.Effect<A, E>) =>
-    Effect.tap(pass(call), (reply) => {
-      if (!toLose?.(request, reply)) return Effect.void
-      toLose = undefined
-      repliesLost++
-      return Effect.fail(unavailable())
-    })
+    Effect.tap(
+      Effect.zipRight(
+        Effect.suspend(() => delay(request)),
+        pass(call)
+      ),
+      (reply) => {
+        if (!toLose?.(request, reply)) return Effect.void
+        toLose = undefined
+        repliesLost++
+        return Effect.fail(unavailable())
+      }
+    )
 
   return {
     exchanges,
@@ -69,6 +80,11 @@ export const makeLink = (inner: Store.Service): Link => {
       toLose = matches
     },
     repliesLost: () => repliesLost,
+    stall: (matches) =>
+      Effect.map(Effect.all([Effect.makeLatch(), Effect.makeLatch()]), ([reached, released]) => {
+        delay = (call) => (matches(call) ? Effect.zipRight(reached.open, released.await) : Effect.void)
+        return { reached: reached.await, release: released.open }
+      }),
     poke: () => {
       for (const listener of listeners) listener("queued")
     }

@@ -8,8 +8,8 @@ import { snakeCased } from "../terminal/views.js"
 import type { AnyCommand } from "./definition.js"
 import { emptyListing, limitFlag, printPages } from "./listing.js"
 
-const line = ({ action, actor, at, details, message, target, tenant }: Audit.Action): string =>
-  pairs({ at, action, target, tenant, ...snakeCased({ ...details }), actor, message })
+const line = ({ action, actor, at, details, message, target, tenant, unfinished }: Audit.Action): string =>
+  pairs({ at, action, target, tenant, ...snakeCased({ ...details }), unfinished, actor, message })
 
 export const actions: AnyCommand = Command.make("actions", { limit: limitFlag }, ({ limit }) =>
   Effect.flatMap(Installation.operations, (operations) =>

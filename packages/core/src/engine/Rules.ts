@@ -69,7 +69,8 @@ const mend = (draft: Draft, author: Author): void => {
   advance(draft)
 }
 
-const isOpen = ({ state }: Pick<Run, "state">): boolean => state === "active" || state === "failed"
+/** Whether a run can still change: a failed one can be retried. */
+export const isOpen = ({ state }: Pick<Run, "state">): boolean => state === "active" || state === "failed"
 
 /** Why a command cannot apply to the run, as the end of a sentence about it, or undefined if it can. */
 export const objection = (

@@ -2,12 +2,14 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { checkTenant } from "../documents/internal/names.js"
+import { commitOnce } from "../documents/internal/records.js"
 import { iso } from "../documents/internal/time.js"
-import { Engine, type Event, type InvalidInput, Model, type Reader, type Store, Text } from "../engine/index.js"
+import { type Engine, type Event, type InvalidInput, Model, type Reader, type Store, Text } from "../engine/index.js"
 import { checkPage, type Paging } from "./internal/paging.js"
 
-/** @internal The kind of an action's record. Its id sorts by time. */
-export const ACTION = "action"
+/** The kind of an action's record. Its id sorts by time. */
+const ACTION = "action"
 
 const Body = Schema.Struct({
   at: Schema.String,
@@ -17,6 +19,8 @@ const Body = Schema.Struct({
   target: Schema.optional(Schema.String),
   /** Its settings and counts. */
   details: Schema.optional(Model.Notes),
+  /** It is under way, or it failed or was killed. Any part of it may have taken effect. */
+  unfinished: Schema.optional(Schema.Boolean),
   actor: Schema.optional(Schema.String),
   message: Schema.optional(Schema.String)
 })
@@ -64,31 +68,43 @@ const bodyOf = ({ action, actor, details, message, target }: Deed, now: number):
   message: fit(message, 2000)
 })
 
-/** @internal */
-export const record = (engine: Engine.Service, deed: Deed): Effect.Effect<void, Store.StoreError> =>
-  Effect.flatMap(Clock.currentTimeMillis, (now) => {
-    const stored = { kind: ACTION, id: engine.newId(), revision: 1, tenant: deed.tenant, body: bodyOf(deed, now) }
-    // Nobody else has this id, so a second try means that the first one's reply was lost.
-    return engine.transact((again) =>
-      Effect.succeed(again ? { value: undefined } : { change: { record: stored, runs: [] }, value: undefined })
-    )
-  })
+/** @internal Writes an action's entry, once however often it is run. */
+export type Begin = Effect.Effect<void, Store.StoreError>
 
-/** @internal `engine.transact`, and then `record` unless there was nothing to change. */
-export const transact = Effect.fnUntraced(function* <A, E>(
+/**
+ * @internal
+ * `act` runs `begin` before its first change, so that no kill can leave a change that is not on record. One that
+ * changes nothing need not, and then has no entry.
+ */
+export const around = Effect.fnUntraced(function* <A, E>(
+  engine: Engine.Service,
+  deed: Deed,
+  act: (begin: Begin) => Effect.Effect<A, E>,
+  countsOf?: (result: A) => Deed["details"]
+): Effect.fn.Return<A, E> {
+  const [id, now] = [engine.newId(), yield* Clock.currentTimeMillis]
+  let revision = 0
+  // Nobody else has this id, so a conflict means that a reply was lost.
+  const write = (body: typeof Body.Type): Effect.Effect<unknown, Store.StoreError> =>
+    Effect.suspend(() =>
+      commitOnce(engine, { record: { kind: ACTION, id, revision: ++revision, tenant: deed.tenant, body }, runs: [] })
+    )
+  const result = yield* act(yield* Effect.cached(Effect.asVoid(write({ ...bodyOf(deed, now), unfinished: true }))))
+  const details = countsOf ? { ...deed.details, ...countsOf(result) } : deed.details
+  // The action has been carried out, so its caller must not be told otherwise.
+  if (revision > 0) yield* Effect.ignore(write(bodyOf({ ...deed, details }, now)))
+  return result
+})
+
+/** @internal `engine.transact`, on record unless there is nothing to change. */
+export const transact = <A, E>(
   engine: Engine.Service,
   deed: Deed,
   propose: (again: boolean) => Effect.Effect<Engine.Proposal<A>, E>
-): Effect.fn.Return<A, E | Store.StoreError> {
-  let changed = false
-  const value = yield* engine.transact((again) =>
-    Effect.tap(propose(again), ({ change }) => {
-      changed ||= change !== undefined
-    })
+): Effect.Effect<A, E | Store.StoreError> =>
+  around(engine, deed, (begin) =>
+    engine.transact((again) => Effect.tap(propose(again), ({ change }) => (change ? begin : Effect.void)))
   )
-  if (changed) yield* record(engine, deed)
-  return value
-})
 
 const decodeBody = Schema.decodeUnknownSync(Body)
 
@@ -98,7 +114,7 @@ export const list = Effect.fnUntraced(function* (
   filter: Filter = {}
 ): Effect.fn.Return<Page, InvalidInput | Store.StoreError> {
   const limit = yield* checkPage(filter)
-  yield* Engine.checkText("tenant", filter.tenant, 128)
+  yield* checkTenant(filter.tenant)
   const records = yield* reader.records({
     kind: ACTION,
     newestFirst: true,

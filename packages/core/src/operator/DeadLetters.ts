@@ -34,7 +34,7 @@ export const Stats = Schema.Struct({
 })
 export type Stats = typeof Stats.Type
 
-/** Needs `ids`, a criterion or `all`, so that a forgotten argument acts on nothing. */
+/** Needs `ids`, `all`, or a criterion besides `tenant` and `removed`, so that a forgotten argument acts on nothing. */
 export interface Order extends Selection, Event.Author {
   readonly all?: boolean | undefined
   /** Only counts. */

@@ -91,9 +91,6 @@ export const explain = (
     )
   )
 
-const isOpen = ({ run }: Reader.RunView): boolean =>
-  run.state === "active" || (run.state === "failed" && !run.dismissed)
-
 const graphOf = (plan: Plan.Plan, run: Model.Run): Explanation["graph"] => {
   const isInRun = (stage: string): boolean => run.stages.some(({ name }) => name === stage)
   return plan.stages.flatMap(({ after, name }) =>
@@ -110,7 +107,7 @@ const actionsOn = (run: Model.Run): Explanation["actions"] =>
 export const make = (scope: Scope): Pick<Client, "why" | "summary"> => ({
   why: Effect.fnUntraced(function* (id) {
     const { others, view } = yield* lookUp(scope.reader, yield* tenantOf(scope), id)
-    const open = others.filter(isOpen)
+    const open = others.filter(({ run }) => Rules.isOpen(run) && !run.dismissed)
     const [own = [], ...rest] = yield* explain(scope, [view, ...open])
     const aside = rest.flatMap((blockers, index) =>
       blockers.flatMap((each) => (each.kind === "dependency" ? [] : [{ ...each, run: open[index]?.run.id }]))

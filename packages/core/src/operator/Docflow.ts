@@ -253,8 +253,12 @@ export const make = Effect.fnUntraced(function* <R = never>(
   const [converter, notifier] = yield* Effect.all([Converter, Notifier])
   const { events, maxInputBytes = DEFAULT_MAX_INPUT_BYTES, retry, stages, workflow: name = DOCUMENT } = options
   if (!(maxInputBytes > 0)) return yield* Effect.die(new RangeError("maxInputBytes must be a positive number"))
+  const { maxDeadLetters = 1 } = options
+  if (!(Number.isInteger(maxDeadLetters) && maxDeadLetters > 0)) {
+    return yield* Effect.die(new RangeError("maxDeadLetters must be a whole number above 0"))
+  }
   const settings = Previews.merge({ ...options, pages: undefined })
-  yield* Effect.orDie(Previews.check({ ...settings }))
+  yield* Effect.orDie(Previews.check(settings ?? {}))
   const remembered = webhookEvents(reader, name)
   const wanted = notifier.external
     ? Effect.map(remembered, (list) => list ?? events ?? [])

@@ -22,7 +22,8 @@ export type Entry = typeof Entry.Type
 const isInput = Schema.is(Input)
 const isStopped = Schema.is(Model.Stopped)
 
-const CUT_SHORT: ReadonlyArray<Model.AttemptOutcome> = ["cancelled", "interrupted", "worker_lost"]
+/** @internal An attempt that ends so has not failed. */
+export const CUT_SHORT: ReadonlyArray<Model.AttemptOutcome> = ["cancelled", "interrupted", "worker_lost"]
 
 /** A lost worker leaves no notes, so nothing says whether it had begun to send. */
 const mayHaveArrived = ({ notes, outcome, stage }: Model.AttemptEntry): boolean =>

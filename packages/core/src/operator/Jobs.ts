@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
+import { quoted } from "../documents/internal/names.js"
 import { DOCUMENT } from "../documents/internal/stored.js"
 import { TOMBSTONES } from "../documents/internal/tombstone.js"
 import {
@@ -12,8 +13,7 @@ import {
   NotFound,
   Plan,
   type Reader,
-  type Store,
-  Text
+  type Store
 } from "../engine/index.js"
 import { type Entry, entryOf, State, Underway, type View, viewOf } from "./internal/jobView.js"
 import { checkPage, type Paging } from "./internal/paging.js"
@@ -155,7 +155,7 @@ export const makeClient = (scope: Scope): Client => {
   const get = (id: string): Effect.Effect<Reader.RunView, ReadError> =>
     runs.get(id).pipe(
       Effect.catchTag("NotFound", () => {
-        const message = `There is no job ${JSON.stringify(Text.clean(id, 200))}. It may have been pruned.`
+        const message = `There is no job ${quoted(id)}. It may have been pruned.`
         return new NotFound({ message })
       }),
       Effect.filterOrFail(

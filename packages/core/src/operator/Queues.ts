@@ -1,7 +1,7 @@
 /** Lists and steers queues. A setting is durable, and holds for every worker from its next claim. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { quoted } from "../documents/internal/quoted.js"
+import { quoted } from "../documents/internal/names.js"
 import { iso } from "../documents/internal/time.js"
 import {
   type Engine,

@@ -63,18 +63,16 @@ export const make = (engine: Engine.Service, reader: Reader.Service): Service =>
       policy: decode(record?.body ?? {})
     }))
   )
+  const propose = Effect.fnUntraced(function* (changes: Changes) {
+    const before = yield* stored
+    const body = yield* amend(before.policy, changes)
+    return { change: { record: { ...REF, revision: before.revision + 1, body }, runs: [] }, value: body }
+  })
   return {
     get: Effect.map(stored, ({ policy }) => policy),
-    set: Effect.fnUntraced(function* (changes, by) {
-      const policy = yield* engine.transact(
-        Effect.fnUntraced(function* () {
-          const before = yield* stored
-          const body = yield* amend(before.policy, changes)
-          return { change: { record: { ...REF, revision: before.revision + 1, body }, runs: [] }, value: body }
-        })
+    set: (changes, by) =>
+      Effect.flatMap(propose(changes), ({ value: details }) =>
+        Audit.transact(engine, { ...by, action: "retention set", details }, () => propose(changes))
       )
-      yield* Audit.record(engine, { ...by, action: "retention set", details: policy })
-      return policy
-    })
   }
 }

@@ -1,9 +1,10 @@
 /** Lists and steers the schedules that workers have installed, without their jobs' code. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { quoted } from "../documents/internal/names.js"
 import { removalOf } from "../documents/internal/records.js"
 import { iso } from "../documents/internal/time.js"
-import { type Engine, type Event, type Model, NotFound, type Store, Text } from "../engine/index.js"
+import { type Engine, type Event, type Model, NotFound, type Store } from "../engine/index.js"
 import { launch } from "../engine/internal/cron/launch.js"
 import * as Rule from "../engine/internal/cron/schedule.js"
 import * as Audit from "./Audit.js"
@@ -65,7 +66,7 @@ const viewOf = (name: string, state: Rule.State, now: number): View => {
 
 const notFound = (name: string, records: ReadonlyArray<Model.StoredRecord>): NotFound => {
   const known = records.length > 0 ? `Use: ${records.map(({ id }) => id).join(", ")}.` : "No worker has installed any."
-  return new NotFound({ message: `There is no schedule ${JSON.stringify(Text.clean(name, 100))}. ${known}` })
+  return new NotFound({ message: `There is no schedule ${quoted(name)}. ${known}` })
 }
 
 const deed = (verb: string, target: string, by: Event.Author | undefined): Audit.Deed => ({

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
+import { checkTenant, quoted } from "../documents/internal/names.js"
 import { removalOf } from "../documents/internal/records.js"
 import { iso } from "../documents/internal/time.js"
 import {
@@ -100,7 +101,7 @@ type Find = (
 const makeCreate = (engine: Engine.Service, reader: Reader.Service, find: Find): Service["create"] =>
   Effect.fnUntraced(function* ({ actor, message, name, roles, tenant }) {
     yield* Engine.checkText("token's name", name ?? "", MAX_NAME_LENGTH)
-    yield* Engine.checkText("tenant", tenant, 128)
+    yield* checkTenant(tenant)
     if (!areRoles(roles)) {
       return yield* new InvalidInput({ message: `A token has one or more of the roles ${Role.literals.join(", ")}.` })
     }
@@ -130,7 +131,7 @@ export const make = ({ engine, reader }: Scope): Service => {
     revoke: Effect.fnUntraced(function* (name, by) {
       const stored = Text.isClean(name, MAX_NAME_LENGTH) ? yield* find({ key: { key: name } }) : undefined
       if (stored === undefined) {
-        const message = `There is no token ${JSON.stringify(Text.clean(name, MAX_NAME_LENGTH))}. "docflow tokens" lists them.`
+        const message = `There is no token ${quoted(name)}. "docflow tokens" lists them.`
         return yield* new NotFound({ message })
       }
       const value = tokenOf(stored)

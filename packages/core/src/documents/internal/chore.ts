@@ -25,8 +25,11 @@ export interface Options<Args, Encoded>
   readonly run: (args: Args, context: Workflow.Context<Args>) => Effect.Effect<Counts, Trouble | Outcome>
 }
 
+export const storeTrouble = ({ message }: Store.StoreError): Retry =>
+  new Retry({ reason: "store_unavailable", message })
+
 export const outcomeOf = (error: Trouble | Outcome): Outcome => {
-  if (error._tag === "StoreError") return new Retry({ reason: "store_unavailable", message: error.message })
+  if (error._tag === "StoreError") return storeTrouble(error)
   return error._tag === "BlobError" ? blobTrouble(error) : error
 }
 

@@ -87,7 +87,14 @@ export const submit = Effect.fnUntraced(function* (
 
   const completion = engine.newId()
   const info = yield* verify(dependencies, session, given)
-  const offer = { ...info, blob: inputKey(record.id), document, filename: names.filename, completion }
+  const offer = {
+    ...info,
+    blob: inputKey(record.id),
+    document,
+    filename: names.filename,
+    completion,
+    session: { kind: record.kind, id: record.id }
+  }
   const outcome = yield* Effect.either(Intake.accept(dependencies, record.id, offer, labels, Effect.void))
   // An error may have aborted a caller's transaction, in which nothing more can be read.
   if (Either.isLeft(outcome) && (yield* store.inTransaction)) return yield* outcome

@@ -4,6 +4,7 @@ import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { type Model, Text } from "../../engine/index.js"
 import * as Blobs from "../Blobs.js"
+import { quoted } from "./names.js"
 import { CustomResult, Described, type StoredArtifact } from "./stored.js"
 
 export type Listed = StoredArtifact & { readonly stage: string; readonly name?: string | undefined }
@@ -31,8 +32,7 @@ export const choose = (artifacts: ReadonlyArray<Listed>, wanted: string): Either
     ].find(({ length }) => length > 0) ?? []
   if (first && !second) return Either.right(first)
   const known = Text.clean(["input", ...artifacts.map(labelOf)].join(", "), 300)
-  const name = JSON.stringify(Text.clean(String(wanted), 100))
-  return Either.left(`${first ? "More than one" : "No"} artifact goes by ${name}. Use: ${known}.`)
+  return Either.left(`${first ? "More than one" : "No"} artifact goes by ${quoted(wanted)}. Use: ${known}.`)
 }
 
 export const checkWhole = (

@@ -1,30 +1,18 @@
-/** Takes bytes in: a new document, or the next version of one. The bytes are durable before anything commits. */
+/** Takes bytes in, and makes a document of them. They are durable before anything commits. */
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import {
-  Engine,
-  type Event,
-  InvalidInput,
-  type Model,
-  type NotFound,
-  type Reader,
-  Store,
-  Text
-} from "../../engine/index.js"
+import { type Change, Engine, InvalidInput, type Model, type Reader, Store, Text } from "../../engine/index.js"
 import * as Blobs from "../Blobs.js"
 import { KeyConflict, TooLarge } from "../Errors.js"
 import * as Previews from "../Previews.js"
 import type { Labels, Submission, Upload } from "../Upload.js"
 import { stagesFor } from "./groups.js"
-import * as Rebuilds from "./rebuilds.js"
 import { bodyOf } from "./retention.js"
-import { DOCUMENT, type DocumentBody, Input, REPLACED } from "./stored.js"
+import { DOCUMENT, type DocumentBody, type Input } from "./stored.js"
 import { inputKey, isTombstone } from "./tombstone.js"
 import type { DocumentWorkflow } from "./workflow.js"
 
 const MAX_NAME_LENGTH = 1024
-const MAX_FORMER_NAMES = 20
 
 export interface Dependencies {
   readonly engine: Engine.Service
@@ -102,7 +90,7 @@ export const duplicateOf = (record: Model.StoredRecord, digest: string): Effect.
       })
 
 /** Fails if clean-up got there first, and took the input for an orphan. */
-const hasCommitted = ({ reader }: Dependencies, run: string): Effect.Effect<boolean, IntakeError> =>
+export const hasCommitted = ({ reader }: Dependencies, run: string): Effect.Effect<boolean, IntakeError> =>
   Effect.flatMap(reader.runs({ ids: [run] }), ([view]) => {
     if (view === undefined || !isTombstone(view.run)) return Effect.succeed(view !== undefined)
     const message = "Clean-up removed the input before it was committed. Submit it again."
@@ -141,13 +129,34 @@ export const holderOf = (
 /** Stored bytes, and the id that their document is to have if it is free. */
 export interface Offer extends Kept, Pick<DocumentBody, "filename" | "completion"> {
   readonly document?: string | undefined
+  /** The upload session that holds the bytes. */
+  readonly session?: Model.RecordRef | undefined
 }
+
+type Guard = NonNullable<Change.Change["guard"]>
+
+/**
+ * An erasure removes a session before it frees the ids at which rival completions meet, so a late one must require
+ * the session. A change has one guard, so the plan's is checked here, and is sent only to fail and be renewed.
+ */
+const guardFor = Effect.fnUntraced(function* (
+  { reader }: Dependencies,
+  session: Model.RecordRef,
+  plan: Guard
+): Effect.fn.Return<Guard, InvalidInput | Store.StoreError> {
+  const [[stored], [current]] = yield* Effect.all([
+    reader.records(session),
+    reader.records({ kind: plan.kind, id: plan.id })
+  ])
+  if (stored === undefined) return yield* new InvalidInput({ message: `The upload ${session.id} has been deleted.` })
+  return (current?.revision ?? 0) === plan.revision ? { ...session, revision: stored.revision } : plan
+})
 
 /** Commits the document and its first run. `release` is run once it is certain that nothing points to the blob. */
 export const accept = Effect.fnUntraced(function* (
   dependencies: Dependencies,
   run: string,
-  { completion, document: wanted, filename, ...kept }: Offer,
+  { completion, document: wanted, filename, session, ...kept }: Offer,
   labels: Labels & Previews.Settings,
   release: Effect.Effect<void>
 ): Effect.fn.Return<Accepted, IntakeError | KeyConflict> {
@@ -175,12 +184,13 @@ export const accept = Effect.fnUntraced(function* (
         ...kept,
         settings: Previews.merge(labels, dependencies.settings)
       }
-      const { guard, run: start } = yield* engine.begin(workflow, input, {
+      const { guard: planned, run: start } = yield* engine.begin(workflow, input, {
         id: run,
         tenant,
         subject,
         include: stagesFor(input)
       })
+      const guard = session ? yield* guardFor(dependencies, session, planned) : planned
       const record = { ...subject, revision: 1, tenant, key, run, label: Text.fold(filename), body }
       return { change: { guard, record, runs: [start] }, value: { document, created: true } }
     })
@@ -203,57 +213,4 @@ export const submit = Effect.fnUntraced(function* <E, R>(
   const release = Effect.ignore(blobs.remove(kept.blob))
   if (known) return yield* Effect.zipRight(release, duplicateOf(known, kept.digest))
   return yield* accept(dependencies, run, { filename, ...kept }, submission, release)
-})
-
-const renamed = (body: DocumentBody, filename: string, upTo: number): DocumentBody => {
-  if (filename === body.filename) return body
-  const formerNames = [...(body.formerNames ?? []), { filename: body.filename, upTo }].slice(-MAX_FORMER_NAMES)
-  return { ...body, filename, formerNames }
-}
-
-/** Cancels the current run and starts the next version's in one commit. `find` reads a document afresh. */
-export const replace = Effect.fnUntraced(function* <E, R>(
-  dependencies: Dependencies,
-  find: (
-    document: string
-  ) => Effect.Effect<Rebuilds.View & { readonly subject: Model.StoredRecord }, NotFound | Store.StoreError>,
-  document: string,
-  upload: Upload<E, R> & Previews.Settings & Event.Author
-): Effect.fn.Return<string, E | NotFound | IntakeError, R> {
-  const { blobs, engine, workflow } = dependencies
-  yield* refuseInTransaction(dependencies, "Replace a document after it has ended.")
-  yield* Previews.check(upload)
-  const { id } = (yield* find(document)).subject
-  const { actor, message } = upload
-  const filename = yield* nameOf(upload)
-  const run = engine.newId()
-  const kept = yield* keep(dependencies, run, upload)
-  yield* engine.transact(
-    Effect.fnUntraced(function* (again): Effect.fn.Return<Engine.Proposal<void>, NotFound | IntakeError> {
-      // An erasure that came meanwhile did not know of these bytes.
-      const view = yield* Effect.tapErrorTag(find(id), "NotFound", () => Effect.ignore(blobs.remove(kept.blob)))
-      const { run: old, subject: stored } = view
-      // Asked second: a first commit that lands after this read fails the next one's preconditions.
-      if (again && (yield* hasCommitted(dependencies, run))) return { value: undefined }
-      const before = Schema.decodeUnknownSync(Input)(old.input)
-      const settings = Previews.merge(upload, dependencies.settings, before.settings)
-      const input: Input = { ...before, version: before.version + 1, ...kept, settings }
-      const stop = yield* engine.steer(old, { _tag: "Cancel", reason: REPLACED, actor, message })
-      const stopRebuild = yield* Rebuilds.stop(engine, view, REPLACED, { actor, message })
-      const next = yield* engine.begin(workflow, input, {
-        id: run,
-        tenant: old.tenant,
-        subject: old.subject,
-        include: stagesFor(input)
-      })
-      const body = {
-        ...renamed(bodyOf(stored), filename, before.version),
-        latestDigest: kept.digest,
-        rebuilds: undefined
-      }
-      const record = { ...stored, revision: stored.revision + 1, run, label: Text.fold(filename), body }
-      return { change: { guard: next.guard, record, runs: [...stop, ...stopRebuild, next.run] }, value: undefined }
-    })
-  )
-  return id
 })

@@ -15,6 +15,7 @@ import type * as Blobs from "../Blobs.js"
 import * as Document from "../Document.js"
 import * as EventLog from "../EventLog.js"
 import type * as Notifier from "../Notifier.js"
+import { storeTrouble } from "./chore.js"
 import { type Delivered, REPLACED } from "./stored.js"
 import type { StopEvent } from "./webhook.js"
 
@@ -28,8 +29,6 @@ export interface Ports {
   /** The events besides `completed` that the receiver has asked for. */
   readonly wanted: Effect.Effect<ReadonlyArray<StopEvent>, Store.StoreError>
 }
-
-const storeTrouble = ({ message }: Store.StoreError): Retry => new Retry({ reason: "store_unavailable", message })
 
 /** A run's id is one that no other installation has. */
 export const eventKey = (run: string): string => `msg_${run}`

@@ -6,6 +6,7 @@ import * as Stream from "effect/Stream"
 import type { Engine, Reader, Store } from "../../engine/index.js"
 import type * as Blobs from "../Blobs.js"
 import { BlobsMismatch } from "../Errors.js"
+import { commitOnce } from "./records.js"
 
 const REF = { kind: "installation", id: "blobs" }
 const MARKER_KEY = "installation.json"
@@ -39,11 +40,7 @@ export const pair = Effect.fnUntraced(function* (
   blobs: Blobs.Service
 ): Effect.fn.Return<void, PairingError> {
   const save = (revision: number, body: typeof Pairing.Type): Effect.Effect<boolean, Store.StoreError> =>
-    engine.transact((again) =>
-      Effect.succeed(
-        again ? { value: false } : { change: { record: { ...REF, revision, body }, runs: [] }, value: true }
-      )
-    )
+    commitOnce(engine, { record: { ...REF, revision, body }, runs: [] })
   // Each pass takes one step, and the next reads what came of it, whoever won.
   while (true) {
     const [record] = yield* reader.records(REF)

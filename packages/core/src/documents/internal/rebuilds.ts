@@ -3,7 +3,7 @@
  * that succeeds in it takes the place of the earlier one.
  */
 import * as Effect from "effect/Effect"
-import { Discard, type Engine, type Event, type Model, type Reader, type Store } from "../../engine/index.js"
+import { Discard, type Engine, type Event, type Model, type Reader, Rules, type Store } from "../../engine/index.js"
 import { artifactsOf } from "./files.js"
 import { bodyOf, inputOf } from "./retention.js"
 import type { Input, Rebuild } from "./stored.js"
@@ -81,8 +81,7 @@ export const closedGate = (view: View): Model.StageProgress | undefined =>
   rejectionsOf(view).find(({ run, stage }) => rebuildOf(run)?.gates.includes(stage.name))?.stage
 
 /** The rebuild that is active or failed, if there is one. */
-export const openOf = ({ rebuilds }: View): Model.Run | undefined =>
-  rebuilds?.find(({ run }) => run.state === "active" || run.state === "failed")?.run
+export const openOf = ({ rebuilds }: View): Model.Run | undefined => rebuilds?.find(({ run }) => Rules.isOpen(run))?.run
 
 /** The rebuilds that still bear on what the document serves. The others remain in its history. */
 export const stillNeeded = (view: View): Array<string> => {

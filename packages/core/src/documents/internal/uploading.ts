@@ -4,6 +4,8 @@ import * as Stream from "effect/Stream"
 import { InvalidInput, NotAllowed, NotFound, type Store, Text } from "../../engine/index.js"
 import type { Declared, Labels, Lifetime, Upload } from "../Upload.js"
 import * as Intake from "./intake.js"
+import { quoted } from "./names.js"
+import { commitOnce } from "./records.js"
 import * as Sessions from "./sessions.js"
 import { iso, lengthOf } from "./time.js"
 import { inputKey, isTombstone, removeInput } from "./tombstone.js"
@@ -38,8 +40,7 @@ export const find = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Sessions.Session, NotFound | Store.StoreError> {
   const [session] = typeof id === "string" && Text.isClean(id, 100) ? yield* Sessions.read(reader, { id }) : []
   if (session && (tenant === undefined || session.record.tenant === tenant)) return session
-  const name = JSON.stringify(Text.clean(String(id), 100))
-  return yield* new NotFound({ message: `There is no upload ${name}. It may have expired.` })
+  return yield* new NotFound({ message: `There is no upload ${quoted(id)}. It may have expired.` })
 })
 
 export const ended = ({ document, expiresAt, reason, record, state }: Sessions.Session): NotAllowed => {
@@ -95,9 +96,9 @@ export const open = Effect.fnUntraced(function* <E, R>(
     received: kept && { digest: kept.digest, bytes: kept.bytes }
   }
   const record = { kind: Sessions.UPLOAD, id, revision: 1, tenant, body }
-  const value = { ...body, record, used: false }
   // Nobody else has this id, so a conflict is with its own first commit.
-  return yield* engine.transact((again) => Effect.succeed(again ? { value } : { change: { record, runs: [] }, value }))
+  yield* commitOnce(engine, { record, runs: [] })
+  return { ...body, record, used: false }
 })
 
 /** Fails before it ends unless it has this size, so that content which was cut short is not stored. */

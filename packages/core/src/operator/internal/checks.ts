@@ -30,6 +30,8 @@ export interface Patient extends Dependencies {
 interface Visit extends Patient {
   readonly fix: boolean
   readonly author: Event.Author
+  /** Comes before anything is mended. */
+  readonly begin: Audit.Begin
   readonly transactionAgeMs: number
 }
 
@@ -121,8 +123,10 @@ const FIX = 'Run "docflow doctor --fix".'
 const QUEUED = "None: a worker does the rest."
 
 const successors: Examination = (visit) => {
-  const { author, fix, reader } = visit
-  const runs = Stream.tap(strandedRuns(reader), (run) => (fix ? mend(visit, run, author) : Effect.void))
+  const { author, begin, fix, reader } = visit
+  const runs = Stream.tap(strandedRuns(reader), (run) =>
+    fix ? Effect.zipRight(begin, mend(visit, run, author)) : Effect.void
+  )
   return gather(
     Stream.map(runs, (run) => [fix ? "mended" : "stranded", run] as const),
     {
@@ -137,7 +141,8 @@ type Loss = "input" | "lost" | "rebuilding" | "stuck"
 const lossOf = (visit: Visit, report: Verification.Report): Effect.Effect<Loss, Trouble> => {
   if (isHurt(report.input)) return Effect.succeed("input")
   if (!visit.fix) return Effect.succeed("lost")
-  return Effect.map(restore(visit, report, visit.author), (begun) => (begun ? "rebuilding" : "stuck"))
+  const restoring = Effect.zipRight(visit.begin, restore(visit, report, visit.author))
+  return Effect.map(restoring, (begun) => (begun ? "rebuilding" : "stuck"))
 }
 
 const artifacts: Examination = (visit) => {
@@ -179,27 +184,30 @@ const CHECKS: ReadonlyArray<readonly [Doctor.Check, Examination, needs: Readonly
 const interrupted = ({ _tag, message }: Trouble): Effect.Effect<Array<Found>> =>
   Effect.succeed([error(message, Doctor.REMEDIES[_tag === "BlobError" ? "blobs" : "database"])])
 
+const examineAll = Effect.fnUntraced(function* (visit: Visit): Effect.fn.Return<Doctor.Report> {
+  // A store does not open on a wrong schema.
+  const checked: Array<Doctor.Check> = ["schema"]
+  const findings: Array<Doctor.Finding> = []
+  for (const [check, examine, needs] of CHECKS) {
+    if (findings.some((finding) => finding.level === "error" && needs.includes(finding.check))) continue
+    checked.push(check)
+    findings.push(...(yield* Effect.catchAll(examine(visit), interrupted)).map((found) => ({ check, ...found })))
+  }
+  return Doctor.reportOf(checked, findings)
+})
+
+const fixedIn = ({ findings }: Doctor.Report): Audit.Deed["details"] =>
+  Object.fromEntries(findings.filter(({ level }) => level === "fixed").map(({ check, count }) => [check, count]))
+
 export const makeDoctor = (patient: Patient): Pick<Service, "doctor" | "health"> => ({
   health: Health.check(patient.reader, patient.blobs),
   doctor: Effect.fnUntraced(function* ({ actor, fix = false, message, transactionAge = "10 minutes" } = {}) {
     const transactionAgeMs = lengthOf(transactionAge)
     if (Number.isNaN(transactionAgeMs))
       return yield* new InvalidInput({ message: 'transactionAge is a duration, such as "10 minutes".' })
-    const visit: Visit = { ...patient, fix, author: { actor, message }, transactionAgeMs }
-    // A store does not open on a wrong schema.
-    const checked: Array<Doctor.Check> = ["schema"]
-    const findings: Array<Doctor.Finding> = []
-    for (const [check, examine, needs] of CHECKS) {
-      if (findings.some((finding) => finding.level === "error" && needs.includes(finding.check))) continue
-      checked.push(check)
-      findings.push(...(yield* Effect.catchAll(examine(visit), interrupted)).map((found) => ({ check, ...found })))
-    }
-    const fixed = findings.filter(({ level }) => level === "fixed").map(({ check, count }) => [check, count] as const)
-    if (fixed.length > 0) {
-      const deed = { action: "doctor --fix", details: Object.fromEntries(fixed), actor, message }
-      const unrecorded = yield* Effect.catchAll(Effect.as(Audit.record(patient.engine, deed), []), interrupted)
-      findings.push(...unrecorded.map((found) => ({ check: "database" as const, ...found })))
-    }
-    return Doctor.reportOf(checked, findings)
+    const author = { actor, message }
+    const examine = (begin: Audit.Begin): Effect.Effect<Doctor.Report> =>
+      examineAll({ ...patient, fix, author, begin, transactionAgeMs })
+    return yield* Audit.around(patient.engine, { ...author, action: "doctor --fix" }, examine, fixedIn)
   })
 })

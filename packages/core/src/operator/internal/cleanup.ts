@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type Dependencies, refuseInTransaction } from "../../documents/internal/intake.js"
-import type { Store } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import type { Service } from "../Docflow.js"
 import * as Retention from "../Retention.js"
@@ -27,18 +26,16 @@ export const makeCleanup = (dependencies: Dependencies): Pick<Service, "cleanup"
         Stream.concat(expired(dependencies, policy, now)),
         Stream.concat(findOrphans(dependencies, minAgeMs))
       )
-      const record = (details: Audit.Deed["details"]): Effect.Effect<void, Store.StoreError> =>
-        applied
-          ? Audit.record(engine, { action: "cleanup", actor, message, details: { ...policy, ...details } })
-          : Effect.void
-      const [report, { bytes, files: count }] = yield* Effect.onError(
-        Effect.all([carryOut(findings, applied), blobs.sweep({ before: now - minAgeMs, dryRun: !applied })]),
-        // It may have erased documents by then.
-        () => Effect.ignore(record({ unfinished: true }))
-      )
-      const totals = count > 0 ? [...report.totals, { kind: "set_aside" as const, count, bytes }] : report.totals
-      yield* record(countsOf(totals))
-      return { ...report, totals }
+      const clean = Effect.fnUntraced(function* (begin: Audit.Begin) {
+        if (applied) yield* begin
+        const report = yield* carryOut(findings, applied)
+        const { bytes, files: count } = yield* blobs.sweep({ before: now - minAgeMs, dryRun: !applied })
+        return count > 0
+          ? { ...report, totals: [...report.totals, { kind: "set_aside" as const, count, bytes }] }
+          : report
+      })
+      const deed = { action: "cleanup", actor, message, details: policy }
+      return yield* Audit.around(engine, deed, clean, ({ totals }) => countsOf(totals))
     })
   }
 }

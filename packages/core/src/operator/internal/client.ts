@@ -3,8 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import * as EventLog from "../../documents/EventLog.js"
 import * as Intake from "../../documents/internal/intake.js"
+import { checkTenant } from "../../documents/internal/names.js"
+import { replace } from "../../documents/internal/replace.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { Engine, InvalidInput, Plan, Reader, type Store, Telemetry } from "../../engine/index.js"
+import { InvalidInput, Plan, Reader, type Store, Telemetry } from "../../engine/index.js"
 import type { Client, Submitted } from "../Docflow.js"
 import * as Events from "../Events.js"
 import * as Operations from "../Operations.js"
@@ -50,9 +52,7 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
     delete: makeDelete(dependencies, queries),
     uploads: makeUploads(dependencies, tenant, present),
     replace: (document, upload) =>
-      Telemetry.span("Docflow.replace")(
-        Effect.flatMap(Intake.replace(dependencies, current, document, upload), reads.status)
-      ),
+      Telemetry.span("Docflow.replace")(Effect.flatMap(replace(dependencies, current, document, upload), reads.status)),
     eventLog: EventLog.entries.pipe(
       Stream.filter(({ data }) => tenant === undefined || data.tenant === tenant),
       Stream.provideService(Reader.Reader, reader)
@@ -64,7 +64,7 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
 /** A missing tenant must fail, and never mean "every tenant". */
 export const forTenant = (dependencies: Intake.Dependencies, given: string): Client<InvalidInput> => {
   const tenant = given ?? ""
-  const named = Engine.checkText("tenant", tenant, 128)
+  const named = checkTenant(tenant)
   const client = makeClient(dependencies, tenant)
   const checked =
     <Args extends Array<unknown>, A, E, R>(call: (...args: Args) => Effect.Effect<A, E, R>) =>

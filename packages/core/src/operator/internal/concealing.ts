@@ -11,7 +11,7 @@ import { Model } from "../../engine/index.js"
 import type * as DeadLetters from "../DeadLetters.js"
 import type { Blocker, Explanation, Kind } from "../Diagnosis.js"
 import type { Submitted } from "../Docflow.js"
-import type * as History from "../History.js"
+import * as History from "../History.js"
 import type * as Jobs from "../Jobs.js"
 import type * as Search from "../Search.js"
 
@@ -34,12 +34,10 @@ export const submitted = (given: Submitted): Submitted => ({ ...given, document:
 
 export const event = <A extends { readonly data: Data }>(given: A): A => ({ ...given, data: data(given.data) })
 
-const NO_FAILURE: ReadonlyArray<Model.AttemptOutcome> = ["cancelled", "interrupted", "worker_lost"]
-
 export const entries = <A extends History.Entry | Jobs.Entry>(given: ReadonlyArray<A>): ReadonlyArray<A> =>
   given.map((entry) =>
     entry.event === "attempt"
-      ? { ...entry, worker: undefined, message: NO_FAILURE.includes(entry.outcome) ? entry.message : undefined }
+      ? { ...entry, worker: undefined, message: History.CUT_SHORT.includes(entry.outcome) ? entry.message : undefined }
       : entry
   )
 

@@ -10,7 +10,7 @@ import { foldersOf, removeFolders } from "../../documents/internal/retention.js"
 import * as Sessions from "../../documents/internal/sessions.js"
 import { DOCUMENT, EVENT } from "../../documents/internal/stored.js"
 import { RESWEEP_MS, removeInput } from "../../documents/internal/tombstone.js"
-import { type Engine, type Model, type Reader, Snooze, type Store } from "../../engine/index.js"
+import { type Engine, type Reader, Rules, Snooze, type Store } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import type { Client } from "../Docflow.js"
 import type * as Erasure from "../Erasure.js"
@@ -34,8 +34,6 @@ const remainsOf = (document: string, views: ReadonlyArray<Reader.RunView>): Rema
 })
 
 export const runsOf = (document: string): Reader.RunFilter => ({ subject: { kind: DOCUMENT, ids: [document] } })
-
-export const isOpen = ({ state }: Model.Run): boolean => state === "active" || state === "failed"
 
 /** For a document whose record is gone. False while a worker holds a job of it, and so may still write. */
 const finish = Effect.fnUntraced(function* (
@@ -95,7 +93,7 @@ const begin = (
       const sessions = yield* reader.records({ kind: Sessions.UPLOAD, ids: views.map(({ run }) => run.id) })
       yield* Effect.forEach(sessions, (session) => removeRecord(dependencies, session))
 
-      const open = views.filter(({ run }) => isOpen(run))
+      const open = views.filter(({ run }) => Rules.isOpen(run))
       const stops = yield* Effect.forEach(open, ({ run }) => engine.steer(run, { _tag: "Forget" }))
       const remains = remainsOf(document, [...new Set([...open, ...views])].slice(0, MAX_NAMED_RUNS))
       // The second is for a frozen worker that wakes, and writes before it learns that its lease is lost.
@@ -128,6 +126,8 @@ export const makeDelete = (dependencies: Dependencies, { current }: Queries): Cl
   Effect.fnUntraced(function* (name, by) {
     yield* refuseInTransaction(dependencies, "Delete a document after it has ended.")
     const { id, tenant } = (yield* current(name)).subject
-    yield* Audit.record(dependencies.engine, { ...by, action: "delete", target: id, tenant })
-    return (yield* eraseDocument(dependencies, id)) ?? { document: id, state: "erasing" }
+    const erased = yield* Audit.around(dependencies.engine, { ...by, action: "delete", target: id, tenant }, (record) =>
+      Effect.zipRight(record, eraseDocument(dependencies, id))
+    )
+    return erased ?? { document: id, state: "erasing" }
   })

@@ -1,5 +1,6 @@
 /** Finds what the retention policy gives up, and runs it daily. */
 import * as Effect from "effect/Effect"
+import { sumAll } from "effect/Number"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { type Chore, chore, type Trouble } from "../../documents/internal/chore.js"
@@ -16,11 +17,11 @@ import {
   retentionOf
 } from "../../documents/internal/retention.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import type { Engine, Reader, Store } from "../../engine/index.js"
+import { type Engine, type Reader, Rules, type Store } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import * as Retention from "../Retention.js"
-import { eraseDocument, isOpen, runsOf } from "./erasure.js"
-import { carryOut, countOf, countsOf, type Finding, type Findings, sum } from "./findings.js"
+import { eraseDocument, runsOf } from "./erasure.js"
+import { carryOut, countsOf, type Finding, type Findings } from "./findings.js"
 import { recordPages, runPages } from "./walks.js"
 
 /** For so long, the daily pass sweeps a cancelled version again: an attempt may have published after the first sweep. */
@@ -36,7 +37,7 @@ const bytesOf = (views: Views): number => {
     const kept = retentionOf(view) === "removed" ? [] : artifactsOf(Object.keys(view.results), view.results)
     return input ? [{ key: input.blob, bytes: input.bytes }, ...kept] : []
   })
-  return sum(new Map(sizes.map(({ bytes, key }) => [key, bytes])).values())
+  return sumAll(new Map(sizes.map(({ bytes, key }) => [key, bytes])).values())
 }
 
 /** A failed document is an open dead letter, and stays. */
@@ -70,7 +71,7 @@ const retire = Effect.fnUntraced(function* (
         const record = value[0]?.subject
         if (record === undefined || (bodyOf(record)[field] ?? 0) >= upTo) return { value }
         const stops = yield* Effect.forEach(
-          value.filter(({ run }) => isOpen(run)),
+          value.filter(({ run }) => Rules.isOpen(run)),
           ({ run }) => engine.steer(run, { _tag: "Cancel", reason: "version_removed" })
         )
         return { change: { record: amended(record, { [field]: upTo }), runs: stops.flat() }, value }
@@ -129,10 +130,17 @@ export const applyRetention = (dependencies: Dependencies): Chore<null> =>
     run: Effect.fnUntraced(function* () {
       const { engine, reader } = dependencies
       const [policy, now] = yield* Effect.all([Retention.make(engine, reader).get, reader.now])
-      const report = yield* carryOut(expired(dependencies, policy, now), true)
-      const counts = countsOf(report.totals)
-      if (countOf(report) > 0) yield* Audit.record(engine, { action: "retention", actor: "docflow", details: counts })
+      const report = yield* Audit.around(
+        engine,
+        { action: "retention", actor: "docflow" },
+        (begin) =>
+          carryOut(
+            Stream.tap(expired(dependencies, policy, now), () => begin),
+            true
+          ),
+        ({ totals }) => countsOf(totals)
+      )
       yield* resweep(dependencies, now)
-      return { ...counts, errors: report.errors }
+      return { ...countsOf(report.totals), errors: report.errors }
     })
   })

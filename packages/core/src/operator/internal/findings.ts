@@ -1,5 +1,6 @@
 /** What a pass of clean-up has found, and how a stream of that is carried out and counted. */
 import * as Effect from "effect/Effect"
+import { sumAll } from "effect/Number"
 import * as Stream from "effect/Stream"
 import type { Trouble } from "../../documents/internal/chore.js"
 import * as Cleanup from "../Cleanup.js"
@@ -11,9 +12,7 @@ export interface Finding extends Cleanup.Item {
 
 export type Findings = Stream.Stream<Finding, Trouble>
 
-export const sum = (sizes: Iterable<number>): number => [...sizes].reduce((total, size) => total + size, 0)
-
-export const countOf = ({ totals }: Cleanup.Report): number => sum(totals.map(({ count }) => count))
+export const countOf = ({ totals }: Cleanup.Report): number => sumAll(totals.map(({ count }) => count))
 
 export const countsOf = (totals: Cleanup.Report["totals"]): Record<string, number> =>
   Object.fromEntries(totals.map(({ count, kind }) => [kind, count]))

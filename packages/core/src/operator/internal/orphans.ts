@@ -12,9 +12,9 @@ import { amended, bodyOf, inputOf, isBeingSwept, isDiscarded, isPurged } from ".
 import { UPLOAD } from "../../documents/internal/sessions.js"
 import { DOCUMENT, type StoredArtifact } from "../../documents/internal/stored.js"
 import { bury, inputKey, isTombstone, stagingKey } from "../../documents/internal/tombstone.js"
-import type { Engine, Reader, Store } from "../../engine/index.js"
+import { type Engine, type Reader, Rules, type Store } from "../../engine/index.js"
 import type * as Cleanup from "../Cleanup.js"
-import { isOpen, runsOf } from "./erasure.js"
+import { runsOf } from "./erasure.js"
 import type { Finding, Findings } from "./findings.js"
 import { PAGE } from "./walks.js"
 
@@ -55,7 +55,7 @@ const orphanInputs = Effect.fnUntraced(function* (
 const verdictOn = (key: string, all: Views, findPage: FindPage): Effect.Effect<Cleanup.Kind | undefined> => {
   const version = Number(ARTIFACT.exec(key)?.[2])
   const views = all.filter(({ run }) => inputOf(run)?.version === version)
-  if (views.some(({ run }) => isOpen(run))) return Effect.succeed(undefined)
+  if (views.some(({ run }) => Rules.isOpen(run))) return Effect.succeed(undefined)
   if (views.some(({ run }) => isDiscarded(run))) return Effect.succeed("cancelled_artifact")
   const named = views.flatMap((view) => (isPurged(view) ? [] : artifactsOf(Object.keys(view.results), view.results)))
   if (named.some((artifact) => artifact.key === key)) return Effect.succeed(undefined)

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type * as Blobs from "../../documents/Blobs.js"
 import * as Document from "../../documents/Document.js"
+import { checkTenant, quoted } from "../../documents/internal/names.js"
 import * as Rebuilds from "../../documents/internal/rebuilds.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
 import { lengthOf } from "../../documents/internal/time.js"
@@ -47,16 +48,20 @@ export const makeCurrent = (reader: Reader.Service, tenant: string | undefined):
     const [view] = yield* Rebuilds.attach(reader, found ? [found] : [])
     if (view?.subject) return { ...view, subject: view.subject }
     return yield* new NotFound({
-      message: `No document has the id or key ${JSON.stringify(Text.clean(String(name), 512))}.`
+      message: `No document has the id or key ${quoted(name)}.`
     })
   })
 }
 
 export const checkFilter = Effect.fnUntraced(function* (filter: Search.Filter): Effect.fn.Return<number, InvalidInput> {
-  for (const field of ["name", "stage", "reason", "tenant"] as const) {
+  for (const field of ["name", "stage", "reason"] as const) {
     yield* Engine.checkText(field, filter[field], 200)
   }
-  const { stuckFor = 0 } = filter
+  const { state, stuckFor = 0, tenant } = filter
+  yield* checkTenant(tenant)
+  if (state !== undefined && !Document.State.literals.includes(state)) {
+    return yield* new InvalidInput({ message: `A document's state is one of ${Document.State.literals.join(", ")}.` })
+  }
   if (!(lengthOf(stuckFor) <= RetryPolicy.MAX_DELAY_MS)) {
     return yield* new InvalidInput({ message: 'stuckFor is a duration of up to ten years, such as "20 minutes".' })
   }

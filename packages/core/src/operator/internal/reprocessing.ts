@@ -5,23 +5,16 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type * as Blobs from "../../documents/Blobs.js"
 import * as Document from "../../documents/Document.js"
+import type { Trouble } from "../../documents/internal/chore.js"
 import { PAGES } from "../../documents/internal/groups.js"
 import type { Dependencies } from "../../documents/internal/intake.js"
+import { quoted } from "../../documents/internal/names.js"
 import * as Rebuilds from "../../documents/internal/rebuilds.js"
 import { amended, bodyOf, isBeingSwept } from "../../documents/internal/retention.js"
 import { Input, type Rebuild } from "../../documents/internal/stored.js"
 import * as Transforms from "../../documents/internal/transforms.js"
 import * as Previews from "../../documents/Previews.js"
-import {
-  type Change,
-  Engine,
-  InvalidInput,
-  type Model,
-  type Plan,
-  Rules,
-  type Store,
-  Text
-} from "../../engine/index.js"
+import { type Change, Engine, InvalidInput, type Model, type Plan, Rules, type Store } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import type { Client } from "../Docflow.js"
 import * as Reprocess from "../Reprocess.js"
@@ -33,14 +26,14 @@ import { CONCURRENCY, checkArtifacts, documentsOf, isHurt, rehash } from "./veri
 /** The reason with which a rebuild is cancelled when a newer one takes over its work. */
 const SUPERSEDED = "superseded"
 
-type Trouble = Blobs.BlobError | Store.StoreError
-
 /** What is the same for every document of one request. */
 interface Job extends Dependencies {
   readonly plan: Plan.Plan
   readonly transforms: Transforms.Known
   readonly request: Reprocess.Request
   readonly current: Queries["current"]
+  /** Comes before a rebuild is started. */
+  readonly begin: Audit.Begin
 }
 
 /** It keeps the settings of the last rebuild, which may have asked for pages. */
@@ -126,6 +119,7 @@ const reprocessOne = (job: Job, first: Rebuilds.View): Effect.Effect<Reprocess.O
     if (request.dryRun) return { value: { document, stages } }
     if (bodyOf(view.subject).sweptUntil && isBeingSwept(view.subject, yield* reader.now))
       return { value: { document, skipped: "busy" } }
+    yield* job.begin
     proposed = { document, stages, run }
     return { change: yield* changeFor(job, { ...view, subject: view.subject }, run, verdict.rebuild), value: proposed }
   })
@@ -145,7 +139,7 @@ const checkRequest = Effect.fnUntraced(function* (
   }
   const names = rebuildable(plan).map(({ name }) => name)
   if (stage !== undefined && !names.includes(stage)) {
-    const message = `Cannot rebuild a stage ${JSON.stringify(Text.clean(String(stage), 100))}. Use: ${names.join(", ")}.`
+    const message = `Cannot rebuild a stage ${quoted(stage)}. Use: ${names.join(", ")}.`
     return yield* new InvalidInput({ message })
   }
   if (!Number.isInteger(limit) || limit < 1)
@@ -189,6 +183,32 @@ const counting = (summary: Reprocess.Summary, outcome: Reprocess.Outcome): Repro
   }
 }
 
+const reprocessAll = Effect.fnUntraced(function* <E>(
+  job: Job,
+  tenant: string | undefined,
+  each: (outcome: Reprocess.Outcome) => Effect.Effect<void, E>
+): Effect.fn.Return<Reprocess.Summary, E | Reprocess.ReprocessError> {
+  const { limit } = job.request
+  let summary: Reprocess.Summary = {
+    matched: 0,
+    started: 0,
+    skipped: {},
+    documents: [],
+    transforms: job.transforms.wanted
+  }
+  const step = Effect.fnUntraced(function* (view: Rebuilds.View) {
+    const outcome = yield* reprocessOne(job, view)
+    summary = counting(summary, outcome)
+    yield* each(outcome)
+  })
+  const views = matching(job, tenant)
+  // One at a time under a limit, which is then exact.
+  yield* limit === undefined
+    ? Stream.runDrain(Stream.mapEffect(views, step, { concurrency: CONCURRENCY }))
+    : Stream.runForEachWhile(views, (view) => Effect.map(step(view), () => summary.started < limit))
+  return summary
+})
+
 export const makeReprocess = (
   dependencies: Dependencies,
   { current }: Pick<Queries, "current">,
@@ -198,42 +218,14 @@ export const makeReprocess = (
     const { engine, workflow } = dependencies
     const plan = (yield* engine.currentPlans).find((plan) => plan.workflow === workflow.plan.workflow) ?? workflow.plan
     yield* checkRequest(plan, request)
-    const transforms = yield* Transforms.read(dependencies)
-    const job: Job = { ...dependencies, plan, transforms, request, current }
-    const { actor, document, dryRun, limit, message, stage, warning } = request
+    const job = { ...dependencies, plan, transforms: yield* Transforms.read(dependencies), request, current }
+    const { actor, document, message, stage, warning } = request
     const tenant = scope ?? request.tenant
-
-    let summary: Reprocess.Summary = {
-      matched: 0,
-      started: 0,
-      skipped: {},
-      documents: [],
-      transforms: transforms.wanted
-    }
-    const hasRoom = (): boolean => limit === undefined || summary.started < limit
-    const step = Effect.fnUntraced(function* (view: Rebuilds.View) {
-      const outcome = yield* reprocessOne(job, view)
-      summary = counting(summary, outcome)
-      yield* each(outcome)
-    })
-    const views = matching(job, tenant)
-    // One at a time under a limit, which is then exact.
-    const walk =
-      limit === undefined
-        ? Stream.runDrain(Stream.mapEffect(views, step, { concurrency: CONCURRENCY }))
-        : Stream.runForEachWhile(views, (view) => Effect.map(step(view), hasRoom))
-    const audit = Effect.suspend(() => {
-      const { matched, started } = summary
-      if (document !== undefined || dryRun || started === 0) return Effect.void
-      return Audit.record(engine, {
-        action: "reprocess",
-        tenant,
-        details: { stage, warning, matched, started },
-        actor,
-        message
-      })
-    })
-    yield* Effect.onError(walk, () => Effect.ignore(audit))
-    yield* audit
-    return summary
+    return yield* Audit.around(
+      engine,
+      { action: "reprocess", tenant, details: { stage, warning }, actor, message },
+      // For one document, its own history is the record.
+      (begin) => reprocessAll({ ...job, begin: document === undefined ? begin : Effect.void }, tenant, each),
+      ({ matched, started }) => ({ matched, started })
+    )
   })

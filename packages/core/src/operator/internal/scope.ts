@@ -1,8 +1,9 @@
 /** What an operator's call works with, and whose runs it may see. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { checkTenant, quoted } from "../../documents/internal/names.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { Engine, InvalidInput, type Model, NotFound, type Reader, type Store, Text } from "../../engine/index.js"
+import { type Engine, InvalidInput, type Model, NotFound, type Reader, type Store } from "../../engine/index.js"
 import { isName, makeCurrent } from "./queries.js"
 
 export interface Scope {
@@ -15,10 +16,10 @@ export interface Scope {
 /** The scope's own tenant, or else the one that was asked for. */
 export const tenantOf = (scope: Scope, asked?: string): Effect.Effect<string | undefined, InvalidInput> => {
   const tenant = scope.tenant ?? asked
-  return Effect.as(Engine.checkText("tenant", tenant, 128), tenant)
+  return Effect.as(checkTenant(tenant), tenant)
 }
 
-const isTime = Schema.is(Schema.UndefinedOr(Schema.ValidDateFromSelf))
+export const isTime = Schema.is(Schema.UndefinedOr(Schema.ValidDateFromSelf))
 
 export const millisOf = (name: string, time: Date | undefined): Effect.Effect<number | undefined, InvalidInput> =>
   isTime(time) ? Effect.succeed(time?.getTime()) : new InvalidInput({ message: `${name} must be a valid Date.` })
@@ -47,6 +48,5 @@ export const lookUp = Effect.fnUntraced(function* (
   }
   const [owner] = /^\d{1,15}$/.test(name) ? yield* reader.runs({ job: Number(name), tenant }) : []
   if (owner) return { view: owner, others: [] }
-  const quoted = JSON.stringify(Text.clean(String(name), 512))
-  return yield* new NotFound({ message: `No document or job has the id or key ${quoted}.` })
+  return yield* new NotFound({ message: `No document or job has the id or key ${quoted(name)}.` })
 })

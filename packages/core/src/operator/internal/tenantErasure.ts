@@ -5,39 +5,50 @@ import * as Stream from "effect/Stream"
 import { type Chore, chore, type Trouble } from "../../documents/internal/chore.js"
 import { lettersOfJobs } from "../../documents/internal/exportedLetters.js"
 import { type Dependencies, refuseInTransaction } from "../../documents/internal/intake.js"
+import { checkTenant } from "../../documents/internal/names.js"
 import { removeRecord } from "../../documents/internal/records.js"
 import * as Sessions from "../../documents/internal/sessions.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
-import { iso } from "../../documents/internal/time.js"
-import { Engine } from "../../engine/index.js"
+import { RESWEEP_MS } from "../../documents/internal/tombstone.js"
+import type { InvalidInput, Store } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import type { Service } from "../Docflow.js"
+import type { TenantErased } from "../Erasure.js"
 import { TOKEN, tokenOf } from "../Tokens.js"
 import { eraseDocument, stillHeld } from "./erasure.js"
 import { allSessions, purgeIfEnded } from "./uploadSweeps.js"
 import { runPages } from "./walks.js"
 
-/** What the tenant adds after `at` is left alone, however late the job runs. */
-const Order = Schema.Struct({ tenant: Schema.String, at: Schema.Number })
+/**
+ * It covers what had committed by the time `at`, and what had been begun when the id `until` was made. The tenant's
+ * later work is left alone, however late a job runs.
+ */
+const Order = Schema.Struct({ tenant: Schema.String, at: Schema.Number, until: Schema.String })
 type Order = typeof Order.Type
+
+/** An id is made when its submit or start begins, and sorts by that time. A hook's begins with that of its run. */
+const covers = ({ at, until }: Order, id: string, createdAt: number): boolean => createdAt <= at || id < until
+
+const orderFor = ({ engine, reader }: Dependencies, tenant: string): Effect.Effect<Order, Store.StoreError> =>
+  Effect.map(reader.now, (at) => ({ tenant, at, until: engine.newId() }))
 
 type Tally = Record<"documents" | "uploads" | "jobs" | "tokens" | "pending", number>
 const NONE: Readonly<Tally> = { documents: 0, uploads: 0, jobs: 0, tokens: 0, pending: 0 }
 
 type Step = (dependencies: Dependencies, order: Order, tally: Tally) => Effect.Effect<void, Trouble>
 
-const revokeTokens: Step = Effect.fnUntraced(function* (dependencies, { at, tenant }, tally) {
+const revokeTokens: Step = Effect.fnUntraced(function* (dependencies, order, tally) {
   for (const record of yield* dependencies.reader.records({ kind: TOKEN })) {
     const token = tokenOf(record)
-    if (token.tenant !== tenant || token.createdAt > iso(at)) continue
+    if (token.tenant !== order.tenant || !covers(order, token.id, Date.parse(token.createdAt))) continue
     yield* removeRecord(dependencies, record)
     tally.tokens++
   }
 })
 
-const uploadsOf = ({ reader }: Dependencies, { at, tenant }: Order): Stream.Stream<string, Trouble> =>
-  allSessions(reader, tenant).pipe(
-    Stream.filter(({ createdAt }) => createdAt <= at),
+const uploadsOf = ({ reader }: Dependencies, order: Order): Stream.Stream<string, Trouble> =>
+  allSessions(reader, order.tenant).pipe(
+    Stream.filter(({ createdAt, record }) => covers(order, record.id, createdAt)),
     Stream.map(({ record }) => record.id)
   )
 
@@ -52,13 +63,13 @@ const closeUploads: Step = (dependencies, order, tally) =>
 const purgeUploads: Step = (dependencies, order) =>
   Stream.runForEach(uploadsOf(dependencies, order), (id) => purgeIfEnded(dependencies, id))
 
-const eraseRuns: Step = (dependencies, { at, tenant }, tally) =>
+const eraseRuns: Step = (dependencies, order, tally) =>
   Stream.runForEach(
-    runPages(dependencies.reader, { tenant }),
+    runPages(dependencies.reader, { tenant: order.tenant }),
     Effect.fnUntraced(function* (page) {
       const documents = new Set<string>()
       for (const { createdAt, run } of page) {
-        if (createdAt > at) continue
+        if (!covers(order, run.id, createdAt)) continue
         if (run.subject?.kind === DOCUMENT) documents.add(run.subject.id)
         else tally[(yield* dependencies.engine.remove(run.id)) ? "jobs" : "pending"]++
       }
@@ -87,21 +98,44 @@ export const eraseTenant = (dependencies: Dependencies): Chore<Order> =>
     })
   })
 
+/** For an upload that was still arriving, or a transaction that was still open. */
+const RESWEEPS_MS = [60_000, RESWEEP_MS]
+
+const eraseNow = Effect.fnUntraced(function* (
+  dependencies: Dependencies,
+  tenant: string
+): Effect.fn.Return<TenantErased, InvalidInput | Store.StoreError> {
+  const { engine } = dependencies
+  const order = yield* orderFor(dependencies, tenant)
+  const definition = eraseTenant(dependencies)
+  // The caller has a head start, so that its counts tell whether the tenant had anything.
+  const { run: job } = yield* engine.start(definition, order, { delay: "2 seconds" })
+  yield* engine.startMany(
+    definition,
+    RESWEEPS_MS.map((delay) => ({ input: order, delay }))
+  )
+  const tally = { ...NONE }
+  const passes = Effect.gen(function* () {
+    yield* pass(dependencies, order, tally)
+    // Until that pass reached them, the tenant's tokens and jobs could still start more.
+    tally.pending = 0
+    yield* pass(dependencies, yield* orderFor(dependencies, tenant), tally)
+  })
+  // A failing blob store is left to the job.
+  yield* Effect.catchTag(passes, "BlobError", () => Effect.sync(() => tally.pending++))
+  const { pending, ...counts } = tally
+  if (pending > 0) return { tenant, state: "erasing", job, ...counts }
+  yield* engine.remove(job)
+  return { tenant, state: "erased", ...counts }
+})
+
 export const makeDeleteTenant = (dependencies: Dependencies): Service["deleteTenant"] =>
   Effect.fnUntraced(function* (tenant, by) {
-    const { engine, reader } = dependencies
     // A missing tenant must fail, and never mean "every tenant".
-    yield* Engine.checkText("tenant", tenant ?? "", 128)
+    yield* checkTenant(tenant ?? "")
     yield* refuseInTransaction(dependencies, "Delete a tenant after it has ended.")
-    yield* Audit.record(engine, { ...by, action: "delete tenant", target: tenant, tenant })
-    const order = { tenant, at: yield* reader.now }
-    // The caller has a head start, so that its counts tell whether the tenant had anything.
-    const { run: job } = yield* engine.start(eraseTenant(dependencies), order, { delay: "2 seconds" })
-    const tally = { ...NONE }
-    // A failing blob store is left to the job.
-    yield* Effect.catchTag(pass(dependencies, order, tally), "BlobError", () => Effect.sync(() => tally.pending++))
-    const { pending, ...counts } = tally
-    if (pending > 0) return { tenant, state: "erasing", job, ...counts }
-    yield* engine.remove(job)
-    return { tenant, state: "erased", ...counts }
+    const deed = { ...by, action: "delete tenant", target: tenant, tenant }
+    return yield* Audit.around(dependencies.engine, deed, (begin) =>
+      Effect.zipRight(begin, eraseNow(dependencies, tenant))
+    )
   })

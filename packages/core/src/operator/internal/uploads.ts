@@ -91,12 +91,14 @@ export const makeUploads = (
     abort: Effect.fnUntraced(function* (id, author) {
       yield* Intake.refuseInTransaction(dependencies, "Abort an upload after it has ended.")
       const before = yield* find(id)
-      const outcome = yield* discard(id, { state: "aborted" })
+      const deed = { ...author, action: "upload abort", target: id, tenant: before.record.tenant }
+      const isAudited = author?.actor !== undefined && Sessions.isOpen(before)
+      const outcome = yield* Audit.around(engine, deed, (begin) =>
+        Effect.zipRight(isAudited ? begin : Effect.void, discard(id, { state: "aborted" }))
+      )
       if (outcome === "busy") return yield* new NotAllowed({ message: `The upload ${id} is being completed.` })
       const after = yield* find(id)
       if (after.state === "completed") return yield* Uploading.ended(after)
-      const deed = { ...author, action: "upload abort", target: id, tenant: before.record.tenant }
-      if (outcome === "closed" && author?.actor !== undefined) yield* Audit.record(engine, deed)
       return viewOf(after)
     })
   }

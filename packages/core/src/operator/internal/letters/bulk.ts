@@ -9,9 +9,9 @@ import { type Engine, InvalidInput, type Model, type Store } from "../../../engi
 import * as Audit from "../../Audit.js"
 import type { Order } from "../../DeadLetters.js"
 import { afterRetry } from "../retrying.js"
-import { documentOf, type Scope } from "../scope.js"
+import { documentOf, isTime, type Scope } from "../scope.js"
 import { dropOutdatedEvents, eventOf, outdatedEvents } from "./events.js"
-import { Criteria, PAGE, pagesOf, resolve } from "./select.js"
+import { PAGE, pagesOf, resolve } from "./select.js"
 
 const MAX_LISTED = 100
 /** Enough at once that they share commits. */
@@ -46,15 +46,20 @@ const fail = (progress: Progress, id: string, message: string): void => {
   if (progress.failed++ < MAX_LISTED) progress.failures.push({ id, message })
 }
 
+/** One that is not a date is refused later, before anything is on record. */
+const isoOf = (time: Date | undefined): string | undefined => (isTime(time) ? time?.toISOString() : undefined)
+
 const criteriaOf = (order: Order): Audit.Deed["details"] => ({
   ...Struct.pick(order, "class", "reason", "stage", "workflow"),
-  since: order.since?.toISOString(),
-  until: order.until?.toISOString(),
+  since: isoOf(order.since),
+  until: isoOf(order.until),
   removed: order.removed || undefined
 })
 
-const selectsSome = (order: Order): boolean =>
-  Boolean(order.all || order.ids || order.where) || Struct.keys(Criteria.fields).some((name) => Boolean(order[name]))
+/** A tenant and `removed` also say where to look for ids, so with the ids forgotten they must select nothing. */
+const SELECTING = ["all", "ids", "where", "class", "reason", "stage", "workflow", "since", "until"] as const
+
+const selectsSome = (order: Order): boolean => SELECTING.some((name) => Boolean(order[name]))
 
 /** The runs that the order's ids name, if it has any. */
 const namedBy = Effect.fnUntraced(function* (
@@ -102,15 +107,13 @@ const carryOut = Effect.fnUntraced(function* (
   if (verb === "retry") yield* afterRetry(scope, runs)
 })
 
-export const act = Effect.fnUntraced(function* (
+const actOnAll = Effect.fnUntraced(function* (
   scope: Scope,
   verb: Verb,
-  order: Order
+  order: Order,
+  begin: Audit.Begin
 ): Effect.fn.Return<Report, Failure> {
-  if (!selectsSome(order)) {
-    return yield* new InvalidInput({ message: `Say which dead letters to ${verb}: give ids, a filter, or all.` })
-  }
-  const { actor, dryRun = false, message } = order
+  const { dryRun = false } = order
   const progress: Progress = { matched: 0, done: 0, outdated: 0, failed: 0, failures: [] }
   const ids = yield* namedBy(scope, order, progress)
   // Events go last, since a document's retry outdates the event of its failure.
@@ -121,9 +124,9 @@ export const act = Effect.fnUntraced(function* (
       (run) => verb === "retry" && eventOf(run) !== undefined
     )
     progress.matched += views.length
-    if (dryRun) return Effect.void
+    if (dryRun || views.length === 0) return Effect.void
     events.push(...later)
-    return carryOut(scope, verb, order, now, progress)
+    return Effect.zipRight(begin, carryOut(scope, verb, order, now, progress))
   })
   for (const page of Arr.chunksOf(events, PAGE)) {
     const outdated = new Set((yield* outdatedEvents(scope.reader, page)).map(({ id }) => id))
@@ -132,12 +135,19 @@ export const act = Effect.fnUntraced(function* (
     yield* dropOutdatedEvents(scope, stale)
     yield* carryOut(scope, verb, order, current, progress)
   }
-
-  const { done, failed, matched } = progress
-  if (done > 0) {
-    const details = { ...criteriaOf(order), matched, done, failed }
-    const tenant = scope.tenant ?? order.tenant
-    yield* Audit.record(scope.engine, { action: `dlq ${verb}`, tenant, details, actor, message })
-  }
   return { dryRun, ...progress }
 })
+
+export const act = (scope: Scope, verb: Verb, order: Order): Effect.Effect<Report, Failure> =>
+  Effect.suspend(() => {
+    if (!selectsSome(order)) {
+      return new InvalidInput({ message: `Say which dead letters to ${verb}: give ids, a filter, or all.` })
+    }
+    const { actor, message, tenant } = order
+    return Audit.around(
+      scope.engine,
+      { action: `dlq ${verb}`, tenant: scope.tenant ?? tenant, details: criteriaOf(order), actor, message },
+      (begin) => actOnAll(scope, verb, order, begin),
+      (report) => Struct.pick(report, "matched", "done", "failed")
+    )
+  })

@@ -6,6 +6,7 @@ import * as Stream from "effect/Stream"
 import type * as Blobs from "../../../documents/Blobs.js"
 import { type Chore, chore, type Trouble } from "../../../documents/internal/chore.js"
 import { lettersOfDocument, lettersOfJobs } from "../../../documents/internal/exportedLetters.js"
+import { commitOnce } from "../../../documents/internal/records.js"
 import type { Reader, Store } from "../../../engine/index.js"
 import * as Audit from "../../Audit.js"
 import type { Scope } from "../scope.js"
@@ -41,9 +42,7 @@ const evict = Effect.fnUntraced(function* (
   const key = `${prefix}${run.id}-${run.revision}.json`
   yield* blobs.put(key, Stream.make(new TextEncoder().encode(`${JSON.stringify(entry, null, 2)}\n`)))
   const runs = yield* engine.steer(run, { _tag: "Dismiss", actor: ACTOR, message: `Over the cap. Exported to ${key}` })
-  const left = yield* engine.transact((again) =>
-    Effect.succeed(again ? { value: false } : { change: { runs }, value: true })
-  )
+  const left = yield* commitOnce(engine, { runs })
   // It may have been erased meanwhile, by one that looked for this blob too early.
   if (!left && (yield* reader.runs({ ids: [run.id] })).length === 0) yield* blobs.remove(key)
   return left
@@ -51,12 +50,14 @@ const evict = Effect.fnUntraced(function* (
 
 const holdTo = Effect.fnUntraced(function* (
   dependencies: Dependencies,
-  max: number
+  max: number,
+  begin: Audit.Begin
 ): Effect.fn.Return<number, Trouble> {
-  const { engine, reader } = dependencies
+  const { reader } = dependencies
   const total = (yield* reader.tally(OPEN)).reduce((sum, { count }) => sum + count, 0)
   let exported = 0
   for (let excess = total - max; excess > 0; excess -= PAGE) {
+    yield* begin
     const views = yield* reader.runs({ ...OPEN, oldestFirst: true, limit: Math.min(excess, PAGE) })
     const left = yield* Effect.filter(
       Arr.zip(views, yield* entriesOf(reader, views)),
@@ -67,21 +68,24 @@ const holdTo = Effect.fnUntraced(function* (
     // Someone else is at work on them, so the count no longer holds.
     if (left.length < views.length) break
   }
-  if (exported > 0) yield* Audit.record(engine, { action: "dlq cap", actor: ACTOR, details: { max, exported } })
   return exported
 })
 
-export const tendDeadLetters = (dependencies: Dependencies, max: number | undefined): Chore<null> => {
-  if (max !== undefined && !(Number.isInteger(max) && max > 0)) {
-    throw new RangeError("maxDeadLetters must be a whole number above 0")
-  }
-  return chore("dead-letters", {
+const cap = (dependencies: Dependencies, max: number): Effect.Effect<number, Trouble> =>
+  Audit.around(
+    dependencies.engine,
+    { action: "dlq cap", actor: ACTOR, details: { max } },
+    (begin) => holdTo(dependencies, max, begin),
+    (exported) => ({ exported })
+  )
+
+export const tendDeadLetters = (dependencies: Dependencies, max: number | undefined): Chore<null> =>
+  chore("dead-letters", {
     args: Schema.Null,
     single: true,
     run: () =>
       Effect.all({
         outdated: dropOutdated(dependencies),
-        exported: max === undefined ? Effect.succeed(0) : holdTo(dependencies, max)
+        exported: max === undefined ? Effect.succeed(0) : cap(dependencies, max)
       })
   })
-}
