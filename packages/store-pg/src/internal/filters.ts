@@ -109,7 +109,7 @@ const opaque = (conditions: string): string => `coalesce(${conditions}, false)`
 export const tallied = (s: string, filter: Reader.RunFilter, now: number | null, sql: Statement): string => `(
   ${withGroups(s, filter, sql)}
   select r.* from ${s}.runs r
-  where ${GROUP} = any(array(select key from fitting)) and ${runConditions(s, { tenant: filter.tenant }, now, sql)}
+  where r.ctid = any((select ${s}.runs_in(array(select key from fitting), ${sql.bind(filter.tenant ?? null)}))::tid[])
     and ${opaque(runConditions(s, filter, now, sql))})`
 
 /** A walk by id could pass a million runs of other workflows or states, so this takes the newest of each group. */

@@ -2,6 +2,7 @@ import { apply } from "./001/apply.js"
 import { claims } from "./001/claims.js"
 import { exchange } from "./001/exchange.js"
 import { floors } from "./001/floors.js"
+import { groups } from "./001/groups.js"
 import { leases } from "./001/leases.js"
 import { limits } from "./001/limits.js"
 import { queueLoads } from "./001/loads.js"
@@ -22,7 +23,7 @@ export const migrations: ReadonlyArray<Migration> = [
   {
     incompatible: true,
     sql: (schema) =>
-      [tables, views, apply, limits, claims, floors, exchange, leases, prune, publish, queueLoads]
+      [tables, views, apply, limits, claims, floors, exchange, leases, prune, publish, queueLoads, groups]
         .map((part) => part(schema))
         .join("")
   }
