@@ -11,6 +11,14 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
   const test = scenarios(Effect.flatMap(use[backend](), makeInstallation))
 
   describe("replace", () => {
+    test("is found by its new name, in any letter case and however its accents are composed", function* ({ open }) {
+      const docflow = yield* open()
+      const id = yield* docflow.add("old")
+      yield* docflow.replace(id, { ...upload("new"), filename: "École ΟΔΟΣ Straße.pdf".normalize("NFD") })
+      const found = (name) => Effect.map(docflow.list({ name }), ({ documents }) => documents.length)
+      expect(yield* Effect.forEach(["éCOLE", "οδος", "STRASSE", "É", "ecole"], found)).toEqual([1, 1, 1, 1, 0])
+    })
+
     test("drops the old version's waiting jobs, and only the new one is announced", function* ({ keys, ...given }) {
       const converter = given.converter()
       const docflow = yield* given.open({ converter })

@@ -7,7 +7,7 @@ import { scenarios } from "./support/scenario.js"
 import { until } from "./support/time.js"
 
 const mail = (run, options = {}) => Job.make("mail", { args: Schema.Number, queue: "mail", run, ...options })
-const idle = { paused: false, due: 0, scheduled: 0, running: 0, holds: [] }
+const idle = { paused: false, due: 0, scheduled: 0, running: 0, delayMs: 0, holds: [] }
 
 describe.each(MEMORY_AND_SQL)("queues on %s", (backend) => {
   const test = scenarios(Effect.flatMap(use[backend](), (database) => makeOperators(database, ["mail", "other"])))

@@ -101,7 +101,7 @@ export type RunView = typeof RunView.Type
 export const LedgerRow = Schema.Struct({ run: Schema.String, at: Schema.Number, entry: LedgerEntry })
 export type LedgerRow = typeof LedgerRow.Type
 
-/** A queue that has jobs or holds. Parked jobs are not counted. Past 50,000 waiting jobs, the counts may be estimates. */
+/** A queue that has jobs or holds. Parked jobs are not counted. Past 20,000 waiting jobs, the counts may be estimates. */
 export const QueueLoad = Schema.Struct({
   queue: Schema.String,
   due: Schema.Number,

@@ -19,8 +19,7 @@ export const Overview = Schema.Struct({
   stepMs: Schema.Number,
   /** The attempts that ended in each step, by queue, oldest first. A step that had none is left out. */
   activity: Schema.Array(Schema.Struct({ ...Store.Activity.fields, at: Schema.String })),
-  /** `delayMs` is how long the job that fell due first has waited. */
-  queues: Schema.Array(Schema.Struct({ ...Queues.Queue.fields, delayMs: Schema.Number })),
+  queues: Schema.Array(Queues.Queue),
   workers: Schema.Array(Diagnosis.Worker),
   deadLetters: Schema.Number
 })
@@ -51,11 +50,10 @@ export const read = Effect.fnUntraced(function* (
   const now = yield* reader.now
   // From the start of a step, so that the first is whole.
   const from = Math.floor((now - spanMs) / stepMs) * stepMs + stepMs
-  const [activity, views, loads, workers, failed] = yield* Effect.all(
+  const [activity, views, workers, failed] = yield* Effect.all(
     [
       reader.activity({ sinceMs: now - from + stepMs, stepMs }),
       queues.list,
-      reader.queues,
       Diagnosis.workers(reader),
       reader.tally({ states: ["failed"], dismissed: false })
     ],
@@ -66,7 +64,7 @@ export const read = Effect.fnUntraced(function* (
     from: iso(from),
     stepMs,
     activity: activity.filter(({ at }) => at >= from).map((each) => ({ ...each, at: iso(each.at) })),
-    queues: views.map((view) => ({ ...view, delayMs: loads.find(({ queue }) => queue === view.queue)?.delayMs ?? 0 })),
+    queues: views,
     workers,
     deadLetters: failed.reduce((sum, { count }) => sum + count, 0)
   }

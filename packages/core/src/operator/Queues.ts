@@ -30,6 +30,8 @@ export const Queue = Schema.Struct({
   /** Jobs whose time has not come, retries included. */
   scheduled: Schema.Number,
   running: Schema.Number,
+  /** How long the job that fell due first has waited. */
+  delayMs: Schema.Number,
   /** Set by handlers. One without a tenant holds the whole queue. */
   holds: Schema.Array(Schema.Struct({ tenant: Schema.optional(Schema.String), until: Schema.String }))
 })
@@ -64,10 +66,16 @@ const viewOf = (
   settings: QueueSettings.QueueSettings,
   loads: ReadonlyArray<Reader.QueueLoad>
 ): Queue => {
-  const { due = 0, holds = [], running = 0, scheduled = 0 } = loads.find((load) => load.queue === queue) ?? {}
+  const {
+    delayMs = 0,
+    due = 0,
+    holds = [],
+    running = 0,
+    scheduled = 0
+  } = loads.find((load) => load.queue === queue) ?? {}
   const until = holds.map((hold) => ({ ...hold, until: iso(hold.until) }))
   const { paused = false, ...limits } = settings
-  return { queue, paused, due, scheduled, running, ...limits, holds: until }
+  return { queue, paused, due, scheduled, running, delayMs, ...limits, holds: until }
 }
 
 const detailsOf = ({ paused: _paused, ...settings }: Limiting.Patch): Audit.Deed["details"] =>

@@ -21,16 +21,28 @@ const all = (conditions: ReadonlyArray<string | false | undefined>): string =>
 const jobIs = (s: string, standing: Reader.RunFilter["hasJob"], now: number | null, bind: Statement["bind"]): string =>
   standing === "begun" ? BEGUN : `due_at ${standing === "due" ? "<=" : ">"} (select ${s}.clock(${bind(now)}))`
 
+/** Marks answer for most runs, which spares parsing their stages. */
+const stageIs = (
+  { name, outcome, states }: NonNullable<Reader.RunFilter["stage"]>,
+  bind: Statement["bind"]
+): string => {
+  const parsed = `exists(select from json_array_elements(r.stages) e where ${all([
+    `e->>'state' = any(${bind(states)})`,
+    name !== undefined && `e->>'name' = ${bind(name)}`,
+    outcome && `e->>'outcome' = ${bind(outcome)}`
+  ])})`
+  if (name === undefined) return parsed
+  const marked = `r.marks ?| ${bind(states.map((state) => stageMark(name, state)))}`
+  return `case when r.state = any(${bind(UNMARKED)}) then ${parsed} else ${all([marked, outcome && parsed])} end`
+}
+
 export const runConditions = (s: string, filter: Reader.RunFilter, now: number | null, { bind }: Statement): string => {
   const { before, ids, jobAgeMs, reason, stage, started, states, subject, tag, tenant, workflows } = filter
   const { changedBefore, changedFrom, dismissed, job, jobless } = filter
   const time = (ms: number): string => `to_timestamp(${bind(ms)}::float8 / 1000)`
-  const hasStage = (condition: string): string =>
-    `exists(select from json_array_elements(r.stages) e where ${condition})`
   // The offset keeps each a lookup by run. Otherwise the planner may read all jobs first.
   const hasJob = (condition: string): string =>
     `exists(select from ${s}.jobs j where j.run = r.id and ${condition} offset 0)`
-  const stageMarks = stage?.states.map((state) => stageMark(stage.name ?? "", state))
   // Cheapest first, since a walk tests them in this order.
   return all([
     ids && `r.id = any(${bind(ids)})`,
@@ -45,7 +57,7 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
     changedBefore !== undefined && `r.updated_at < ${time(changedBefore)}`,
     tag !== undefined && `r.marks ? ${bind(tagMark(tag))}`,
     reason !== undefined && `r.marks ? ${bind(reasonMark(reason))}`,
-    stage?.name !== undefined && `(r.state = any(${bind(UNMARKED)}) or r.marks ?| ${bind(stageMarks)})`,
+    stage && stageIs(stage, bind),
     job !== undefined && `r.id = (select run from ${s}.jobs where id = ${bind(job)})`,
     started !== undefined && `(r.revision > 1 or ${hasJob("j.claimed_at is not null")}) = ${bind(started)}`,
     filter.hasJob &&
@@ -56,14 +68,6 @@ export const runConditions = (s: string, filter: Reader.RunFilter, now: number |
         all([
           `j.created_at <= (select ${s}.clock(${bind(now)}) - ${bind(jobAgeMs)} * interval '1 ms')`,
           stage?.name !== undefined && `j.stage = ${bind(stage.name)}`
-        ])
-      ),
-    stage &&
-      hasStage(
-        all([
-          `e->>'state' = any(${bind(stage.states)})`,
-          stage.name !== undefined && `e->>'name' = ${bind(stage.name)}`,
-          stage.outcome && `e->>'outcome' = ${bind(stage.outcome)}`
         ])
       ),
     subject?.current && `r.id = (select run from ${s}.records where kind = r.subject_kind and id = r.subject_id)`,

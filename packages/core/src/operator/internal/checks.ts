@@ -85,12 +85,12 @@ const converter: Examination = (visit) =>
   )
 
 const workers: Examination = Effect.fnUntraced(function* ({ queues, reader }) {
-  const [views, loads, live] = yield* Effect.all([queues.list, reader.queues, reader.workers])
+  const [views, live] = yield* Effect.all([queues.list, reader.workers])
   const served = live.flatMap((worker) => worker.queues.map(({ queue }) => queue))
-  return loads.flatMap(({ delayMs, due, holds, queue, running }) => {
+  return views.flatMap(({ delayMs, due, holds, paused, queue, running }) => {
     if (due === 0) return []
     const waiting = (found: Found): Array<Found> => [{ ...found, count: due }]
-    if (views.some((view) => view.queue === queue && view.paused)) {
+    if (paused) {
       return waiting(
         warning(`Jobs are due in the queue ${queue}, which is paused.`, `Run "docflow queues resume ${queue}".`)
       )

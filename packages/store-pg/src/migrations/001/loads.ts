@@ -2,7 +2,7 @@ import { STABLE_PLANS } from "./apply.js"
 import { WAITING } from "./claims.js"
 import { heads } from "./floors.js"
 
-const EXACT_UP_TO = 50_000
+const EXACT_UP_TO = 20_000
 const SAMPLE_BYTES = 8 * 2 ** 20
 
 /** A queue's waiting jobs are counted one by one up to a bound, and past it from a sample of the table's pages. */
