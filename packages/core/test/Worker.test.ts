@@ -58,6 +58,22 @@ describe("running", () => {
     expect(link.exchanges.map(({ changes }) => changes.length).filter(Boolean)).toEqual([1, 9])
   })
 
+  for (const [until, concurrency, batches, endsAt] of [
+    ["its time is up, or nothing else runs", 10, [3, 2], 140],
+    ["half of a full queue is idle", 4, [2, 1, 2], 160]
+  ] as const) {
+    test(`with gather, holds a commit until ${until}`, function* ({ attempts, engine, link, start, work }) {
+      const workflow = single(({ input }) => Effect.sleep(input), { queue: "q" })
+      const runs = yield* Effect.forEach([10, 20, 30, 135, 140], (ms) => start(workflow, ms))
+      yield* work(workflow, { gather: 100, queues: { q: concurrency } })
+      yield* eventually(() => link.exchanges.length > 0)
+      yield* TestClock.adjust(300)
+      yield* engine.idle({})
+      expect(link.exchanges.map(({ changes }) => changes.length).filter(Boolean)).toEqual(batches)
+      expect(yield* attempts(runs[4])).toMatchObject([{ at: endsAt }])
+    })
+  }
+
   test("finds work by polling when no hint comes", function* ({ open, outcomes, start }) {
     const workflow = single(() => Effect.void)
     yield* (yield* open((store) => ({ ...store, subscribe: () => Effect.void }))).work(workflow)

@@ -21,6 +21,8 @@ export interface Options {
   readonly pollInterval?: Duration.DurationInput | undefined
   /** How long running jobs get to finish at shutdown before they are handed back. Default 10 seconds. */
   readonly grace?: Duration.DurationInput | undefined
+  /** How long an attempt's result may wait for those of other running attempts, to share a commit. Default none. */
+  readonly gather?: Duration.DurationInput | undefined
   /** Shown in each attempt's record, such as a host name and process id. */
   readonly name?: string | undefined
   /** Schedules whose runs this worker starts. Any worker that has their jobs may do the work. */

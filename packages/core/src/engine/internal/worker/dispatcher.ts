@@ -12,6 +12,7 @@ import { type Attempts, LEASE_LAPSED, type Report } from "./attempts.js"
 import { type Backlog, type Held, makeBacklog } from "./backlog.js"
 import { makeCommit, type Passenger, type Wants } from "./committer.js"
 import { openDesk } from "./desk.js"
+import { makeGathering } from "./gathering.js"
 import type { Lease } from "./lease.js"
 import type { Observer } from "./observer.js"
 import type { Outage } from "./outage.js"
@@ -134,6 +135,8 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
 
   const desk = yield* openDesk(engine, settings, signal)
 
+  const gathering = makeGathering(settings, attempts, signal)
+
   const isClaiming = (): boolean => !state.finishing && !state.runningAlone && lease.holds()
 
   const turn = Effect.fnUntraced(function* (
@@ -146,6 +149,7 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     state.woken = state.flooded !== undefined || settings.queues.some(({ queue }) => backlog.stalledIn(queue) > 0)
     state.asking[lane] = wants
     const { aloneWaiting = state.aloneWaiting, claims = [] } = (yield* commit(wants, passenger)) ?? {}
+    gathering.claimed(wants.demands, claims)
     if (claiming && aloneWaiting !== state.aloneWaiting) {
       state.woken = true
       state.aloneWaiting = aloneWaiting
@@ -169,7 +173,7 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     const { passenger } = desk
     desk.open = false
     if (passenger || backlog.hasReady() || (state.woken && isClaiming())) {
-      return Effect.map(turn(0, passenger), () => {
+      return Effect.map(passenger ? turn(0, passenger) : Effect.zipRight(gathering.wait, turn(0)), () => {
         desk.passenger = undefined
       })
     }

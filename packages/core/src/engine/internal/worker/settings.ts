@@ -26,6 +26,7 @@ export interface Settings<R> {
   readonly leaseMs: number
   readonly pollMs: number
   readonly graceMs: number
+  readonly gatherMs: number
 }
 
 const millis = (name: string, input: Duration.DurationInput, leastMs: number): Effect.Effect<number, InvalidInput> => {
@@ -79,6 +80,7 @@ export const settingsOf = Effect.fnUntraced(function* <R>(
     bars: handlers.flatMap(({ kind, unless }) => (unless ? [{ kind, record: unless }] : [])),
     leaseMs: yield* millis("lease", options.lease ?? "10 seconds", 100),
     pollMs: yield* millis("pollInterval", options.pollInterval ?? "1 second", 1),
-    graceMs: yield* millis("grace", options.grace ?? "10 seconds", 0)
+    graceMs: yield* millis("grace", options.grace ?? "10 seconds", 0),
+    gatherMs: yield* millis("gather", options.gather ?? 0, 0)
   }
 })
