@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import { resultsOf } from "../migrations/001/views.js"
 import type { Pool } from "./connections.js"
 import { matchingRuns, recordConditions, runConditions, type Statement, statement, tallied } from "./filters.js"
+import { sharingLookups } from "./lookups.js"
 import * as Replies from "./replies.js"
 
 const views = (s: string, runs: string): string => `
@@ -75,7 +76,7 @@ export const makeReader = (
   const one = <A>(rows: Effect.Effect<Array<A>, Store.StoreError>): Effect.Effect<A, Store.StoreError> =>
     Effect.map(rows, Arr.unsafeGet(0))
 
-  return {
+  return sharingLookups({
     now: one(select(Replies.number, (sql) => `select ${s}.epoch_ms(${clock(sql)})::text`)),
     queues: select(Replies.queueLoad, ({ bind }) => `select ${s}.queue_loads(${bind(now())})`),
     workers: select(Replies.worker, (sql) => workers(s, clock(sql))),
@@ -113,5 +114,5 @@ export const makeReader = (
           where l.position > ${sql.bind(after)} and l.position <= ${sql.bind(upTo)} and ${runConditions(s, filter, now(), sql)}
           order by l.position`
       )
-  }
+  })
 }
