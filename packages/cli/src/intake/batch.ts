@@ -11,12 +11,14 @@ import * as Installation from "../installation.js"
 import * as Output from "../terminal/Output.js"
 import * as Views from "../terminal/views.js"
 import { Skipped } from "./errors.js"
-import { makeReserve } from "./room.js"
-import { digestOf, uploadOf } from "./upload.js"
+import { makeReserve, type Reserve } from "./room.js"
+import { digestOf, type FileUpload, uploadOf } from "./upload.js"
 import { type Root, refuseAsOutput, rootsOf, walk, withoutOwn } from "./walk.js"
 
-/** Files read at once. */
-const READERS = 8
+/** Files taken in at once. They share commits. */
+const READERS = 32
+/** How many of them may be large, since a bucket holds some parts of each in memory. */
+const STREAMS = 8
 /** With its digest and settings, this fits the 512 characters of a key. */
 const MAX_KEY_NAME = 400
 
@@ -74,36 +76,18 @@ export const noteIfCancelled = (
     ? Output.note(`docflow: ${document} was cancelled. To start it again, run: ${Views.replacing(document, file)}`)
     : Effect.void
 
-/** Fails, before anything is created, if none of the paths exists. `works` says that a worker runs here too. */
-export const makeBatch = Effect.fnUntraced(function* (
-  request: Request,
-  { works = false } = {}
-): Effect.fn.Return<Batch, InvalidInput | CommandError | UsageError | NodeDocflow.SettingError, Output.Output> {
-  const { key, out, pages, paths, ref, tenant } = request
-  yield* Effect.zipRight(Engine.checkStartOptions(request), Engine.checkText("ref", ref, 1024))
-  const { maxInputBytes = Docflow.DEFAULT_MAX_INPUT_BYTES, ...options } = yield* Installation.options
-  const settings = Previews.merge({ ...options, pages: pages === "none" ? undefined : pages })
-  const folders = yield* Installation.folders
-  const [missing, given] = yield* rootsOf(paths)
-  if (given.length === 0) {
-    for (const { message } of missing.slice(0, -1)) yield* Output.note(`docflow: ${message}`)
-    return yield* new CommandError({ message: missing.at(-1)?.message ?? "No path was given." })
-  }
-  const { blobs, embedded, inBucket } = folders
-  const others = [embedded?.home, embedded?.database, out].filter((folder) => folder !== undefined)
-  const own = inBucket ? others : [blobs, ...others]
-  const roots = yield* withoutOwn(given, own, embedded?.home)
-  for (const { path } of given.filter((root) => !roots.includes(root))) {
-    if (out !== undefined) yield* refuseAsOutput(path, out)
-    yield* Output.note(`docflow: Passing over ${path}: docflow writes there, so it is not an input.`)
-  }
-  // A worker downloads each input from a bucket to the temporary folder.
-  const reserve = makeReserve(inBucket ? (works ? tmpdir() : undefined) : blobs, others)
-  const readers = yield* Effect.makeSemaphore(READERS)
+const skip = (file: string, reason: Skipped["reason"]) => (error: Failure) =>
+  Effect.succeed(new Skipped({ file, reason, why: error.message }))
 
-  const submit = Effect.fnUntraced(function* (file: string) {
+const makeAccept = (
+  { key, ref, tenant }: Request,
+  settings: Previews.Settings | undefined,
+  maxInputBytes: number,
+  reserve: Reserve
+): Batch["accept"] => {
+  const [readers, streams] = [Effect.unsafeMakeSemaphore(READERS), Effect.unsafeMakeSemaphore(STREAMS)]
+  const submit = Effect.fnUntraced(function* (file: string, upload: FileUpload) {
     const docflow = yield* Docflow.Docflow
-    const upload = yield* uploadOf(file)
     const { bytes, filename } = upload
     // Known beforehand, the digest spares a repeat its copy. A file past the limit is refused unread.
     const digest = bytes > maxInputBytes ? undefined : yield* digestOf(file, upload)
@@ -128,22 +112,52 @@ export const makeBatch = Effect.fnUntraced(function* (
       if (submitted.document.input.digest === digest) return { ...submitted, file }
     }
   })
-  const skip = (file: string, reason: Skipped["reason"]) => (error: Failure) =>
-    Effect.succeed(new Skipped({ file, reason, why: error.message }))
+  const take = (file: string): ReturnType<typeof submit> =>
+    Effect.flatMap(uploadOf(file), (upload) =>
+      upload.content instanceof Uint8Array ? submit(file, upload) : streams.withPermits(1)(submit(file, upload))
+    )
+  return (found) =>
+    typeof found !== "string"
+      ? Effect.succeed(found)
+      : Effect.catchTags(readers.withPermits(1)(take(found)), {
+          Skipped: (skipped) => Effect.succeed(skipped),
+          TooLarge: skip(found, "too_large"),
+          KeyConflict: skip(found, "key_conflict"),
+          InvalidInput: skip(found, "unreadable")
+        })
+}
+
+/** Fails, before anything is created, if none of the paths exists. `works` says that a worker runs here too. */
+export const makeBatch = Effect.fnUntraced(function* (
+  request: Request,
+  { works = false } = {}
+): Effect.fn.Return<Batch, InvalidInput | CommandError | UsageError | NodeDocflow.SettingError, Output.Output> {
+  const { key, out, pages, paths, ref } = request
+  yield* Effect.zipRight(Engine.checkStartOptions(request), Engine.checkText("ref", ref, 1024))
+  const { maxInputBytes = Docflow.DEFAULT_MAX_INPUT_BYTES, ...options } = yield* Installation.options
+  const settings = Previews.merge({ ...options, pages: pages === "none" ? undefined : pages })
+  const folders = yield* Installation.folders
+  const [missing, given] = yield* rootsOf(paths)
+  if (given.length === 0) {
+    for (const { message } of missing.slice(0, -1)) yield* Output.note(`docflow: ${message}`)
+    return yield* new CommandError({ message: missing.at(-1)?.message ?? "No path was given." })
+  }
+  const { blobs, embedded, inBucket } = folders
+  const others = [embedded?.home, embedded?.database, out].filter((folder) => folder !== undefined)
+  const own = inBucket ? others : [blobs, ...others]
+  const roots = yield* withoutOwn(given, own, embedded?.home)
+  for (const { path } of given.filter((root) => !roots.includes(root))) {
+    if (out !== undefined) yield* refuseAsOutput(path, out)
+    yield* Output.note(`docflow: Passing over ${path}: docflow writes there, so it is not an input.`)
+  }
+  // A worker downloads each input from a bucket to the temporary folder.
+  const reserve = makeReserve(inBucket ? (works ? tmpdir() : undefined) : blobs, others)
 
   return {
     roots,
     folders,
     isLost: (digest, { input }) => key === undefined && input.digest !== digest,
     files: Stream.concat(Stream.fromIterable(missing), walk(roots, own)),
-    accept: (found) =>
-      typeof found !== "string"
-        ? Effect.succeed(found)
-        : Effect.catchTags(readers.withPermits(1)(submit(found)), {
-            Skipped: (skipped) => Effect.succeed(skipped),
-            TooLarge: skip(found, "too_large"),
-            KeyConflict: skip(found, "key_conflict"),
-            InvalidInput: skip(found, "unreadable")
-          })
+    accept: makeAccept(request, settings, maxInputBytes, reserve)
   }
 })

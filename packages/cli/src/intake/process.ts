@@ -4,6 +4,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type * as Scope from "effect/Scope"
+import * as Application from "../Application.js"
 import { actor, type Failure } from "../commands/definition.js"
 import { EXIT, exitWith } from "../errors.js"
 import * as Installation from "../installation.js"
@@ -21,6 +22,10 @@ import { forEachInWindow } from "./window.js"
 
 /** Documents in flight: enough to keep every converter busy, whatever the number of files. */
 const WINDOW = 128
+/** Nobody waits for one document here, so stages trade this much latency for far fewer calls to the database. */
+const GATHER = "100 millis"
+/** Jobs that wait for the converter's pool, so that it stays busy between those calls. */
+const DEEP_QUEUES = { validation: 32, conversion: 32, metadata: 32 }
 const IDS_PER_QUERY = 1000
 
 type Services = Docflow.Docflow | Installation.EngineServices | Notifier.Notifier | Output.Output | Scope.Scope
@@ -92,11 +97,14 @@ const drain = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Fai
 
 const work = Effect.fnUntraced(function* (run: Run): Effect.fn.Return<void, Failure, Services> {
   const docflow = yield* Docflow.Docflow
+  const { options, ports } = yield* Application.Current
+  // An application's own converter or stages may have no pool to bound them.
+  const queues = ports || options?.stages ? undefined : { ...docflow.concurrency, ...DEEP_QUEUES }
   yield* Effect.addFinalizer(() => Output.note(`${Tally.summary(run.tally)} ${footprint(run.batch.folders)}`))
   yield* Tally.showProgress(run.tally, run.batch.files)
   const stopping = Output.note("Stopping. Run the same command to go on.")
   yield* beside(
-    docflow.work({ maintenance: false }),
+    docflow.work({ maintenance: false, gather: GATHER, queues }),
     Effect.onInterrupt(drain(run), () => stopping)
   )
 }, Effect.scoped)

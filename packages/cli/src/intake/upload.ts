@@ -9,7 +9,7 @@ import { describe, reading, type Skipped, unreadable } from "./errors.js"
 
 const CHUNK_BYTES = 256 * 1024
 /** A file up to this size is read once and whole, since running a stream costs more than reading it. */
-const WHOLE_BYTES = 2 * 2 ** 20
+const WHOLE_BYTES = 2 ** 20
 
 export interface FileUpload {
   readonly filename: string

@@ -5,7 +5,10 @@ import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 
-/** After a failure no more items start, and those in hand finish before it is returned. */
+/**
+ * A full window waits for room for a quarter of its width, so that items start together and share their commits.
+ * After a failure no more items start, and those in hand finish before it is returned.
+ */
 export const forEachInWindow = Effect.fnUntraced(function* <A, E, R>(
   items: Stream.Stream<A>,
   width: number,
@@ -23,8 +26,10 @@ export const forEachInWindow = Effect.fnUntraced(function* <A, E, R>(
       ),
       Effect.ensuring(slots.release(1))
     )
+  const wave = Math.ceil(width / 4)
+  let started = 0
   yield* Stream.runForEachWhile(items, (item) =>
-    Effect.flatMap(slots.take(1), () =>
+    Effect.flatMap(started++ % wave === 0 ? slots.take(wave) : Effect.void, () =>
       failure ? Effect.succeed(false) : Effect.as(FiberSet.run(fibers, inSlot(item)), true)
     )
   )
