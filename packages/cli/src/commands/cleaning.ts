@@ -48,7 +48,7 @@ const closing = ({ applied, items, spared, totals }: Cleanup.Report): string => 
     bytes: 0
   })
   const amount = `${count(all.count, "item")}, ${size(all.bytes)}`
-  const listed = all.count > items.length && items.length > 0 ? ` ${items.length} are listed.` : ""
+  const listed = all.count > items.length && items.length > 0 ? ` The list shows ${items.length}.` : ""
   if (applied) return `Removed ${amount}.${listed}${spared > 0 ? ` Left ${spared} that had come into use.` : ""}`
   if (all.count > 0) return `Would remove ${amount}.${listed} Nothing was changed: add --apply.`
   return "Nothing to remove. Documents are kept unless --keep-documents or the retention policy says otherwise."
