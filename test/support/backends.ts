@@ -65,8 +65,7 @@ const polling = ({ reader, store }: Connection): Connection => {
 }
 
 /** A schema of its own, which the first connection migrates. */
-export const sqlDatabase = (address: Address): SqlDatabase => {
-  const schema = `test_${randomBytes(6).toString("hex")}`
+export const sqlDatabase = (address: Address, schema = `test_${randomBytes(6).toString("hex")}`): SqlDatabase => {
   const options = { ...address, schema }
   const query = (text: string) =>
     Effect.promise(async () => {

@@ -12,9 +12,8 @@ import * as S3Blobs from "./S3Blobs.js"
 import * as ToolConverter from "./ToolConverter.js"
 import * as WebhookNotifier from "./WebhookNotifier.js"
 
-export type { DatabaseError } from "./internal/docflow/places.js"
 /** @internal */
-export { type Folders, folders } from "./internal/docflow/places.js"
+export { type DatabaseError, type Folders, folders, move } from "./internal/docflow/places.js"
 export { config, SettingError } from "./internal/docflow/settings.js"
 
 type Handlers = "stages" | "onDeadLetter"

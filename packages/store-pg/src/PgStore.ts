@@ -32,7 +32,7 @@ export interface Options extends Address {
 /** Why the store may not open. */
 export type OpenError = Migrator.SchemaError | Store.StoreError
 
-const schemaOf = (options: Options): string => options.schema ?? "docflow"
+const schemaOf = (options: Options): string => options.schema ?? Migrator.DEFAULT_SCHEMA
 
 /** Creates or updates the schema. Safe to run from many processes at once. */
 export const migrate: (options: Options) => Effect.Effect<Migrator.Migrated, OpenError> = Effect.fnUntraced(function* (

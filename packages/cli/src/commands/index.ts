@@ -14,7 +14,7 @@ import { serve } from "./serve.js"
 import { cancel, retry } from "./steering.js"
 import { processFiles, replace, submit } from "./submitting.js"
 import { tokens } from "./tokens.js"
-import { forgetWebhook, migrate } from "./upkeep.js"
+import { forgetWebhook, migrate, move } from "./upkeep.js"
 import { work } from "./work.js"
 
 /** In the order of the help. A subcommand stands after its parent. */
@@ -42,6 +42,7 @@ export const commands: ReadonlyArray<AnyCommand> = [
   reprocess,
   doctor,
   migrate,
+  move,
   forgetWebhook,
   demo
 ]

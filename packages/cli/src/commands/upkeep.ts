@@ -15,6 +15,18 @@ export const migrate: AnyCommand = Command.make("migrate", {}, () =>
   })
 ).pipe(Command.withDescription("Create or update the schema on a Postgres server"))
 
+export const move: AnyCommand = Command.make("move", {}, () =>
+  Effect.gen(function* () {
+    const options = yield* Installation.options
+    const { blobs } = yield* NodeDocflow.folders({ ...options, databaseUrl: undefined })
+    const { rows } = yield* NodeDocflow.move(options)
+    yield* Output.result({ rows, blobs }, pairs({ rows, blobs }))
+    yield* Output.note(
+      `The data is on the server. Give every process this DOCFLOW_DATABASE_URL, and DOCFLOW_BLOBS=${blobs}`
+    )
+  })
+).pipe(Command.withDescription("Move the embedded database to the empty Postgres server at --database-url"))
+
 export const forgetWebhook: AnyCommand = Command.make("webhook forget", { by: authorFlag }, ({ by }) =>
   Effect.gen(function* () {
     yield* (yield* Docflow.Docflow).forgetWebhook(by)

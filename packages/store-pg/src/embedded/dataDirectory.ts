@@ -60,7 +60,7 @@ export const prepareDataDirectory = async (template: URL): Promise<void> => {
   if (found !== postgresVersion) {
     throw new Error(
       `its data was written by Postgres ${found}, and this docflow embeds Postgres ${postgresVersion}. ` +
-        "Open it with the docflow version that wrote it, or move the directory away to start empty."
+        'Run "docflow move" with the docflow that wrote it: every later one can open what is on a Postgres server.'
     )
   }
 }

@@ -7,9 +7,9 @@ import { migrations } from "../migrations/index.js"
 import type { Pool } from "./connections.js"
 import { classify } from "./errors.js"
 
-/** The schema is missing, or is of a version that this code cannot use. */
+/** The schema is missing, is of a version that this code cannot use, or has been closed by a move. */
 export class SchemaError extends Schema.TaggedError<SchemaError>()("SchemaError", {
-  reason: Schema.Literal("bad_name", "old_server", "bad_encoding", "not_migrated", "incompatible"),
+  reason: Schema.Literal("bad_name", "old_server", "bad_encoding", "not_migrated", "incompatible", "moved"),
   message: Schema.String
 }) {}
 
@@ -22,8 +22,10 @@ export interface Migrated {
 const OLDEST_SERVER = 140_000
 /** Any other refuses a filename or title with letters that it lacks. SQL_ASCII keeps the bytes as they come. */
 const ENCODINGS = ["UTF8", "SQL_ASCII"]
-const Server = Schema.Tuple(Schema.Number, Schema.String, Schema.Boolean, Schema.Boolean)
+const Server = Schema.Tuple(Schema.Number, Schema.String, Schema.Boolean, Schema.Boolean, Schema.Boolean)
 const Applied = Schema.Array(Schema.Tuple(Schema.Number, Schema.Boolean))
+
+export const DEFAULT_SCHEMA = "docflow"
 
 /** Returns the name as it stands in SQL. */
 export const quoteSchema = (name: string): Effect.Effect<string, SchemaError> =>
@@ -36,6 +38,8 @@ export const quoteSchema = (name: string): Effect.Effect<string, SchemaError> =>
 
 interface Found {
   readonly hasSchema: boolean
+  /** It is one side of a move. */
+  readonly hasMoved: boolean
   readonly version: number
 }
 
@@ -49,10 +53,11 @@ const inspect = Effect.fnUntraced(function* (
     `select json_build_array(
        current_setting('server_version_num')::int, current_setting('server_encoding'),
        exists(select from pg_namespace where nspname = $1),
-       exists(select from pg_tables where schemaname = $1 and tablename = 'migrations'))::text`,
+       exists(select from pg_tables where schemaname = $1 and tablename = 'migrations'),
+       exists(select from pg_tables where schemaname = $1 and tablename = 'moved'))::text`,
     [s.slice(1, -1)]
   )
-  const [server, encoding, hasSchema, hasTable] = Schema.decodeUnknownSync(Server)(json)
+  const [server, encoding, hasSchema, hasTable, hasMoved] = Schema.decodeUnknownSync(Server)(json)
   if (server < OLDEST_SERVER) {
     const message = `docflow needs Postgres 14 or later, and this server is ${Math.floor(server / 10_000)}.`
     return yield* new SchemaError({ reason: "old_server", message })
@@ -70,18 +75,20 @@ const inspect = Effect.fnUntraced(function* (
     const message = `Migration ${blocker[0]} of schema ${s} is incompatible with this docflow. Upgrade docflow.`
     return yield* new SchemaError({ reason: "incompatible", message })
   }
-  return { hasSchema, version: applied.length }
+  return { hasSchema, hasMoved, version: applied.length }
 })
 
-export const check = (pool: Pool, s: string): Effect.Effect<void, SchemaError | Store.StoreError> =>
-  Effect.flatMap(inspect(pool, s), ({ version }) =>
-    version >= migrations.length
-      ? Effect.void
-      : new SchemaError({
-          reason: "not_migrated",
-          message: `The database's schema ${s} is ${version === 0 ? "not set up" : "out of date"}. Run "docflow migrate".`
-        })
-  )
+export const check = Effect.fnUntraced(function* (
+  pool: Pool,
+  s: string
+): Effect.fn.Return<void, SchemaError | Store.StoreError> {
+  const { hasMoved, version } = yield* inspect(pool, s)
+  const [refusal] = hasMoved ? yield* pool.query(`select to_json(refusal)::text from ${s}.moved`, []) : []
+  if (typeof refusal === "string") return yield* new SchemaError({ reason: "moved", message: refusal })
+  if (version >= migrations.length) return
+  const message = `The database's schema ${s} is ${version === 0 ? "not set up" : "out of date"}. Run "docflow migrate".`
+  return yield* new SchemaError({ reason: "not_migrated", message })
+})
 
 /**
  * Takes every table before a migration asks for them in an order of its own. It waits only for the first, while it

@@ -74,10 +74,10 @@ const remedyFor = (message: string): string =>
     : "Check DOCFLOW_DATABASE_URL, and that the server is up."
 
 /** Starts the embedded database if that is the one, and adds the remedy to an error from a server. */
-export const withDatabase = Effect.fnUntraced(function* <A, R>(
+export const withDatabase = Effect.fnUntraced(function* <A, E, R>(
   options: Options,
-  use: (database: PgStore.Options) => Effect.Effect<A, PgStore.OpenError, R>
-): Effect.fn.Return<A, DatabaseError, R> {
+  use: (database: PgStore.Options) => Effect.Effect<A, E | PgStore.OpenError, R>
+): Effect.fn.Return<A, E | DatabaseError, R> {
   const { databaseSchema: schema, databaseUrl: url } = options
   if (!url) {
     const { database, home } = yield* embeddedIn(options.home)
@@ -85,8 +85,25 @@ export const withDatabase = Effect.fnUntraced(function* <A, R>(
     return yield* use({ ...(yield* Embedded.connection(database)), schema, migrate: true })
   }
   const server = yield* serverOf(reveal(url))
-  return yield* Effect.catchTag(use({ url, schema }), "StoreError", ({ cause, message, reason }) => {
+  return yield* Effect.mapError(use({ url, schema }), (error) => {
+    if (!(error instanceof Store.StoreError)) return error
+    const { cause, message, reason } = error
     const advice = `Cannot use the database at ${server}: ${message}. ${remedyFor(message)}`
     return new Store.StoreError({ reason, message: advice, cause })
   })
+})
+
+/**
+ * Moves the embedded database in `home` to the empty server at `databaseUrl`, as `Embedded.move` does.
+ * The blobs stay where they are, and belong to the server from then on.
+ */
+export const move = Effect.fnUntraced(function* (
+  options: Options
+): Effect.fn.Return<Embedded.Moved, DatabaseError | Embedded.MoveError> {
+  if (!options.databaseUrl) {
+    return yield* refuse(settings.databaseUrl, "Set DOCFLOW_DATABASE_URL to the Postgres server to move to.")
+  }
+  if (!options.home) return yield* refuse(settings.home, "Set DOCFLOW_HOME to the folder to move from.")
+  const { database } = yield* embeddedIn(options.home)
+  return yield* withDatabase(options, (server) => Embedded.move(database, server))
 })
