@@ -1,0 +1,117 @@
+/** Each folder here is an installation as a release left it. Today's code must read all of it, and finish its work. */
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
+import { dirname, join } from "node:path"
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Redacted, Stream } from "effect"
+import manifest from "../../package.json"
+import { migrations } from "../../packages/store-pg/src/migrations/index.js"
+import { type SqlDatabase, scratchFolder, use } from "../support/backends.js"
+import { hasPostgres } from "../support/postgres.js"
+import { until } from "../support/time.js"
+import { bytes, clockAt, DATA_FORMAT, open, readEverything } from "./application.mjs"
+
+const releases = readdirSync(new URL(".", import.meta.url)).filter((name) => /^\d/.test(name))
+
+const load = (release: string) => {
+  const text = (name: string) => readFileSync(new URL(`${release}/${name}`, import.meta.url), "utf8")
+  const [facts, blobs, read] = ["facts", "blobs", "read"].map((name) => JSON.parse(text(`${name}.json`)))
+  const schema = Array.from({ length: facts.migrations }, (_, index) => text(`migration-${index + 1}.sql`))
+  return { facts, blobs, read, schema, rows: text("rows.sql") }
+}
+type Release = ReturnType<typeof load>
+
+const restore = Effect.fnUntraced(function* ({ options, query }: SqlDatabase, { blobs, rows, schema }: Release) {
+  yield* query(["create schema docflow", ...schema, rows].join(";"))
+  const folder = yield* scratchFolder
+  for (const [name, content] of Object.entries<string>(blobs)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true })
+    writeFileSync(join(folder, name), content, "latin1")
+  }
+  return { database: { ...options, schema: "docflow" }, folder }
+})
+
+const finishDocuments = Effect.fnUntraced(function* ({ converter, docflow, notifier }, { facts }: Release) {
+  const [open, written] = facts.uploads
+  yield* docflow.uploads.write(open, { content: bytes("open") })
+  for (const id of [open, written]) yield* docflow.uploads.complete(id)
+  const submit = (key: string) => docflow.submit({ key, filename: "a.pdf", content: bytes(key) })
+  expect([(yield* submit("completed")).created, (yield* submit("new")).created]).toEqual([false, true])
+  yield* docflow.idle()
+
+  const finished = ["failed", "new", "notifying", "open", "queued", "retrying", "running", "written"]
+  const { documents } = yield* docflow.list()
+  expect(Object.fromEntries(documents.map(({ key, state }) => [key, state]))).toEqual({
+    ...Object.fromEntries([...finished, "completed", "replaced", "tenant's"].map((key) => [key, "completed"])),
+    rejected: "rejected",
+    cancelled: "cancelled"
+  })
+  expect(notifier.calls.map(({ body }) => JSON.parse(body).data.key).sort()).toEqual(finished)
+  expect(notifier.calls).toContainEqual(expect.objectContaining(facts.unconfirmed))
+  // Only what had not begun needs its metadata read.
+  expect(converter.calls.filter(({ operation }) => operation === "metadata")).toHaveLength(4)
+  expect(yield* docflow.attempts("running", { stage: "preview" })).toMatchObject([
+    { outcome: "worker_lost" },
+    { outcome: "succeeded" }
+  ])
+  expect(yield* Stream.mkString(Stream.decodeText(docflow.download("replaced", "preview")))).toBe(
+    "picture of replacement"
+  )
+})
+
+const finishJobs = Effect.fnUntraced(function* ({ chorus, docflow, engine, handled }, { facts }: Release) {
+  expect((yield* engine.result(chorus, facts.fanOut)).join).toBe("ALTO RUNNING RETRYING BASS")
+  yield* until(Effect.sync(() => handled.includes("nightly")))
+  yield* docflow.jobs.idle(["shout"])
+  expect(handled.sort()).toEqual([
+    "failed",
+    "nightly",
+    "retrying",
+    "retrying",
+    "running",
+    "running",
+    'scheduled \0 "\\'
+  ])
+})
+
+it("this version has left an installation. If not, see CONTRIBUTING.md", () => {
+  expect(releases).toContain(manifest.version)
+})
+
+describe.each(releases)("what %s left", (name) => {
+  const release = load(name)
+  const { facts, read, schema } = release
+  const embedded = use.embedded()
+  const database = hasPostgres ? use.postgres() : embedded
+
+  it("was made by migrations that have not changed since. To change the schema, add one", () => {
+    expect(migrations.slice(0, schema.length).map(({ sql }) => sql('"docflow"'))).toEqual(schema)
+  })
+
+  it.live("in an embedded database is in a format that this PGlite opens. If not, see CONTRIBUTING.md", () =>
+    Effect.gen(function* () {
+      expect(yield* (yield* embedded).query(DATA_FORMAT)).toEqual([facts.embedded])
+    })
+  )
+
+  it.scopedLive("reads as it did then, and its work is finished", () =>
+    Effect.gen(function* () {
+      const place = yield* restore(yield* database, release)
+      expect(yield* readEverything(place, facts)).toMatchObject(read)
+
+      // Past every lease, retry and delay, and the slot of the nightly schedule.
+      const clock = clockAt(new Date(Date.parse(facts.time) + 15 * 60_000).toISOString(), { ticks: true })
+      const application = yield* open({ ...place, clock })
+      const { docflow, engine, shout } = application
+      yield* Effect.gen(function* () {
+        expect(yield* docflow.tokens.authenticate(Redacted.make(facts.secret))).toMatchObject({ tenant: "acme" })
+        expect((yield* engine.start(shout, { name: "retrying" })).created).toBe(false)
+        yield* docflow.queues.resume("validation")
+        yield* docflow.deadLetters.retry({ all: true })
+        yield* application.work
+        yield* finishDocuments(application, release)
+        yield* finishJobs(application, release)
+        expect((yield* docflow.doctor()).findings.filter(({ level }) => level === "error")).toEqual([])
+      }).pipe(Effect.withClock(clock))
+    })
+  )
+})
