@@ -55,6 +55,7 @@ const putting = (test: Test) => {
 
   test("stores a stream and reports its digest and size", function* ({ blobs, readLocalFile }) {
     expect(yield* blobs.put(key, streamOf("hé", "", "llo"))).toEqual({ ...infoOf("héllo"), created: true })
+    expect(yield* blobs.put("whole", bytes("héllo"))).toEqual({ ...infoOf("héllo"), created: true })
     expect(yield* textAt(blobs, key)).toBe("héllo")
     expect(new TextDecoder().decode(readLocalFile(yield* blobs.localFile(key)))).toBe("héllo")
   })

@@ -52,18 +52,19 @@ const commit = (
 const writeBlob = <E, R>(
   entry: Entry,
   file: TemporaryFile,
-  content: Stream.Stream<Uint8Array, E, R>
+  content: Blobs.Content<E, R>
 ): Effect.Effect<Blobs.Published, E | Blobs.BlobError, R> => {
   const hash = createHash("sha256")
   let bytes = 0
-  const append = (chunk: Uint8Array): Promise<void> => {
-    hash.update(chunk)
-    bytes += chunk.length
-    // Unlike `write`, this goes on after a short write.
-    return file.handle.writeFile(chunk)
-  }
+  const append = (chunk: Uint8Array): Effect.Effect<void, Blobs.BlobError> =>
+    attempt(entry.root, () => {
+      hash.update(chunk)
+      bytes += chunk.length
+      // Unlike `write`, this goes on after a short write.
+      return file.handle.writeFile(chunk)
+    })
   return Effect.zipRight(
-    Stream.runForEach(content, (chunk) => attempt(entry.root, () => append(chunk))),
+    content instanceof Uint8Array ? append(content) : Stream.runForEach(content, append),
     commit(entry.root, file, () => publish(entry, file.path, { digest: digestOf(hash), bytes }))
   )
 }

@@ -66,14 +66,18 @@ export const make: Effect.Effect<MemoryBlobs> = Effect.sync(() => {
 
   return {
     location,
-    put: (key, stream) =>
-      Effect.zipWith(Stream.runCollect(Stream.map(stream, copy)), Clock.currentTimeMillis, (chunks, modifiedAt) => {
-        const winner = entryAt(key)
-        if (winner) return { ...infoOf(winner.content), created: false }
-        const content = Buffer.concat([...chunks])
-        entries.set(key, { content, modifiedAt, setAside: [] })
-        return { ...infoOf(content), created: true }
-      }),
+    put: (key, given) =>
+      Effect.zipWith(
+        Stream.runCollect(Stream.map(Blobs.streamOf(given), copy)),
+        Clock.currentTimeMillis,
+        (chunks, modifiedAt) => {
+          const winner = entryAt(key)
+          if (winner) return { ...infoOf(winner.content), created: false }
+          const content = Buffer.concat([...chunks])
+          entries.set(key, { content, modifiedAt, setAside: [] })
+          return { ...infoOf(content), created: true }
+        }
+      ),
     putArtifact: (key, content, source) =>
       Effect.map(Clock.currentTimeMillis, (at) => {
         const earlier = entryAt(key)

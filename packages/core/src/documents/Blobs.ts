@@ -5,7 +5,7 @@ import type * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type * as Stream from "effect/Stream"
+import * as Stream from "effect/Stream"
 
 /** What tells one blob's bytes from another's. */
 export const BlobInfo = Schema.Struct({
@@ -14,6 +14,13 @@ export const BlobInfo = Schema.Struct({
   bytes: Schema.Number
 })
 export type BlobInfo = typeof BlobInfo.Type
+
+/** Bytes, whole or as they come. */
+export type Content<E = never, R = never> = Uint8Array | Stream.Stream<Uint8Array, E, R>
+
+/** For a store that takes all content as a stream. */
+export const streamOf = <E, R>(content: Content<E, R>): Stream.Stream<Uint8Array, E, R> =>
+  content instanceof Uint8Array ? Stream.succeed(content) : content
 
 /** What is at a key after a write. */
 export interface Published extends BlobInfo {
@@ -78,12 +85,12 @@ export interface Service {
   /** Names the store in messages to an operator. */
   readonly location: string
   /**
-   * Streams `content` to `key`. The blob appears whole or not at all, and is durable when this returns.
+   * Writes `content` to `key`. The blob appears whole or not at all, and is durable when this returns.
    * The first writer wins. If `content` fails, its error comes back and nothing is left behind.
    */
-  readonly put: <E, R>(
+  readonly put: <E = never, R = never>(
     key: string,
-    content: Stream.Stream<Uint8Array, E, R>
+    content: Content<E, R>
   ) => Effect.Effect<Published, E | BlobError, R>
   /**
    * Like `put`, for an artifact made from the input whose digest is `source`. An earlier writer wins only

@@ -1,15 +1,14 @@
 /** What a caller hands in. */
 import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
-import type * as Stream from "effect/Stream"
-import { BlobInfo } from "./Blobs.js"
+import { BlobInfo, type Content } from "./Blobs.js"
 import type { Settings } from "./Previews.js"
 
 /** A file's name and bytes. */
 export interface Upload<E = never, R = never> {
   /** Kept for people to read. It never decides the type, and is never used as a path. */
   readonly filename: string
-  readonly content: Uint8Array | Stream.Stream<Uint8Array, E, R>
+  readonly content: Content<E, R>
   /** The size, if known. An input past the limit is then refused unread, and one of another size after reading. */
   readonly bytes?: number | undefined
   /** `sha256:` and the hex digest, if known. A repeated submit then reads nothing, and other content is refused. */

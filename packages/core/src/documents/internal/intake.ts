@@ -46,9 +46,6 @@ export const checkSize = ({ maxInputBytes }: Dependencies, bytes = 0): Effect.Ef
       })
     : Effect.void
 
-export const streamOf = <E, R>(content: Upload<E, R>["content"]): Stream.Stream<Uint8Array, E, R> =>
-  content instanceof Uint8Array ? Stream.succeed(content) : content
-
 /** Stores nothing that is over the limit. */
 export const put = Effect.fnUntraced(function* <E, R>(
   dependencies: Dependencies,
@@ -56,8 +53,11 @@ export const put = Effect.fnUntraced(function* <E, R>(
   { bytes, content }: Pick<Upload<E, R>, "bytes" | "content">
 ): Effect.fn.Return<Blobs.Published, E | TooLarge | Blobs.BlobError, R> {
   yield* checkSize(dependencies, bytes)
+  if (content instanceof Uint8Array) {
+    return yield* Effect.zipRight(checkSize(dependencies, content.length), dependencies.blobs.put(key, content))
+  }
   let seen = 0
-  const bounded = Stream.mapChunksEffect(streamOf(content), (chunks) => {
+  const bounded = Stream.mapChunksEffect(content, (chunks) => {
     for (const chunk of chunks) seen += chunk.length
     return Effect.as(checkSize(dependencies, seen), chunks)
   })

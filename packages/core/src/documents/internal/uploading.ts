@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { InvalidInput, NotAllowed, NotFound, type Store, Text } from "../../engine/index.js"
+import { streamOf } from "../Blobs.js"
 import type { Declared, Labels, Lifetime, Upload } from "../Upload.js"
 import * as Intake from "./intake.js"
 import { quoted } from "./names.js"
@@ -106,10 +107,10 @@ const ofSize = <E, R>(
   content: Upload<E, R>["content"],
   bytes: number | undefined
 ): Stream.Stream<Uint8Array, E | InvalidInput, R> => {
-  if (bytes === undefined) return Intake.streamOf(content)
+  if (bytes === undefined) return streamOf(content)
   const wrong = (): InvalidInput => new InvalidInput({ message: `The content is not the ${bytes} bytes declared.` })
   let seen = 0
-  const counted = Stream.tap(Intake.streamOf(content), ({ length }) => {
+  const counted = Stream.tap(streamOf(content), ({ length }) => {
     seen += length
     return seen > bytes ? wrong() : Effect.void
   })

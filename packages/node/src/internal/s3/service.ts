@@ -30,7 +30,7 @@ export const makeService = Effect.fnUntraced(function* (
 
   return {
     location: location.url,
-    put: (key, content) => checked(key, () => put(bucket, key, content)),
+    put: (key, content) => checked(key, () => put(bucket, key, Blobs.streamOf(content))),
     putArtifact: (key, content, source) => checked(key, () => putArtifact(bucket, key, content, source)),
     findArtifact: (key, source) =>
       Effect.map(
