@@ -1,9 +1,10 @@
 import { gzipSync } from "node:zlib"
-import { describe, expect, layer } from "@effect/vitest"
+import { describe, expect } from "@effect/vitest"
 import { Converter } from "docflow"
 import { NodeConverter } from "docflow/node"
 import { Effect } from "effect"
 import * as Fixtures from "../../../../fixtures/index.mjs"
+import { withLayer } from "../../../../test/support/layer.js"
 import { look, source } from "./support.js"
 
 const call = (method) => (content) =>
@@ -14,7 +15,7 @@ const preview = (content) => Effect.flatMap(call("preview")(content), look)
 const DATES = { createdAt: "2024-01-02T03:04:05+01:00", modifiedAt: "2024-06-07T08:09:10Z" }
 const FROM_XMP = { title: "Rent & rates – 2024", author: "Société Acme", ...DATES }
 
-layer(NodeConverter.layer())("NodeConverter", (it) => {
+withLayer(NodeConverter.layer())("NodeConverter", (it) => {
   describe("PDF", () => {
     it.effect.each([
       ["a plain file", Fixtures.validPdf()],

@@ -4,13 +4,14 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFil
 import { createServer } from "node:http"
 import { join } from "node:path"
 import { fileURLToPath, pathToFileURL } from "node:url"
-import { describe, expect, it, layer } from "@effect/vitest"
+import { describe, expect, it } from "@effect/vitest"
 import { Converter } from "docflow"
 import { NodeConverter } from "docflow/node"
 import { Effect, Fiber, TestClock } from "effect"
 import sharp from "sharp"
 import { beforeAll, onTestFinished } from "vitest"
 import * as Fixtures from "../../../../fixtures/index.mjs"
+import { withLayer } from "../../../../test/support/layer.js"
 import { fileInput } from "../../src/converter/child/input.js"
 import { confined } from "../../src/converter/office/confine.js"
 import { identify } from "../../src/converter/office/identify.js"
@@ -53,7 +54,7 @@ describe.skipIf(!soffice)("with LibreOffice", () => {
     saveAs(folder, "ppt", { plain: Fixtures.pptx(), linking: linking("odp picture") })
   })
 
-  layer(NodeConverter.layer({ processes: 4 }))((it) => {
+  withLayer(NodeConverter.layer({ processes: 4 }))("on one pool", (it) => {
     it.effect("four jobs at once give four previews", () =>
       Effect.gen(function* () {
         const colour = (type) => Effect.flatMap(previewOf(Fixtures.fixtures[`valid.${type}`]()), colourOf)

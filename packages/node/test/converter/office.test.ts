@@ -1,8 +1,9 @@
-import { describe, expect, layer } from "@effect/vitest"
+import { describe, expect } from "@effect/vitest"
 import { Converter } from "docflow"
 import { NodeConverter } from "docflow/node"
 import { Effect } from "effect"
 import * as Fixtures from "../../../../fixtures/index.mjs"
+import { withLayer } from "../../../../test/support/layer.js"
 import { source } from "./support.js"
 
 const call = (method) => (content) =>
@@ -13,7 +14,7 @@ const NAMES = { title: "Mietvertrag für Jürgen", author: "Société Acme" }
 const DATES = { createdAt: "2024-01-02T03:04:00Z", modifiedAt: "2024-06-07T08:09:00Z" }
 const [OOXML, ODF] = ["application/vnd.openxmlformats-officedocument", "application/vnd.oasis.opendocument"]
 
-layer(NodeConverter.layer({ libreOffice: false }))("office files without LibreOffice", (it) => {
+withLayer(NodeConverter.layer({ libreOffice: false }))("office files without LibreOffice", (it) => {
   it.effect.each([
     ["docx", `${OOXML}.wordprocessingml.document`, {}],
     ["xlsx", `${OOXML}.spreadsheetml.sheet`, {}],

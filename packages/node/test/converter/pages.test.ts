@@ -1,10 +1,11 @@
 import { readdirSync, readlinkSync, statSync, utimesSync, writeFileSync } from "node:fs"
-import { describe, expect, it, layer } from "@effect/vitest"
+import { describe, expect, it } from "@effect/vitest"
 import { Converter } from "docflow"
 import { FixtureConverter, NodeConverter } from "docflow/node"
 import { Effect, Fiber, Queue } from "effect"
 import sharp from "sharp"
 import * as Fixtures from "../../../../fixtures/index.mjs"
+import { withLayer } from "../../../../test/support/layer.js"
 import { makeShelf } from "../../src/converter/child/shelf.js"
 import { stretchOf } from "../../src/converter/child/text.js"
 import { inspectLocal } from "../../src/internal/blobs/inspectLocal.js"
@@ -24,7 +25,7 @@ const overwrite = (path, content) => {
   return settled(path)
 }
 
-layer(NodeConverter.layer({ processes: 1, memoryMiB: 300 }))("NodeConverter", (it) => {
+withLayer(NodeConverter.layer({ processes: 1, memoryMiB: 300 }))("NodeConverter", (it) => {
   const textOf = (content, maxBytes = 2 ** 20) =>
     Effect.gen(function* () {
       const found = yield* (yield* Converter.Converter).text(yield* source(content), maxBytes)

@@ -1,9 +1,10 @@
-import { expect, it, layer } from "@effect/vitest"
+import { expect, it } from "@effect/vitest"
 import { legacyHookDecode } from "@exodus/bytes/encoding.js"
 import { Converter } from "docflow"
 import { NodeConverter } from "docflow/node"
 import { Effect } from "effect"
 import * as Fixtures from "../../../../fixtures/index.mjs"
+import { withLayer } from "../../../../test/support/layer.js"
 import { headOf } from "../../src/converter/text/decode.js"
 import { markupOf } from "../../src/converter/text/markup.js"
 import { look, source } from "./support.js"
@@ -19,7 +20,7 @@ const drawn = (content) => Effect.map(preview(content), ({ image }) => Buffer.fr
 const LETTER = Fixtures.plainText().toString()
 const TABLE = Fixtures.csv().toString()
 
-layer(NodeConverter.layer())("text", (it) => {
+withLayer(NodeConverter.layer())("text", (it) => {
   it.effect("is drawn on a page, at the size that is asked for", () =>
     Effect.gen(function* () {
       const { size, ink } = yield* look(yield* preview(LETTER.repeat(10_000)))
