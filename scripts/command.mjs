@@ -3,10 +3,10 @@ import { writeFileSync } from "node:fs"
 import { setFlagsFromString } from "node:v8"
 import { build } from "esbuild"
 
-/** `options` are esbuild's, for any program. The library must have been compiled. */
+/** `options` are esbuild's, for any program. The library must have been compiled. Gives the metafile. */
 export async function writeCommand(script, options) {
   const { bytecodeOf, compile } = await import("../dist/cli/src/precompiled.js")
-  await build({
+  const { metafile } = await build({
     ...options,
     entryPoints: ["dist/cli/src/main.js"],
     outfile: script,
@@ -27,4 +27,5 @@ export async function writeCommand(script, options) {
   const compiled = compile(script)
   setFlagsFromString("--lazy")
   writeFileSync(bytecodeOf(script), compiled.createCachedData())
+  return metafile
 }

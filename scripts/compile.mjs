@@ -7,6 +7,7 @@ import { build } from "esbuild"
 import { writeCommand } from "./command.mjs"
 import { writeDashboard } from "./dashboard.mjs"
 import { writeEmptyDatabase } from "./empty-database.mjs"
+import { writeLicences } from "./licences.mjs"
 
 rmSync("dist", { recursive: true, force: true })
 
@@ -35,6 +36,7 @@ const bundling = {
     "fs-native-extensions",
     "pg-native"
   ],
+  metafile: true,
   logLevel: "warning"
 }
 
@@ -48,10 +50,9 @@ const { metafile } = await build({
   splitting: true,
   format: "esm",
   // Bundled CommonJS modules call require() for Node's own modules.
-  banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' },
-  metafile: true
+  banner: { js: 'import{createRequire as __require_}from"node:module";const require=__require_(import.meta.url);' }
 })
-await writeCommand("dist/bin/docflow-main.js", bundling)
+writeLicences("dist/bin/LICENSES.txt", [metafile, await writeCommand("dist/bin/docflow-main.js", bundling)])
 
 for (const [path, { entryPoint }] of Object.entries(metafile.outputs)) {
   if (!entryPoint?.includes("/src/bin/")) continue

@@ -3,8 +3,11 @@ import { createHash } from "node:crypto"
 import * as fs from "node:fs"
 import { tmpdir } from "node:os"
 import { dirname, join } from "node:path"
+import { setFlagsFromString } from "node:v8"
 
 async function make() {
+  // Optimising Postgres would take longer than this runs it.
+  setFlagsFromString("--wasm-tiering-budget=1000000000")
   const { PGlite } = await import("@electric-sql/pglite")
   const dataDir = fs.mkdtempSync(join(tmpdir(), "docflow-empty-"))
   try {

@@ -5,7 +5,7 @@ import { fileURLToPath, pathToFileURL } from "node:url"
 import { promisify } from "node:util"
 import sharp from "sharp"
 import { expect, it, onTestFinished } from "vitest"
-import { cjkPdf } from "../fixtures/index.mjs"
+import { cjkPdf, docx } from "../fixtures/index.mjs"
 import { cleanEnv, makeSite, type Site } from "./support/cli.js"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
@@ -57,12 +57,17 @@ console.log(document.state)
 const checkInstalled = async (site: Site) => {
   const docflow = (...args: Array<string>) => run(site.folder, "npx", "--no", "--", "docflow", ...args)
   site.write({ "japanese.pdf": cjkPdf("japanese"), "korean.pdf": cjkPdf("korean"), "consumer.ts": CONSUMER })
-  await docflow("process", "japanese.pdf", "korean.pdf", "--out", "out")
+  // These take the packages that are bundled and not installed. The command fails unless every file completes.
+  site.write({ "table.csv": Buffer.from("caf\xe9,1\n", "latin1"), "letter.docx": docx() })
+  await docflow("process", "japanese.pdf", "korean.pdf", "table.csv", "letter.docx", "--out", "out")
   for (const name of ["japanese", "korean"]) {
     const { channels } = await sharp(site.path("out", `${name}.pdf.png`)).stats()
     expect(channels[0]?.min, `the ${name} text needs a font from the package`).toBeLessThan(64)
   }
   expect(readdirSync(site.path("node_modules/docflow/dist/fonts"))).toContain("LICENSE")
+  const notices = readFileSync(site.path("node_modules/docflow/dist/bin/LICENSES.txt"), "utf8")
+  expect(notices).toMatch(/^effect [\d.]+, under MIT\n\nMIT License/m)
+  expect(notices, "a copyleft package must stay outside the bundles").not.toMatch(/, under .*(GPL|MPL)/)
   expect(readdirSync(site.path("node_modules/@embedpdf")).filter((name) => name.startsWith("fonts"))).toEqual([])
   expect(existsSync(site.path("node_modules/@aws-sdk"))).toBe(false)
   const inS3 = { DOCFLOW_BLOBS: "s3://bucket" }
