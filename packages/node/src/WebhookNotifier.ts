@@ -7,16 +7,15 @@ import type { ConfigError } from "effect/ConfigError"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Redacted from "effect/Redacted"
+import type * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { Webhook } from "standardwebhooks"
+import { reveal } from "./internal/reveal.js"
 import { type Answer, makePost } from "./internal/webhook/post.js"
 import { retryAfterMs } from "./internal/webhook/retryAfter.js"
 
 type Secret = Redacted.Redacted<string> | string
-
-const reveal = (secret: Secret): string => (typeof secret === "string" ? secret : Redacted.value(secret))
 
 /** For `make` and `layer`. */
 export interface Options {

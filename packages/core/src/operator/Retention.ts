@@ -2,8 +2,8 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { lengthOf } from "../documents/internal/time.js"
-import { type Engine, type Event, InvalidInput, type Reader, type Store } from "../engine/index.js"
+import { checkDuration } from "../documents/internal/time.js"
+import type { Engine, Event, InvalidInput, Reader, Store } from "../engine/index.js"
 import * as Audit from "./Audit.js"
 
 const REF = { kind: "installation", id: "retention" }
@@ -34,18 +34,11 @@ export interface Service {
 }
 
 /** @internal */
-export const millisOf = (name: string, period: Duration.DurationInput): Effect.Effect<number, InvalidInput> => {
-  const ms = lengthOf(period)
-  if (Number.isFinite(ms)) return Effect.succeed(ms)
-  return new InvalidInput({ message: `${name} must be a duration, such as "30 days".` })
-}
-
-/** @internal */
 export const amend = (policy: Policy, changes: Changes): Effect.Effect<Policy, InvalidInput> => {
   const next = (name: keyof Changes, before: number | undefined): Effect.Effect<number | undefined, InvalidInput> => {
     const period = changes[name]
     if (period === undefined) return Effect.succeed(before)
-    return period === "forever" ? Effect.succeed(undefined) : millisOf(name, period)
+    return period === "forever" ? Effect.succeed(undefined) : checkDuration(name, period)
   }
   return Effect.all({
     replacedMs: next("replaced", policy.replacedMs),

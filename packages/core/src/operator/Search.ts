@@ -3,6 +3,7 @@ import * as Duration from "effect/Duration"
 import type { Document, State } from "../documents/Document.js"
 import { DOCUMENT } from "../documents/internal/stored.js"
 import { type Reader, Text } from "../engine/index.js"
+import type { Paging } from "./internal/paging.js"
 
 /** @internal */
 export const DEFAULT_LIMIT = 50
@@ -10,7 +11,7 @@ export const DEFAULT_LIMIT = 50
 export const MAX_LIMIT = 1000
 
 /** A document must match every field that is given. */
-export interface Filter {
+export interface Filter extends Paging {
   readonly state?: State | undefined
   /** The stage that it is at, or at which it stopped. */
   readonly stage?: string | undefined
@@ -21,10 +22,6 @@ export interface Filter {
   /** Part of its filename, in any letter case. */
   readonly name?: string | undefined
   readonly tenant?: string | undefined
-  /** Default 50, at most 1000. */
-  readonly limit?: number | undefined
-  /** The `next` of the page before. */
-  readonly cursor?: string | undefined
 }
 
 /** What `list` gives. */

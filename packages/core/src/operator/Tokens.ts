@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
+import { sha256 } from "../documents/internal/digests.js"
 import { checkTenant, quoted } from "../documents/internal/names.js"
 import { removalOf } from "../documents/internal/records.js"
 import { iso } from "../documents/internal/time.js"
@@ -20,7 +21,7 @@ import {
 import { Forbidden, type Principal, Role, Unauthorized } from "./Access.js"
 import * as Audit from "./Audit.js"
 import type { Scope } from "./internal/scope.js"
-import { hexOf, randomHex, sign, utf8 } from "./internal/signatures.js"
+import { randomHex, sign } from "./internal/signatures.js"
 
 /** @internal The kind of a token's record, whose key is its name. */
 export const TOKEN = "token"
@@ -69,8 +70,7 @@ export interface Service {
 }
 
 /** A token has 256 random bits, so a slow hash would add nothing. */
-const hashOf = (secret: Redacted.Redacted<string>): Effect.Effect<string> =>
-  hexOf(() => crypto.subtle.digest("SHA-256", utf8(Redacted.value(secret))))
+const hashOf = (secret: Redacted.Redacted<string>): Effect.Effect<string> => sha256(Redacted.value(secret))
 
 const equalInConstantTime = (a: string, b: string): boolean => {
   let difference = a.length ^ b.length

@@ -1,6 +1,6 @@
 /** Where dead letters that were over the cap are in the blob store, so that erasure can find them by prefix. */
 import * as Effect from "effect/Effect"
-import * as Encoding from "effect/Encoding"
+import { sha256 } from "./digests.js"
 
 const EXPORTED_LETTERS = "dead-letters/"
 
@@ -10,7 +10,4 @@ export const lettersOfDocument = (document: string): string => `${EXPORTED_LETTE
 export const lettersOfJobs = (tenant: string | undefined): Effect.Effect<string> =>
   tenant === undefined
     ? Effect.succeed(`${EXPORTED_LETTERS}jobs/`)
-    : Effect.map(
-        Effect.promise(() => crypto.subtle.digest("SHA-256", new TextEncoder().encode(tenant))),
-        (digest) => `${EXPORTED_LETTERS}jobs-${Encoding.encodeHex(new Uint8Array(digest))}/`
-      )
+    : Effect.map(sha256(tenant), (digest) => `${EXPORTED_LETTERS}jobs-${digest}/`)

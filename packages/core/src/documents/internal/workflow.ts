@@ -203,11 +203,13 @@ export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWork
   return { ...workflow, transforms: { ...ports.converter.transforms, ...own } }
 }
 
-/** The first stage before validate that has not succeeded. */
+/** Those of a plan's or a run's stages that stand before validate. */
+export const gatesIn = <Stage extends { readonly name: string }>(stages: ReadonlyArray<Stage>): Array<Stage> =>
+  stages.slice(
+    0,
+    stages.findIndex(({ name }) => name === "validate")
+  )
+
+/** The first of them that has not succeeded. */
 export const closedGate = ({ stages }: Model.Run): Model.StageProgress | undefined =>
-  stages
-    .slice(
-      0,
-      stages.findIndex(({ name }) => name === "validate")
-    )
-    .find(({ state }) => state !== "succeeded")
+  gatesIn(stages).find(({ state }) => state !== "succeeded")

@@ -6,8 +6,8 @@ import type * as Converter from "../../documents/Converter.js"
 import { MAINTENANCE_QUEUE, type Trouble } from "../../documents/internal/chore.js"
 import type { Dependencies } from "../../documents/internal/intake.js"
 import { pair } from "../../documents/internal/pairing.js"
-import { lengthOf } from "../../documents/internal/time.js"
-import { type Event, InvalidInput } from "../../engine/index.js"
+import { checkDuration } from "../../documents/internal/time.js"
+import type { Event } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import type { Service } from "../Docflow.js"
 import * as Doctor from "../Doctor.js"
@@ -202,9 +202,7 @@ const fixedIn = ({ findings }: Doctor.Report): Audit.Deed["details"] =>
 export const makeDoctor = (patient: Patient): Pick<Service, "doctor" | "health"> => ({
   health: Health.check(patient.reader, patient.blobs),
   doctor: Effect.fnUntraced(function* ({ actor, fix = false, message, transactionAge = "10 minutes" } = {}) {
-    const transactionAgeMs = lengthOf(transactionAge)
-    if (Number.isNaN(transactionAgeMs))
-      return yield* new InvalidInput({ message: 'transactionAge is a duration, such as "10 minutes".' })
+    const transactionAgeMs = yield* checkDuration("transactionAge", transactionAge)
     const author = { actor, message }
     const examine = (begin: Audit.Begin): Effect.Effect<Doctor.Report> =>
       examineAll({ ...patient, fix, author, begin, transactionAgeMs })

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type Dependencies, refuseInTransaction } from "../../documents/internal/intake.js"
+import { checkDuration } from "../../documents/internal/time.js"
 import * as Audit from "../Audit.js"
 import type { Service } from "../Docflow.js"
 import * as Retention from "../Retention.js"
@@ -18,7 +19,7 @@ export const makeCleanup = (dependencies: Dependencies): Pick<Service, "cleanup"
     cleanup: Effect.fnUntraced(function* ({ actor, apply, keep = {}, message, olderThan = DEFAULT_MIN_AGE_MS } = {}) {
       const applied = apply === true
       yield* refuseInTransaction(dependencies, "Clean up after it has ended.")
-      const minAgeMs = yield* Retention.millisOf("olderThan", olderThan)
+      const minAgeMs = yield* checkDuration("olderThan", olderThan)
       const policy = yield* Retention.amend(yield* retention.get, keep)
       const now = yield* reader.now
       const findings = endedUploads(dependencies).pipe(

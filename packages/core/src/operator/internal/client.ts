@@ -10,11 +10,11 @@ import { InvalidInput, Plan, Reader, type Store, Telemetry } from "../../engine/
 import type { Client, Submitted } from "../Docflow.js"
 import * as Events from "../Events.js"
 import * as Operations from "../Operations.js"
-import { makeActions } from "./actions.js"
 import { makeDownloads } from "./downloads.js"
 import { makeDelete } from "./erasure.js"
 import { isName, makeQueries } from "./queries.js"
 import { makeReprocess } from "./reprocessing.js"
+import { makeSteering } from "./steering.js"
 import { makeUploads, stage, submitStaged } from "./uploads.js"
 import { makeVerification } from "./verifying.js"
 
@@ -35,7 +35,7 @@ export const makeClient = (dependencies: Intake.Dependencies, tenant: string | u
   return {
     ...reads,
     ...Operations.makeClient({ engine, reader, tenant }),
-    ...makeActions({ engine, reader, tenant }, queries),
+    ...makeSteering({ engine, reader, tenant }, queries),
     ...Events.make(dependencies, tenant),
     ...makeDownloads(blobs, queries),
     ...makeVerification(dependencies, queries, tenant),

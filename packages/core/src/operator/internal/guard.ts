@@ -5,7 +5,7 @@ import * as Stream from "effect/Stream"
 import { Forbidden, has, type Principal } from "../Access.js"
 import type { Operator, Service } from "../Docflow.js"
 import { PERMISSIONS } from "./permissions.js"
-import type { Rule } from "./rules.js"
+import type { Rule } from "./permissionTypes.js"
 
 interface Table {
   readonly [name: string]: Rule | Table

@@ -1,7 +1,7 @@
 /** The role that each call needs, and what it conceals. The types refuse a table that lacks a call, or that misses its actor. */
 import type { Role } from "../Access.js"
 import * as Conceal from "./concealing.js"
-import type { Open, Rules } from "./rules.js"
+import type { Open, Rules } from "./permissionTypes.js"
 
 const SUBMIT = { role: "submit" } as const
 const READ = { role: "read" } as const

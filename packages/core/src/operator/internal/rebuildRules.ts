@@ -5,6 +5,7 @@ import * as Rebuilds from "../../documents/internal/rebuilds.js"
 import { inputOf } from "../../documents/internal/retention.js"
 import type { Cause, Input, Rebuild } from "../../documents/internal/stored.js"
 import { type Known, madeWith } from "../../documents/internal/transforms.js"
+import { gatesIn } from "../../documents/internal/workflow.js"
 import type { Model, Plan } from "../../engine/index.js"
 import type { Skip } from "../Reprocess.js"
 
@@ -27,11 +28,6 @@ export type Verdict = { readonly skip: Skip } | { readonly rebuild: Rebuild }
 
 export const rebuildable = ({ stages }: Plan.Plan): Array<Plan.Stage> =>
   stages.filter(({ name }) => !FIXED.includes(name))
-
-const gatesOf = ({ stages }: Plan.Plan): Array<string> => {
-  const names = stages.map(({ name }) => name)
-  return names.slice(0, names.indexOf("validate"))
-}
 
 const ancestorsOf = (plan: Plan.Plan, names: ReadonlyArray<string>): Set<string> => {
   const found = new Set<string>()
@@ -126,7 +122,12 @@ const rebuildFor = ({ plan, transforms, view }: Situation, causes: Causes): Rebu
     const edition = editionIn(last, name) + (after.some((parent) => changes(causes[parent])) ? 1 : 0)
     return edition > 0 ? [[name, edition] as const] : []
   })
-  return { causes, editions: Object.fromEntries(editions), transforms: transforms.wanted, gates: gatesOf(plan) }
+  return {
+    causes,
+    editions: Object.fromEntries(editions),
+    transforms: transforms.wanted,
+    gates: gatesIn(plan.stages).map(({ name }) => name)
+  }
 }
 
 /** Without a `stage`, every stage counts but the optional ones that the document does not have. */

@@ -2,16 +2,12 @@
 import * as Effect from "effect/Effect"
 import * as Encoding from "effect/Encoding"
 import * as Schema from "effect/Schema"
+import { hexOf, utf8 } from "../../documents/internal/digests.js"
 import type { Engine, Reader, Store } from "../../engine/index.js"
 
 const REF = { kind: "installation", id: "signing" }
 
 export const randomHex = (): string => Encoding.encodeHex(crypto.getRandomValues(new Uint8Array(32)))
-
-export const hexOf = (make: () => Promise<ArrayBuffer>): Effect.Effect<string> =>
-  Effect.map(Effect.promise(make), (bytes) => Encoding.encodeHex(new Uint8Array(bytes)))
-
-export const utf8 = (text: string): Uint8Array<ArrayBuffer> => new TextEncoder().encode(text)
 
 export const sign = Effect.fnUntraced(function* (
   engine: Engine.Service,

@@ -134,7 +134,7 @@ export const makeDeleteTenant = (dependencies: Dependencies): Service["deleteTen
     // A missing tenant must fail, and never mean "every tenant".
     yield* checkTenant(tenant ?? "")
     yield* refuseInTransaction(dependencies, "Delete a tenant after it has ended.")
-    const deed = { ...by, action: "delete tenant", target: tenant, tenant }
+    const deed = { ...by, action: "tenants delete", target: tenant, tenant }
     return yield* Audit.around(dependencies.engine, deed, (begin) =>
       Effect.zipRight(begin, eraseNow(dependencies, tenant))
     )

@@ -4,8 +4,9 @@ import { join, resolve } from "node:path"
 import { Store } from "docflow"
 import { Embedded, type PgStore } from "docflow/store-pg"
 import * as Effect from "effect/Effect"
+import { reveal } from "../reveal.js"
 import { parseLocation, URL_RULE } from "../s3/location.js"
-import { type Options, reveal, type Setting, SettingError, settings } from "./settings.js"
+import { type Options, type Setting, SettingError, settings } from "./settings.js"
 
 export interface Folders {
   /** Absent with a database server. */

@@ -5,7 +5,7 @@ import * as ConfigError from "effect/ConfigError"
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Redacted from "effect/Redacted"
+import type * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { SETTINGS as CONVERTER } from "../../converter/failure.js"
 import * as NodeConverter from "../../NodeConverter.js"
@@ -194,6 +194,3 @@ export const config: Effect.Effect<Options, SettingError> = Effect.gen(function*
   }
   return { ...rest, webhook: url && { url, secret }, events: events?.filter((name) => name !== "completed") }
 })
-
-export const reveal = (text: Redacted.Redacted<string> | string): string =>
-  typeof text === "string" ? text : Redacted.value(text)

@@ -1,4 +1,4 @@
-/** The operator's commands, and waiting for their effects. */
+/** Cancels and retries documents, and waits for their ends. */
 import * as Effect from "effect/Effect"
 import * as Rebuilds from "../../documents/internal/rebuilds.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
@@ -38,7 +38,7 @@ const announceAgain = Effect.fnUntraced(function* (
   return undelivered !== undefined
 })
 
-export const makeActions = (
+export const makeSteering = (
   { engine, reader, tenant }: Scope,
   { current, status, statusFrom }: Queries
 ): Pick<Client, "cancel" | "retry" | "wait"> => ({
