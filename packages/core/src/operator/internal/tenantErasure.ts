@@ -20,17 +20,14 @@ import { allSessions, purgeIfEnded } from "./uploadSweeps.js"
 import { runPages } from "./walks.js"
 
 /**
- * It covers what had committed by the time `at`, and what had been begun when the id `until` was made. The tenant's
+ * It covers what had committed before the time `at`, and what had been begun when the id `until` was made. The tenant's
  * later work is left alone, however late a job runs.
  */
 const Order = Schema.Struct({ tenant: Schema.String, at: Schema.Number, until: Schema.String })
 type Order = typeof Order.Type
 
 /** An id is made when its submit or start begins, and sorts by that time. A hook's begins with that of its run. */
-const covers = ({ at, until }: Order, id: string, createdAt: number): boolean => createdAt <= at || id < until
-
-const orderFor = ({ engine, reader }: Dependencies, tenant: string): Effect.Effect<Order, Store.StoreError> =>
-  Effect.map(reader.now, (at) => ({ tenant, at, until: engine.newId() }))
+const covers = ({ at, until }: Order, id: string, createdAt: number): boolean => createdAt < at || id < until
 
 type Tally = Record<"documents" | "uploads" | "jobs" | "tokens" | "pending", number>
 const NONE: Readonly<Tally> = { documents: 0, uploads: 0, jobs: 0, tokens: 0, pending: 0 }
@@ -105,8 +102,8 @@ const eraseNow = Effect.fnUntraced(function* (
   dependencies: Dependencies,
   tenant: string
 ): Effect.fn.Return<TenantErased, InvalidInput | Store.StoreError> {
-  const { engine } = dependencies
-  const order = yield* orderFor(dependencies, tenant)
+  const { engine, reader } = dependencies
+  const order = { tenant, at: yield* reader.now, until: engine.newId() }
   const definition = eraseTenant(dependencies)
   // The caller has a head start, so that its counts tell whether the tenant had anything.
   const { run: job } = yield* engine.start(definition, order, { delay: "2 seconds" })
@@ -115,11 +112,13 @@ const eraseNow = Effect.fnUntraced(function* (
     RESWEEPS_MS.map((delay) => ({ input: order, delay }))
   )
   const tally = { ...NONE }
+  // Nothing is later work until this call has returned.
+  const everything = { ...order, at: Number.POSITIVE_INFINITY }
   const passes = Effect.gen(function* () {
-    yield* pass(dependencies, order, tally)
+    yield* pass(dependencies, everything, tally)
     // Until that pass reached them, the tenant's tokens and jobs could still start more.
     tally.pending = 0
-    yield* pass(dependencies, yield* orderFor(dependencies, tenant), tally)
+    yield* pass(dependencies, everything, tally)
   })
   // A failing blob store is left to the job.
   yield* Effect.catchTag(passes, "BlobError", () => Effect.sync(() => tally.pending++))
