@@ -6,7 +6,11 @@ import { PgStore } from "../../dist/store-pg/src/index.js"
 import { count } from "../database.mjs"
 
 // Queue concurrency is the only setting that differs from the defaults.
-export const presets = { default: { concurrency: 1000 }, tuned: { concurrency: 1000 } }
+export const presets = {
+  default: { concurrency: 1000 },
+  tuned: { concurrency: 1000 },
+  tunedFor: { jobs: { concurrency: 2000 } }
+}
 
 const CHECKED_TABLES = `
   drop table stage_results, documents;

@@ -7,6 +7,7 @@ import type * as Clock from "effect/Clock"
 import * as Config from "effect/Config"
 import type { ConfigError } from "effect/ConfigError"
 import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { type Address, makePool } from "./internal/connections.js"
@@ -58,7 +59,7 @@ export const make = Effect.fnUntraced(function* (
   const hints = yield* makeHints(options, channel, pool)
   const now = (): number | null => options.clock?.unsafeCurrentTimeMillis() ?? null
   return {
-    store: makeStore({ s, channel, pool, leasePool, hints, now, scope: yield* Effect.scope }),
+    store: makeStore({ s, channel, pool, leasePool, hints, now, fork: yield* FiberSet.makeRuntime() }),
     reader: makeReader(s, pool, now, hints.state)
   }
 })

@@ -193,7 +193,7 @@ create function "docflow".run_json(r "docflow".runs) returns text language sql s
 
 create function "docflow".job_json(j "docflow".jobs) returns text language sql stable return '[' || concat_ws(',', j.id, coalesce(to_json(j.stage), 'null'), j.attempt, j.failures, j.losses, j.snoozed_ms, "docflow".epoch_ms(coalesce(j.claimed_at, j.due_at)), coalesce(to_json(j.worker), 'null'), j.item, coalesce(j.item_value, 'null'), "docflow".epoch_ms(j.due_at)) || ']';
 
-create function "docflow".apply(parts text[], now_ms float8, channel text, hints text, out conflicts integer[], out moment timestamptz)
+create function "docflow".apply(parts text[], comma text, now_ms float8, channel text, hints text, out conflicts integer[], out moment timestamptz)
 language plpgsql as $$
 declare
   run_rows tid[];
@@ -206,32 +206,32 @@ begin
   
   if parts[39] <> '' then
     select conflicts || array_agg(c.n) filter (where r.revision is distinct from c.expected), array_agg(r.ctid)
-    into conflicts, run_rows from (select unnest(string_to_array(parts[39], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[40], E'\x1f', ''))) collate "C" as "id", unnest(string_to_array(parts[50], E'\x1f', ''))::int as "expected") c
+    into conflicts, run_rows from (select unnest(string_to_array(parts[39], comma, ''))::int as "n", unnest(string_to_array(parts[40], comma, '')) collate "C" as "id", unnest(string_to_array(parts[50], comma, ''))::int as "expected") c
     left join lateral (select revision, ctid from "docflow".runs where id = c.id for no key update) r on true;
   end if;
   if parts[52] <> '' then
     select conflicts || array_agg(c.n) filter (where j.attempt is distinct from c.attempt), array_agg(j.ctid)
-    into conflicts, job_rows from (select unnest(string_to_array(parts[52], E'\x1f', ''))::int as "n", unnest(string_to_array(parts[53], E'\x1f', ''))::bigint as "job", unnest(string_to_array(parts[54], E'\x1f', ''))::int as "attempt") c
+    into conflicts, job_rows from (select unnest(string_to_array(parts[52], comma, ''))::int as "n", unnest(string_to_array(parts[53], comma, ''))::bigint as "job", unnest(string_to_array(parts[54], comma, ''))::int as "attempt") c
     left join lateral (select attempt, ctid from "docflow".jobs where id = c.job and claimed_at is not null offset 0) j on true;
   end if;
   if parts[21] <> '' then
     conflicts := conflicts || array(
-      select c.n from (select unnest(string_to_array(parts[21], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[22], E'\x1f', ''))) collate "C" as "id") c where (select true from "docflow".runs where id = c.id));
+      select c.n from (select unnest(string_to_array(parts[21], comma, ''))::int as "n", unnest(string_to_array(parts[22], comma, '')) collate "C" as "id") c where (select true from "docflow".runs where id = c.id));
   end if;
   if parts[1] <> '' then
     conflicts := conflicts || array(
-      select unnest(c.ns) from (select unnest(string_to_array(parts[1], E'\x1f', ''))::int[] as "ns", unistr(unnest(string_to_array(parts[2], E'\x1f', ''))) collate "C" as "kind", unistr(unnest(string_to_array(parts[3], E'\x1f', ''))) collate "C" as "id", unnest(string_to_array(parts[4], E'\x1f', ''))::int as "revision") c
+      select unnest(c.ns) from (select unnest(string_to_array(parts[1], comma, ''))::int[] as "ns", unnest(string_to_array(parts[2], comma, '')) collate "C" as "kind", unnest(string_to_array(parts[3], comma, '')) collate "C" as "id", unnest(string_to_array(parts[4], comma, ''))::int as "revision") c
       where coalesce((select revision from "docflow".records where kind = c.kind and id = c.id), 0) <> c.revision);
   end if;
   if parts[13] <> '' then
     conflicts := conflicts || array(
-      select c.n from (select unnest(string_to_array(parts[13], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[14], E'\x1f', ''))) collate "C" as "kind", unistr(unnest(string_to_array(parts[15], E'\x1f', ''))) collate "C" as "id", unnest(string_to_array(parts[19], E'\x1f', ''))::int as "revision") c
+      select c.n from (select unnest(string_to_array(parts[13], comma, ''))::int as "n", unnest(string_to_array(parts[14], comma, '')) collate "C" as "kind", unnest(string_to_array(parts[15], comma, '')) collate "C" as "id", unnest(string_to_array(parts[19], comma, ''))::int as "revision") c
       left join lateral (select revision from "docflow".records where kind = c.kind and id = c.id for update) d on true
       where d.revision is distinct from c.revision - 1);
   end if;
   -- Only an insert can tell whether a key is free, so this check comes last and is also the first write.
   if parts[5] <> '' then
-    with wanted as (select * from (select unnest(string_to_array(parts[5], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[6], E'\x1f', ''))) collate "C" as "kind", unistr(unnest(string_to_array(parts[7], E'\x1f', ''))) collate "C" as "id", unistr(unnest(string_to_array(parts[8], E'\x1f', ''))) collate "C" as "run", unistr(unnest(string_to_array(parts[9], E'\x1f', ''))) collate "C" as "label", unnest(string_to_array(parts[10], E'\x1f', ''))::json as "body", unistr(unnest(string_to_array(parts[11], E'\x1f', ''))) collate "C" as "tenant", unistr(unnest(string_to_array(parts[12], E'\x1f', ''))) collate "C" as "key") c where c.n <> all(conflicts)), inserted as (
+    with wanted as (select * from (select unnest(string_to_array(parts[5], comma, ''))::int as "n", unnest(string_to_array(parts[6], comma, '')) collate "C" as "kind", unnest(string_to_array(parts[7], comma, '')) collate "C" as "id", unnest(string_to_array(parts[8], comma, '')) collate "C" as "run", unnest(string_to_array(parts[9], comma, '')) collate "C" as "label", unnest(string_to_array(parts[10], comma, ''))::json as "body", unnest(string_to_array(parts[11], comma, '')) collate "C" as "tenant", unnest(string_to_array(parts[12], comma, '')) collate "C" as "key") c where c.n <> all(conflicts)), inserted as (
       insert into "docflow".records (kind, id, revision, tenant, key, run, label, body)
       select kind, id, 1, coalesce(tenant, ''), key, run, label, body from wanted
       on conflict do nothing returning kind, id
@@ -245,7 +245,7 @@ begin
   stamp := concat('[', number, ',', "docflow".epoch_ms(moment), ',');
   
   if parts[13] <> '' then
-    with wanted as (select * from (select unnest(string_to_array(parts[13], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[14], E'\x1f', ''))) collate "C" as "kind", unistr(unnest(string_to_array(parts[15], E'\x1f', ''))) collate "C" as "id", unistr(unnest(string_to_array(parts[16], E'\x1f', ''))) collate "C" as "run", unistr(unnest(string_to_array(parts[17], E'\x1f', ''))) collate "C" as "label", unnest(string_to_array(parts[18], E'\x1f', ''))::json as "body", unnest(string_to_array(parts[19], E'\x1f', ''))::int as "revision", unnest(string_to_array(parts[20], E'\x1f', ''))::boolean as "remove") c where c.n <> all(conflicts)), removed as (
+    with wanted as (select * from (select unnest(string_to_array(parts[13], comma, ''))::int as "n", unnest(string_to_array(parts[14], comma, '')) collate "C" as "kind", unnest(string_to_array(parts[15], comma, '')) collate "C" as "id", unnest(string_to_array(parts[16], comma, '')) collate "C" as "run", unnest(string_to_array(parts[17], comma, '')) collate "C" as "label", unnest(string_to_array(parts[18], comma, ''))::json as "body", unnest(string_to_array(parts[19], comma, ''))::int as "revision", unnest(string_to_array(parts[20], comma, ''))::boolean as "remove") c where c.n <> all(conflicts)), removed as (
       delete from "docflow".records d using wanted c where c.remove and d.kind = c.kind and d.id = c.id
     )
     update "docflow".records d set revision = c.revision, run = c.run, label = c.label, body = c.body
@@ -256,7 +256,7 @@ begin
     set revision = c.revision, state = c.state, reason = c.reason, dismissed = c.dismissed, stages = c.stages,
       updated_at = moment, prune_at = moment + c.prune * interval '1 ms', cause = c.cause, marks = c.marks,
       ledger = coalesce(r.ledger || ',' || stamp || c.ledger || ']', stamp || c.ledger || ']', r.ledger), has_results = r.has_results or c.results is true
-    from (select unnest(string_to_array(parts[39], E'\x1f', ''))::int as "n", unnest(string_to_array(parts[41], E'\x1f', ''))::int as "revision", unistr(unnest(string_to_array(parts[42], E'\x1f', ''))) collate "C" as "state", unistr(unnest(string_to_array(parts[43], E'\x1f', ''))) collate "C" as "reason", unnest(string_to_array(parts[44], E'\x1f', ''))::json as "stages", unnest(string_to_array(parts[45], E'\x1f', ''))::float8 as "prune", unistr(unnest(string_to_array(parts[46], E'\x1f', ''))) collate "C" as "cause", unnest(string_to_array(parts[47], E'\x1f', ''))::jsonb as "marks", unistr(unnest(string_to_array(parts[48], E'\x1f', ''))) collate "C" as "ledger", unnest(string_to_array(parts[49], E'\x1f', ''))::boolean as "results", unnest(string_to_array(parts[51], E'\x1f', ''))::boolean as "dismissed", unnest(run_rows) as place) c
+    from (select unnest(string_to_array(parts[39], comma, ''))::int as "n", unnest(string_to_array(parts[41], comma, ''))::int as "revision", unnest(string_to_array(parts[42], comma, '')) collate "C" as "state", unnest(string_to_array(parts[43], comma, '')) collate "C" as "reason", unnest(string_to_array(parts[44], comma, ''))::json as "stages", unnest(string_to_array(parts[45], comma, ''))::float8 as "prune", unnest(string_to_array(parts[46], comma, '')) collate "C" as "cause", unnest(string_to_array(parts[47], comma, ''))::jsonb as "marks", unnest(string_to_array(parts[48], comma, '')) collate "C" as "ledger", unnest(string_to_array(parts[49], comma, ''))::boolean as "results", unnest(string_to_array(parts[51], comma, ''))::boolean as "dismissed", unnest(run_rows) as place) c
     where r.ctid = c.place and c.n <> all(conflicts);
   end if;
   if parts[21] <> '' then
@@ -265,48 +265,48 @@ begin
       options, input, stages, cause, marks, ledger, has_results)
     select moment, moment, moment + prune * interval '1 ms', revision, id, workflow, plan, tenant, kind, subject, state,
       reason, options, input, stages, cause, marks, stamp || c.ledger || ']', results is true
-    from (select unnest(string_to_array(parts[21], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[22], E'\x1f', ''))) collate "C" as "id", unnest(string_to_array(parts[23], E'\x1f', ''))::int as "revision", unistr(unnest(string_to_array(parts[24], E'\x1f', ''))) collate "C" as "state", unistr(unnest(string_to_array(parts[25], E'\x1f', ''))) collate "C" as "reason", unnest(string_to_array(parts[26], E'\x1f', ''))::json as "stages", unnest(string_to_array(parts[27], E'\x1f', ''))::float8 as "prune", unistr(unnest(string_to_array(parts[28], E'\x1f', ''))) collate "C" as "cause", unnest(string_to_array(parts[29], E'\x1f', ''))::jsonb as "marks", unistr(unnest(string_to_array(parts[30], E'\x1f', ''))) collate "C" as "ledger", unnest(string_to_array(parts[31], E'\x1f', ''))::boolean as "results", unistr(unnest(string_to_array(parts[32], E'\x1f', ''))) collate "C" as "workflow", unistr(unnest(string_to_array(parts[33], E'\x1f', ''))) collate "C" as "plan", unistr(unnest(string_to_array(parts[34], E'\x1f', ''))) collate "C" as "tenant", unistr(unnest(string_to_array(parts[35], E'\x1f', ''))) collate "C" as "kind", unistr(unnest(string_to_array(parts[36], E'\x1f', ''))) collate "C" as "subject", unnest(string_to_array(parts[37], E'\x1f', ''))::json as "options", unnest(string_to_array(parts[38], E'\x1f', ''))::json as "input") c where c.n <> all(conflicts);
+    from (select unnest(string_to_array(parts[21], comma, ''))::int as "n", unnest(string_to_array(parts[22], comma, '')) collate "C" as "id", unnest(string_to_array(parts[23], comma, ''))::int as "revision", unnest(string_to_array(parts[24], comma, '')) collate "C" as "state", unnest(string_to_array(parts[25], comma, '')) collate "C" as "reason", unnest(string_to_array(parts[26], comma, ''))::json as "stages", unnest(string_to_array(parts[27], comma, ''))::float8 as "prune", unnest(string_to_array(parts[28], comma, '')) collate "C" as "cause", unnest(string_to_array(parts[29], comma, ''))::jsonb as "marks", unnest(string_to_array(parts[30], comma, '')) collate "C" as "ledger", unnest(string_to_array(parts[31], comma, ''))::boolean as "results", unnest(string_to_array(parts[32], comma, '')) collate "C" as "workflow", unnest(string_to_array(parts[33], comma, '')) collate "C" as "plan", unnest(string_to_array(parts[34], comma, '')) collate "C" as "tenant", unnest(string_to_array(parts[35], comma, '')) collate "C" as "kind", unnest(string_to_array(parts[36], comma, '')) collate "C" as "subject", unnest(string_to_array(parts[37], comma, ''))::json as "options", unnest(string_to_array(parts[38], comma, ''))::json as "input") c where c.n <> all(conflicts);
   end if;
   if parts[82] <> '' then
     insert into "docflow".results (created_at, attempt, item, run, stage, output)
-    select moment, attempt, coalesce(item, 0), run, stage, output from (select unnest(string_to_array(parts[82], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[83], E'\x1f', ''))) collate "C" as "run", unistr(unnest(string_to_array(parts[84], E'\x1f', ''))) collate "C" as "stage", unnest(string_to_array(parts[85], E'\x1f', ''))::int as "item", unnest(string_to_array(parts[86], E'\x1f', ''))::int as "attempt", unnest(string_to_array(parts[87], E'\x1f', ''))::json as "output") c where c.n <> all(conflicts);
+    select moment, attempt, coalesce(item, 0), run, stage, output from (select unnest(string_to_array(parts[82], comma, ''))::int as "n", unnest(string_to_array(parts[83], comma, '')) collate "C" as "run", unnest(string_to_array(parts[84], comma, '')) collate "C" as "stage", unnest(string_to_array(parts[85], comma, ''))::int as "item", unnest(string_to_array(parts[86], comma, ''))::int as "attempt", unnest(string_to_array(parts[87], comma, ''))::json as "output") c where c.n <> all(conflicts);
   end if;
   if parts[88] <> '' then
     insert into "docflow".ledger (commit, at, position, step, run, entries)
-    select number, moment, c.position, step, run, entries from (select unnest(string_to_array(parts[88], E'\x1f', ''))::int as "n", unnest(string_to_array(parts[89], E'\x1f', ''))::int as "step", unistr(unnest(string_to_array(parts[90], E'\x1f', ''))) collate "C" as "run", unnest(string_to_array(parts[91], E'\x1f', ''))::json as "entries", unnest(string_to_array(parts[92], E'\x1f', ''))::bigint as "position") c where c.n <> all(conflicts);
+    select number, moment, c.position, step, run, entries from (select unnest(string_to_array(parts[88], comma, ''))::int as "n", unnest(string_to_array(parts[89], comma, ''))::int as "step", unnest(string_to_array(parts[90], comma, '')) collate "C" as "run", unnest(string_to_array(parts[91], comma, ''))::json as "entries", unnest(string_to_array(parts[92], comma, ''))::bigint as "position") c where c.n <> all(conflicts);
   end if;
   
   if parts[52] <> '' then
     delete from "docflow".jobs where ctid = any(array(
-      select place from (select unnest(string_to_array(parts[52], E'\x1f', ''))::int as "n", unnest(string_to_array(parts[55], E'\x1f', ''))::boolean as "again", unnest(job_rows) as place) c where c.again is null and c.n <> all(conflicts)));
+      select place from (select unnest(string_to_array(parts[52], comma, ''))::int as "n", unnest(string_to_array(parts[55], comma, ''))::boolean as "again", unnest(job_rows) as place) c where c.again is null and c.n <> all(conflicts)));
   end if;
   if parts[56] <> '' then
     update "docflow".jobs j
     set worker = null, claimed_at = null, due_at = moment + c."delayMs" * interval '1 ms',
       failures = c.failures, losses = c.losses, snoozed_ms = c."snoozedMs", alone = c.alone, parked = c.parked is true
-    from (select unnest(string_to_array(parts[56], E'\x1f', ''))::int as "n", unnest(string_to_array(parts[57], E'\x1f', ''))::bigint as "job", unnest(string_to_array(parts[58], E'\x1f', ''))::float8 as "delayMs", unnest(string_to_array(parts[59], E'\x1f', ''))::int as "failures", unnest(string_to_array(parts[60], E'\x1f', ''))::int as "losses", unnest(string_to_array(parts[61], E'\x1f', ''))::bigint as "snoozedMs", unnest(string_to_array(parts[62], E'\x1f', ''))::boolean as "alone", unnest(string_to_array(parts[63], E'\x1f', ''))::boolean as "parked") c where j.id = c.job and c.n <> all(conflicts);
+    from (select unnest(string_to_array(parts[56], comma, ''))::int as "n", unnest(string_to_array(parts[57], comma, ''))::bigint as "job", unnest(string_to_array(parts[58], comma, ''))::float8 as "delayMs", unnest(string_to_array(parts[59], comma, ''))::int as "failures", unnest(string_to_array(parts[60], comma, ''))::int as "losses", unnest(string_to_array(parts[61], comma, ''))::bigint as "snoozedMs", unnest(string_to_array(parts[62], comma, ''))::boolean as "alone", unnest(string_to_array(parts[63], comma, ''))::boolean as "parked") c where j.id = c.job and c.n <> all(conflicts);
   end if;
   -- A claim takes no run lock. The delete waits for one under way, and the update then sees it.
   if parts[64] <> '' then
-    stopping := array(select run from (select unnest(string_to_array(parts[64], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[65], E'\x1f', ''))) collate "C" as "run") c where c.n <> all(conflicts));
+    stopping := array(select run from (select unnest(string_to_array(parts[64], comma, ''))::int as "n", unnest(string_to_array(parts[65], comma, '')) collate "C" as "run") c where c.n <> all(conflicts));
     delete from "docflow".jobs where run = any(stopping) and claimed_at is null;
     update "docflow".jobs set stopped = true where run = any(stopping);
   end if;
   if parts[66] <> '' then
     update "docflow".jobs j set due_at = least(j.due_at, moment), parked = false
-    from (select unnest(string_to_array(parts[66], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[67], E'\x1f', ''))) collate "C" as "run", unistr(unnest(string_to_array(parts[68], E'\x1f', ''))) collate "C" as "stage") c where j.run = c.run and j.stage = c.stage and j.claimed_at is null and c.n <> all(conflicts);
+    from (select unnest(string_to_array(parts[66], comma, ''))::int as "n", unnest(string_to_array(parts[67], comma, '')) collate "C" as "run", unnest(string_to_array(parts[68], comma, '')) collate "C" as "stage") c where j.run = c.run and j.stage = c.stage and j.claimed_at is null and c.n <> all(conflicts);
   end if;
   
   if parts[93] <> '' then
     insert into "docflow".holds as h (ends_at, queue, tenant)
     select moment + max("forMs") * interval '1 ms', queue, coalesce(tenant, '')
-    from (select unnest(string_to_array(parts[93], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[94], E'\x1f', ''))) collate "C" as "queue", unistr(unnest(string_to_array(parts[95], E'\x1f', ''))) collate "C" as "tenant", unnest(string_to_array(parts[96], E'\x1f', ''))::float8 as "forMs") c where c.n <> all(conflicts) group by 2, 3 order by 2, 3
+    from (select unnest(string_to_array(parts[93], comma, ''))::int as "n", unnest(string_to_array(parts[94], comma, '')) collate "C" as "queue", unnest(string_to_array(parts[95], comma, '')) collate "C" as "tenant", unnest(string_to_array(parts[96], comma, ''))::float8 as "forMs") c where c.n <> all(conflicts) group by 2, 3 order by 2, 3
     on conflict (queue, tenant) do update set ends_at = greatest(h.ends_at, excluded.ends_at);
   end if;
   if parts[97] <> '' then
     delete from "docflow".holds where (queue, tenant) in (
       select queue, tenant from "docflow".holds
-      where queue = any(array(select c.queue from (select unnest(string_to_array(parts[97], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[98], E'\x1f', ''))) collate "C" as "queue") c where c.n <> all(conflicts)))
+      where queue = any(array(select c.queue from (select unnest(string_to_array(parts[97], comma, ''))::int as "n", unnest(string_to_array(parts[98], comma, '')) collate "C" as "queue") c where c.n <> all(conflicts)))
       order by queue, tenant for update);
   end if;
   if hints is not null then
@@ -315,12 +315,14 @@ begin
 end $$;
 
 -- Only a shared batch has a lock timeout. It lasts as long as its transaction, which is this one statement.
-create function "docflow".commit_changes(lists text, now_ms float8, channel text, hints text, shared boolean) returns integer[]
+create function "docflow".commit_changes(lists text, salt text, now_ms float8, channel text, hints text, shared boolean) returns integer[]
 language plpgsql 
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
 set enable_hashjoin = off set enable_mergejoin = off set enable_material = off set jit = off as $$
 declare
-  parts text[] := string_to_array(lists, E'\x1e');
+  
+  parts text[] := string_to_array(lists, E'\x1e' || salt);
+  comma text := E'\x1f' || salt;
   conflicts integer[];
   moment timestamptz;
   applied record;
@@ -336,13 +338,13 @@ begin
   if shared then
     set local lock_timeout = '100ms';
   end if;
-  applied := "docflow".apply(parts, now_ms, channel, hints);
+  applied := "docflow".apply(parts, comma, now_ms, channel, hints);
   conflicts := applied.conflicts;
   moment := applied.moment;
   if parts[69] <> '' then
     insert into "docflow".jobs (created_at, due_at, run, stage, kind, queue, tenant, tenanted, priority, item, item_value, attempt)
     select moment, greatest(moment, moment + "delayMs" * interval '1 ms', to_timestamp("atMs" / 1000)),
-    run, stage, kind, queue, tenant, tenant is not null, coalesce(priority, 0), coalesce(item, 0), value, attempt from (select unnest(string_to_array(parts[69], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[70], E'\x1f', ''))) collate "C" as "run", unistr(unnest(string_to_array(parts[71], E'\x1f', ''))) collate "C" as "stage", unistr(unnest(string_to_array(parts[72], E'\x1f', ''))) collate "C" as "kind", unistr(unnest(string_to_array(parts[73], E'\x1f', ''))) collate "C" as "queue", unnest(string_to_array(parts[74], E'\x1f', ''))::int as "attempt", unistr(unnest(string_to_array(parts[75], E'\x1f', ''))) collate "C" as "tenant", unnest(string_to_array(parts[76], E'\x1f', ''))::smallint as "priority", unnest(string_to_array(parts[77], E'\x1f', ''))::int as "item", unnest(string_to_array(parts[78], E'\x1f', ''))::json as "value", unnest(string_to_array(parts[79], E'\x1f', ''))::float8 as "delayMs", unnest(string_to_array(parts[80], E'\x1f', ''))::float8 as "atMs", unnest(string_to_array(parts[81], E'\x1f', ''))::boolean as "fits") c where c.n <> all(conflicts);
+    run, stage, kind, queue, tenant, tenant is not null, coalesce(priority, 0), coalesce(item, 0), value, attempt from (select unnest(string_to_array(parts[69], comma, ''))::int as "n", unnest(string_to_array(parts[70], comma, '')) collate "C" as "run", unnest(string_to_array(parts[71], comma, '')) collate "C" as "stage", unnest(string_to_array(parts[72], comma, '')) collate "C" as "kind", unnest(string_to_array(parts[73], comma, '')) collate "C" as "queue", unnest(string_to_array(parts[74], comma, ''))::int as "attempt", unnest(string_to_array(parts[75], comma, '')) collate "C" as "tenant", unnest(string_to_array(parts[76], comma, ''))::smallint as "priority", unnest(string_to_array(parts[77], comma, ''))::int as "item", unnest(string_to_array(parts[78], comma, ''))::json as "value", unnest(string_to_array(parts[79], comma, ''))::float8 as "delayMs", unnest(string_to_array(parts[80], comma, ''))::float8 as "atMs", unnest(string_to_array(parts[81], comma, ''))::boolean as "fits") c where c.n <> all(conflicts);
   end if;
   return conflicts;
 end $$;
@@ -663,14 +665,16 @@ begin
 end $$;
 
 create function "docflow".exchange(
-  lists text, now_ms float8, channel text, hints text,
+  lists text, salt text, now_ms float8, channel text, hints text,
   lease text, own_lane int, turn bigint, change_count int, demands jsonb, bars jsonb, solo boolean, marked boolean,
   floors jsonb
 ) returns text language plpgsql set lock_timeout = '500ms' 
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
 set enable_hashjoin = off set enable_mergejoin = off set enable_material = off set jit = off as $$
 declare
-  parts text[] := string_to_array(lists, E'\x1e');
+  
+  parts text[] := string_to_array(lists, E'\x1e' || salt);
+  comma text := E'\x1f' || salt;
   me "docflow".workers;
   fresh boolean;
   applied record;
@@ -700,7 +704,7 @@ begin
     end if;
   end if;
   if fresh and me.changes > 0 then
-    applied := "docflow".apply(parts, now_ms, channel, hints);
+    applied := "docflow".apply(parts, comma, now_ms, channel, hints);
     moment := applied.moment;
     if applied.conflicts <> '{}' then
       update "docflow".workers set conflicts = applied.conflicts where id = lease and lane = own_lane returning * into me;
@@ -754,7 +758,7 @@ begin
           case when mine then me.id end, case when mine then turn end, case when mine then moment end
         from (
           select *, fits is true and queue <> all(steered) and queue <> all(backed_up) as mine
-          from (select unnest(string_to_array(parts[69], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[70], E'\x1f', ''))) collate "C" as "run", unistr(unnest(string_to_array(parts[71], E'\x1f', ''))) collate "C" as "stage", unistr(unnest(string_to_array(parts[72], E'\x1f', ''))) collate "C" as "kind", unistr(unnest(string_to_array(parts[73], E'\x1f', ''))) collate "C" as "queue", unnest(string_to_array(parts[74], E'\x1f', ''))::int as "attempt", unistr(unnest(string_to_array(parts[75], E'\x1f', ''))) collate "C" as "tenant", unnest(string_to_array(parts[76], E'\x1f', ''))::smallint as "priority", unnest(string_to_array(parts[77], E'\x1f', ''))::int as "item", unnest(string_to_array(parts[78], E'\x1f', ''))::json as "value", unnest(string_to_array(parts[79], E'\x1f', ''))::float8 as "delayMs", unnest(string_to_array(parts[80], E'\x1f', ''))::float8 as "atMs", unnest(string_to_array(parts[81], E'\x1f', ''))::boolean as "fits") c where c.n <> all(me.conflicts) offset 0) c
+          from (select unnest(string_to_array(parts[69], comma, ''))::int as "n", unnest(string_to_array(parts[70], comma, '')) collate "C" as "run", unnest(string_to_array(parts[71], comma, '')) collate "C" as "stage", unnest(string_to_array(parts[72], comma, '')) collate "C" as "kind", unnest(string_to_array(parts[73], comma, '')) collate "C" as "queue", unnest(string_to_array(parts[74], comma, ''))::int as "attempt", unnest(string_to_array(parts[75], comma, '')) collate "C" as "tenant", unnest(string_to_array(parts[76], comma, ''))::smallint as "priority", unnest(string_to_array(parts[77], comma, ''))::int as "item", unnest(string_to_array(parts[78], comma, ''))::json as "value", unnest(string_to_array(parts[79], comma, ''))::float8 as "delayMs", unnest(string_to_array(parts[80], comma, ''))::float8 as "atMs", unnest(string_to_array(parts[81], comma, ''))::boolean as "fits") c where c.n <> all(me.conflicts) offset 0) c
         returning id, stage, attempt, queue, run, item, item_value, worker
       )
       select string_agg('[' || concat_ws(',', id, coalesce(to_json(stage), 'null'), attempt, item, coalesce(item_value, 'null'), coalesce(to_json(queue), 'null'), coalesce(to_json(run), 'null'), coalesce((select json_object_agg(o.stage, o.output) from "docflow".results o where o.run = j.run and o.item = 0), 'null')) || ']', ',')
@@ -845,8 +849,8 @@ begin
   if me.conflicts <> '{}' then
     
     with touched as materialized (
-      select * from ((select unnest(string_to_array(parts[39], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[40], E'\x1f', ''))) collate "C" as "id") union all (select unnest(string_to_array(parts[21], E'\x1f', ''))::int as "n", unistr(unnest(string_to_array(parts[22], E'\x1f', ''))) collate "C" as "id")) c where n = any(me.conflicts)
-    ), tokens as materialized (select * from (select unnest(string_to_array(parts[52], E'\x1f', ''))::int as "n", unnest(string_to_array(parts[53], E'\x1f', ''))::bigint as "job", unnest(string_to_array(parts[54], E'\x1f', ''))::int as "attempt") c where n = any(me.conflicts))
+      select * from ((select unnest(string_to_array(parts[39], comma, ''))::int as "n", unnest(string_to_array(parts[40], comma, '')) collate "C" as "id") union all (select unnest(string_to_array(parts[21], comma, ''))::int as "n", unnest(string_to_array(parts[22], comma, '')) collate "C" as "id")) c where n = any(me.conflicts)
+    ), tokens as materialized (select * from (select unnest(string_to_array(parts[52], comma, ''))::int as "n", unnest(string_to_array(parts[53], comma, ''))::bigint as "job", unnest(string_to_array(parts[54], comma, ''))::int as "attempt") c where n = any(me.conflicts))
     select json_agg(json_build_array(
       i,
       array(
@@ -1007,16 +1011,16 @@ set enable_hashjoin = off set enable_mergejoin = off set enable_material = off s
     from names d, moment, lateral (
       select count(*) as jobs, count(*) filter (where due_at <= t) as due from (
         select due_at from "docflow".jobs where worker is null and not alone and not parked and queue = d.queue
-        order by priority desc, tenanted, due_at limit 50001) few) c
+        order by priority desc, tenanted, due_at limit 20001) few) c
     where d.queue is not null),
   share as materialized (select least(1, 8388608.0 / greatest(pg_relation_size('"docflow".jobs'), 1)) as share),
   sampled as materialized (
     select queue, round(count(*) / min(share)) as jobs, round(count(*) filter (where due_at <= t) / min(share)) as due
     from "docflow".jobs tablesample system ((select share * 100 from share)) repeatable (1), share, moment
-    where worker is null and not alone and not parked and exists(select from counted where jobs > 50000) group by queue),
+    where worker is null and not alone and not parked and exists(select from counted where jobs > 20000) group by queue),
   parts as (
     select queue, coalesce(e.jobs, c.jobs) as jobs, coalesce(e.due, c.due) as due, 0 as running, first from counted c
-    left join lateral (select jobs, due from sampled where queue = c.queue and c.jobs > 50000 and jobs > c.jobs) e on true
+    left join lateral (select jobs, due from sampled where queue = c.queue and c.jobs > 20000 and jobs > c.jobs) e on true
     union all
     select queue, 1, (due_at <= t)::int, 0, due_at from "docflow".jobs, moment where worker is null and alone and not parked
     union all
@@ -1032,4 +1036,13 @@ set enable_hashjoin = off set enable_mergejoin = off set enable_material = off s
     'queue', queue, 'due', coalesce(due, 0), 'scheduled', coalesce(scheduled, 0), 'running', coalesce(running, 0),
     'delayMs', greatest(delay, 0), 'holds', coalesce(holds, '[]')))::text
   from loads full join held using (queue) order by queue
+$$;
+
+create function "docflow".runs_in(keys bigint[], owner text) returns tid[] language sql stable 
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
+set enable_hashjoin = off set enable_mergejoin = off set enable_material = off set jit = off as $$
+  select case
+    when owner is null then array(select ctid from "docflow".runs where hashtextextended(state || '/' || coalesce(subject_kind, '') || '/' || workflow, 0) = any(keys))
+    else array(select ctid from "docflow".runs where tenant = owner and hashtextextended(state || '/' || coalesce(subject_kind, '') || '/' || workflow, 0) = any(keys))
+  end
 $$;

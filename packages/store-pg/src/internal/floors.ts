@@ -6,7 +6,6 @@
  */
 import type { Store } from "docflow"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
 import type { Floors } from "./replies.js"
 
 const CLAIMS_BETWEEN_LOOKS = 2000
@@ -26,13 +25,13 @@ interface Known {
 export interface Tracker {
   /** As JSON, by queue. */
   readonly floorsOf: (worker: string) => string | null
-  readonly claimed: (request: Store.Exchange, reply: Store.Reply) => Effect.Effect<unknown> | undefined
+  readonly claimed: (request: Store.Exchange, reply: Store.Reply) => void
   readonly forget: (worker: string) => void
 }
 
 export const makeTracker = (
   look: (demands: Store.Exchange["demands"]) => Effect.Effect<Floors, Store.StoreError>,
-  scope: Scope.Scope
+  fork: (work: Effect.Effect<unknown>) => void
 ): Tracker => {
   const workers = new Map<string, Known>()
   return {
@@ -43,7 +42,7 @@ export const makeTracker = (
       workers.set(worker, known)
       known.claims += Math.max(claims.length, CLAIMS_PER_CALL)
       const isDue = known.floors !== null || known.claims >= CLAIMS_BETWEEN_LOOKS
-      if (!isDue || demands.length === 0 || performance.now() < known.restUntil) return undefined
+      if (!isDue || demands.length === 0 || performance.now() < known.restUntil) return
       known.restUntil = Number.POSITIVE_INFINITY
       const looked = Effect.orElseSucceed(look(demands), (): Floors => ({ floors: {}, tookMs: 0 }))
       const remember = ({ floors, tookMs }: Floors): void => {
@@ -51,7 +50,7 @@ export const makeTracker = (
         known.claims = 0
         known.restUntil = performance.now() + Math.max(tookMs / DUTY, MIN_REST_MS)
       }
-      return Effect.forkIn(Effect.interruptible(Effect.map(looked, remember)), scope)
+      fork(Effect.interruptible(Effect.map(looked, remember)))
     }
   }
 }

@@ -8,15 +8,24 @@ import type { Address, Pool } from "./connections.js"
 import { listen } from "./listener.js"
 
 const DEBOUNCE_MS = 25
+const GRACE_MS = 10
 const ECHO_MS = 1000
 
 type Listener = Parameters<Store.Service["subscribe"]>[0]
 
+/** A statement in a caller's transaction must send its hints itself, since they are to wait for its commit. */
+export const payloadOf = (hints: ReadonlySet<Change.Hint>): string | null =>
+  hints.size > 0 ? [...hints].join(" ") : null
+
 export interface Hints {
-  /** The payload for a commit to send itself, if it is to. In a caller's transaction it must: the hints wait for that. */
-  readonly toSend: (hints: ReadonlySet<Change.Hint>, inTransaction: boolean) => string | undefined
-  /** Passes on the hints of a commit that has ended. */
-  readonly committed: (hints: ReadonlySet<Change.Hint>, sent: boolean, worker?: string) => void
+  /** Runs a statement that commits, and passes on its hints. It is to NOTIFY the payload that it is given, if any. */
+  readonly around: <A, E>(
+    hints: ReadonlySet<Change.Hint>,
+    statement: (payload: string | null) => Effect.Effect<A, E>,
+    worker?: string
+  ) => Effect.Effect<A, E>
+  /** Passes on a hint that a commit did not carry. */
+  readonly give: (hint: Change.Hint, worker: string) => void
   readonly subscribe: Store.Service["subscribe"]
   readonly state: () => Reader.Health["hints"]
 }
@@ -40,22 +49,30 @@ export const makeHints = Effect.fnUntraced(function* (
   const tell = (hints: Iterable<Change.Hint>, worker?: string): void => {
     for (const hint of hints) for (const { listener } of listeners) listener(hint, worker)
   }
+  const owe = (hints: Iterable<Change.Hint>): void => {
+    for (const hint of hints) owed.add(hint)
+    if (owed.size > 0) owing.unsafeOpen()
+  }
   const payload = (hints: Iterable<Change.Hint>): string => {
     quietAt = performance.now() + DEBOUNCE_MS
-    return [self, ...hints].join(" ")
+    const text = [self, ...owed, ...hints].join(" ")
+    owed.clear()
+    return text
   }
   const notify = (text: string): Effect.Effect<void> =>
     Effect.ignore(pool.query("select pg_notify($1, $2)::text", [channel, text]))
   const pay = Effect.suspend(() => {
     owing.unsafeClose()
-    if (owed.size === 0) return Effect.void
-    const text = payload(owed)
-    owed.clear()
-    return notify(text)
+    return owed.size === 0 ? Effect.void : notify(payload([]))
+  })
+  // A busy process's next commit comes within the grace, and saves a statement.
+  const untilQuiet: Effect.Effect<void> = Effect.suspend(() => {
+    const ms = quietAt + GRACE_MS - performance.now()
+    return ms > 0 ? Effect.zipRight(Effect.sleep(ms), untilQuiet) : Effect.void
   })
   yield* Effect.addFinalizer(() => pay)
   yield* background(
-    Effect.forever(Effect.zipRight(owing.await, Effect.delay(Effect.uninterruptible(pay), DEBOUNCE_MS)))
+    Effect.forever(Effect.zipRight(owing.await, Effect.zipRight(untilQuiet, Effect.uninterruptible(pay))))
   )
 
   let state: Reader.Health["hints"] = "unused"
@@ -81,16 +98,24 @@ export const makeHints = Effect.fnUntraced(function* (
 
   return {
     state: () => state,
-    toSend: (hints, inTransaction) => {
-      if (hints.size === 0) return undefined
-      if (inTransaction) return [...hints].join(" ")
-      return performance.now() >= quietAt && owed.size === 0 ? payload(hints) : undefined
+    around: (hints, statement, worker) => {
+      if (hints.size === 0) return statement(null)
+      const carried = performance.now() >= quietAt ? [...owed] : undefined
+      return Effect.mapBoth(statement(carried ? payload(hints) : null), {
+        onSuccess: (reply) => {
+          tell(hints, worker)
+          if (!carried) owe(hints)
+          return reply
+        },
+        onFailure: (error) => {
+          owe(carried ?? [])
+          return error
+        }
+      })
     },
-    committed: (hints, sent, worker) => {
-      tell(hints, worker)
-      if (sent || hints.size === 0) return
-      for (const hint of hints) owed.add(hint)
-      owing.unsafeOpen()
+    give: (hint, worker) => {
+      tell([hint], worker)
+      owe([hint])
     },
     subscribe: (listener) => {
       const entry = { listener }

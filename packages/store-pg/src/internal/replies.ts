@@ -97,7 +97,11 @@ const decodeReply = checker(
 )
 
 /** A successor that was claimed as it was inserted comes without its run, which the request itself has just written. */
-export const reply = (json: unknown, sent: ReadonlyArray<Change.Change>, worker: string): Store.Reply => {
+export const reply = (
+  json: unknown,
+  sent: ReadonlyArray<Change.Change>,
+  worker: string
+): { readonly reply: Store.Reply; readonly successors: number } => {
   const [changes, conflicts, older, at, successors, aloneWaiting, reopensInMs] = decodeReply(json)
   const claims = claimsOf(older)
   const written = new Map<string, Model.Run>()
@@ -119,13 +123,14 @@ export const reply = (json: unknown, sent: ReadonlyArray<Change.Change>, worker:
     }
     claims.push({ job, queue, run, results: results ?? {} })
   }
-  return {
+  const reply = {
     changes,
     conflicts: (conflicts ?? []).map(([index, runs, fenced]) => ({ index, runs: runs.map(runOf), fenced })),
     claims,
     aloneWaiting,
     reopensInMs: reopensInMs ?? undefined
   }
+  return { reply, successors: successors.length }
 }
 
 export const runView: (json: unknown) => Reader.RunView = decoder(

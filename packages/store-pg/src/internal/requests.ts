@@ -1,4 +1,5 @@
 /** Turns changes into the lists that the `apply` function reads. */
+import { randomUUID } from "node:crypto"
 import { type Change, type Model, Reader, type Store } from "docflow"
 import { BETWEEN_COLUMNS, BETWEEN_VALUES, COLUMNS, type Column, type List } from "../migrations/001/lists.js"
 import { marksOf } from "./marks.js"
@@ -22,25 +23,23 @@ const rememberingLast = (): ((value: object) => string) => {
 const stagesJson = rememberingLast()
 const entriesJson = rememberingLast()
 
-const SPECIAL = new RegExp(`[\\\\${BETWEEN_COLUMNS}${BETWEEN_VALUES}]`, "g")
+type Rows = ReadonlyArray<Readonly<Record<string, Value>>>
 
-const escaped = (text: string): string =>
-  text.search(SPECIAL) === -1 ? text : text.replace(SPECIAL, (found) => `\\00${found.charCodeAt(0).toString(16)}`)
+const SEPARATOR = new RegExp(`[${BETWEEN_COLUMNS}${BETWEEN_VALUES}]`)
 
-/** Nulls at the end are left out. */
-const columnOf = (rows: ReadonlyArray<Readonly<Record<string, Value>>>, name: string, isText: boolean): string => {
+/** Nulls at the end are left out. Undefined if an unsalted separator would be ambiguous. */
+const columnOf = (rows: Rows, name: string, isText: boolean, salt: string): string | undefined => {
   const values: Array<Value> = []
   let last: Value
-  let written: Value
   for (let index = 0; index < rows.length; index++) {
     const value = rows[index]?.[name]
     if (value === undefined) continue
+    if (isText && value !== last && salt === "" && SEPARATOR.test(String(value))) return undefined
     while (values.length < index) values.push("")
-    if (value !== last) written = isText ? escaped(String(value)) : value
+    values.push(value)
     last = value
-    values.push(written)
   }
-  return values.join(BETWEEN_VALUES)
+  return values.join(BETWEEN_VALUES + salt)
 }
 
 const guardsOf = (changes: ReadonlyArray<Change.Change>): Lists["guards"] => {
@@ -206,8 +205,20 @@ export const markFitting = ({ jobs }: Lists, { alone, demands }: Store.Exchange)
   return true
 }
 
-export const pack = (lists: Readonly<Record<string, ReadonlyArray<Readonly<Record<string, Value>>>>>): string =>
-  COLUMNS.map(({ list, name, type }) => {
+/** Whether the marked jobs are all that the changes put in any queue. */
+export const takesAll = ({ hurries, jobs, lifts, requeues, rewrites }: Lists): boolean =>
+  jobs.length > 0 &&
+  hurries.length + lifts.length + requeues.length + rewrites.length === 0 &&
+  jobs.every(({ fits }) => fits)
+
+/** The two parameters that carry the lists. */
+export const pack = (lists: Readonly<Record<string, Rows>>, salt = ""): [lists: string, salt: string] => {
+  const columns: Array<string> = []
+  for (const { list, name, type } of COLUMNS) {
     const rows = lists[list]
-    return rows?.length ? columnOf(rows, name, type === "text") : ""
-  }).join(BETWEEN_COLUMNS)
+    const column = rows?.length ? columnOf(rows, name, type === "text", salt) : ""
+    if (column === undefined) return pack(lists, randomUUID())
+    columns.push(column)
+  }
+  return [columns.join(BETWEEN_COLUMNS + salt), salt]
+}

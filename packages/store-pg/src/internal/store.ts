@@ -1,12 +1,11 @@
 /** The Store port over the schema's functions: one statement for each call, so no lock outlives a round trip. */
 import { Change, Store } from "docflow"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
 import { type Pool, transactionOf } from "./connections.js"
 import { makeTracker, type Tracker } from "./floors.js"
-import type { Hints } from "./hints.js"
+import { type Hints, payloadOf } from "./hints.js"
 import * as Replies from "./replies.js"
-import { listsOf, markFitting, pack } from "./requests.js"
+import { listsOf, markFitting, pack, takesAll } from "./requests.js"
 
 export interface Dependencies {
   /** The schema's quoted name. */
@@ -17,8 +16,13 @@ export interface Dependencies {
   readonly leasePool: Pool
   readonly hints: Hints
   readonly now: () => number | null
-  readonly scope: Scope.Scope
+  /** Starts work that ends with the store. */
+  readonly fork: (work: Effect.Effect<unknown>) => void
 }
+
+const inTransaction: Effect.Effect<boolean> = Effect.withFiberRuntime((fiber) =>
+  Effect.succeed(transactionOf(fiber) !== undefined)
+)
 
 const whileOpen = <A>(
   call: Effect.Effect<Array<unknown>, Store.StoreError>,
@@ -26,40 +30,48 @@ const whileOpen = <A>(
 ): Effect.Effect<A, Store.StoreError | Store.LeaseClosed> =>
   Effect.flatMap(call, ([json]) => (json === null ? new Store.LeaseClosed() : Effect.succeed(decode(json))))
 
-/** Calls a function that applies changes. Each takes the lists, the time and the hints, and then its own `params`. */
-const send = (
-  { channel, hints, now, pool }: Dependencies,
-  text: string,
-  changes: ReadonlyArray<Change.Change>,
-  [lists, ...params]: ReadonlyArray<unknown>,
-  by: { readonly joins: boolean; readonly worker?: string }
-): Effect.Effect<Array<unknown>, Store.StoreError> => {
-  const news = Change.hintsOf(changes)
-  const payload = hints.toSend(news, by.joins)
-  const call = pool.query(text, [lists, now(), channel, payload ?? null, ...params])
-  return by.joins ? call : Effect.tap(call, () => hints.committed(news, payload !== undefined, by.worker))
-}
-
-const makeExchange = (dependencies: Dependencies, tracker: Tracker): Store.Service["exchange"] => {
-  const text = `select ${dependencies.s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)::text`
+const makeExchange = ({ channel, hints, now, pool, s }: Dependencies, tracker: Tracker): Store.Service["exchange"] => {
+  const text = `select ${s}.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`
   return (request) =>
     Effect.suspend(() => {
       const { alone, bars, changes, demands, lane = 0, sequence, worker } = request
       const lists = listsOf(changes)
       const marked = markFitting(lists, request)
+      const news = Change.hintsOf(changes)
+      // Jobs that this worker takes as it adds them are no news to anyone.
+      const isPrivate = takesAll(lists) && news.delete("queued")
+      const added = lists.jobs.length
       const barred =
         bars.length > 0 ? JSON.stringify(bars.map(({ kind, record }) => ({ barred: kind, ...record }))) : null
       const wants = [JSON.stringify(demands), barred, alone, marked, tracker.floorsOf(worker)]
-      const params = [pack(lists), worker, lane, sequence, changes.length, ...wants]
-      const call = send(dependencies, text, changes, params, { joins: false, worker })
-      const reply = whileOpen(call, (json) => Replies.reply(json, changes, worker))
-      return Effect.tap(reply, (decoded) => tracker.claimed(request, decoded))
+      const packed = pack(lists)
+      const send = (payload: string | null): Effect.Effect<Array<unknown>, Store.StoreError> =>
+        pool.query(text, [...packed, now(), channel, payload, worker, lane, sequence, changes.length, ...wants])
+      return whileOpen(hints.around(news, send, worker), (json) => {
+        const { reply, successors } = Replies.reply(json, changes, worker)
+        if (isPrivate && successors < added) hints.give("queued", worker)
+        tracker.claimed(request, reply)
+        return reply
+      })
+    })
+}
+
+const makeCommit = ({ channel, hints, now, pool, s }: Dependencies): Store.Service["commit"] => {
+  const text = `select to_json(${s}.commit_changes($1, $2, $3, $4, $5, $6))::text`
+  return (changes) =>
+    Effect.flatMap(inTransaction, (joins) => {
+      const news = Change.hintsOf(changes)
+      const send = (payload: string | null): Effect.Effect<Array<unknown>, Store.StoreError> =>
+        pool.query(text, [...pack(listsOf(changes)), now(), channel, payload, !joins])
+      return Effect.map(joins ? send(payloadOf(news)) : hints.around(news, send), ([json]) => {
+        const conflicts = new Set(Replies.numbers(json))
+        return changes.map((_, index) => !conflicts.has(index))
+      })
     })
 }
 
 export const makeStore = (dependencies: Dependencies): Store.Service => {
-  const { hints, leasePool, now, pool, s, scope } = dependencies
-  const inTransaction = Effect.withFiberRuntime<boolean>((fiber) => Effect.succeed(transactionOf(fiber) !== undefined))
+  const { hints, leasePool, now, pool, s, fork } = dependencies
   /** Calls one of the schema's functions that take the time last. */
   const call = (
     via: Pool,
@@ -71,18 +83,11 @@ export const makeStore = (dependencies: Dependencies): Store.Service => {
   }
   const look = (demands: Store.Exchange["demands"]): Effect.Effect<Replies.Floors, Store.StoreError> =>
     Effect.map(call(pool, "floors", JSON.stringify(demands)), ([json]) => Replies.floors(json))
-  const tracker = makeTracker(look, scope)
+  const tracker = makeTracker(look, fork)
 
   return {
     inTransaction,
-    commit: (changes) =>
-      Effect.flatMap(inTransaction, (joins) => {
-        const text = `select to_json(${s}.commit_changes($1, $2, $3, $4, ${!joins}))::text`
-        return Effect.map(send(dependencies, text, changes, [pack(listsOf(changes))], { joins }), ([json]) => {
-          const conflicts = new Set(Replies.numbers(json))
-          return changes.map((_, index) => !conflicts.has(index))
-        })
-      }),
+    commit: makeCommit(dependencies),
     nextNumber: Effect.map(pool.query(`select nextval('${s}.numbers')::text`, []), ([json]) => Replies.number(json)),
     exchange: makeExchange(dependencies, tracker),
     openLease: (worker, durationMs, offer = { queues: [], bars: [] }) =>

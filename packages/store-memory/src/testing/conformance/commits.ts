@@ -118,6 +118,12 @@ export const commits: ReadonlyArray<Case> = [
     same(claim.results, view.results)
   }),
 
+  check("texts come back exactly, whatever control characters they have", function* ({ view, write }) {
+    const tenants = ["a\x1f", "\x1eb\x1f\x1f", "back\\001f", "plain"]
+    yield* write({ runs: tenants.map((tenant, n) => insert(`r${n}`, { run: { tenant } })) })
+    for (const [n, tenant] of tenants.entries()) same((yield* view(`r${n}`)).run.tenant, tenant)
+  }),
+
   check("what is stored does not change with the caller's objects", function* ({ view, write }) {
     const input = { list: [1] }
     yield* write(insert("r", { run: { input } }))

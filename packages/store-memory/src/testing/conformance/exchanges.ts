@@ -123,6 +123,21 @@ export const exchanges: ReadonlyArray<Case> = [
     same(heardByClosed, [])
   }),
 
+  check("others hear of a successor that its worker had room for but was not given", function* ({ store, ...kit }) {
+    const { claim } = yield* kit.worker()
+    yield* kit.write(insert("r"))
+    const held = first(yield* claim())
+    yield* kit.write(insert("waiting"))
+    const heard: Array<[Change.Hint, string | undefined]> = []
+    yield* store.subscribe((hint, worker) => heard.push([hint, worker]))
+    const changes = each(settle(held, undefined, { jobs: [job("b")] }))
+    same(runsOf(yield* claim({ changes, demands: [demand({ limit: 1 })] })), ["waiting"])
+    same(
+      heard.filter(([, worker]) => worker === "w"),
+      [["queued", "w"]]
+    )
+  }),
+
   check("each lane repeats its own last reply, and the second leaves a steered queue alone", function* (kit) {
     const worker = yield* kit.worker()
     const one = [demand({ limit: 1 })]

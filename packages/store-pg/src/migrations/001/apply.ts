@@ -155,7 +155,7 @@ export const NEW_JOB = {
  * two callers, since a worker inserts as already claimed those that it has room for.
  */
 export const apply = (s: string): string => `
-create function ${s}.apply(parts text[], now_ms float8, channel text, hints text, out conflicts integer[], out moment timestamptz)
+create function ${s}.apply(parts text[], comma text, now_ms float8, channel text, hints text, out conflicts integer[], out moment timestamptz)
 language plpgsql as $$
 declare
   run_rows tid[];
@@ -179,7 +179,7 @@ begin
 end $$;
 
 -- Only a shared batch has a lock timeout. It lasts as long as its transaction, which is this one statement.
-create function ${s}.commit_changes(lists text, now_ms float8, channel text, hints text, shared boolean) returns integer[]
+create function ${s}.commit_changes(lists text, salt text, now_ms float8, channel text, hints text, shared boolean) returns integer[]
 language plpgsql ${STABLE_PLANS} as $$
 declare
   ${PARTS}
@@ -195,7 +195,7 @@ begin
   if shared then
     set local lock_timeout = '100ms';
   end if;
-  applied := ${s}.apply(parts, now_ms, channel, hints);
+  applied := ${s}.apply(parts, comma, now_ms, channel, hints);
   conflicts := applied.conflicts;
   moment := applied.moment;
   if ${has("jobs")} then

@@ -122,7 +122,7 @@ const describeConflicts = (s: string): string => `
 /** A worker's group commit. Its lane's row stays locked throughout, so that no rescue can close the lease half-way. */
 export const exchange = (s: string): string => `
 create function ${s}.exchange(
-  lists text, now_ms float8, channel text, hints text,
+  lists text, salt text, now_ms float8, channel text, hints text,
   lease text, own_lane int, turn bigint, change_count int, demands jsonb, bars jsonb, solo boolean, marked boolean,
   floors jsonb
 ) returns text language plpgsql set lock_timeout = '500ms' ${STABLE_PLANS} as $$
@@ -157,7 +157,7 @@ begin
     end if;
   end if;
   if fresh and me.changes > 0 then
-    applied := ${s}.apply(parts, now_ms, channel, hints);
+    applied := ${s}.apply(parts, comma, now_ms, channel, hints);
     moment := applied.moment;
     if applied.conflicts <> '{}' then
       update ${s}.workers set conflicts = applied.conflicts where id = lease and lane = own_lane returning * into me;

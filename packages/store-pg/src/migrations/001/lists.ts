@@ -1,6 +1,7 @@
 /**
  * How changes travel: as one text of columns, which Postgres splits several times faster than it parses rows of JSON.
  * Each list feeds a statement, and `n` is the index of the change that a row belongs to. An empty value is null.
+ * Nothing is escaped. If a text has one of these characters, every separator is followed by a `salt` that no text has.
  */
 export const BETWEEN_COLUMNS = "\x1e"
 export const BETWEEN_VALUES = "\x1f"
@@ -80,24 +81,23 @@ export const COLUMNS: ReadonlyArray<{ readonly list: string; readonly name: stri
 
 const literal = (separator: string): string => `E'\\x${separator.charCodeAt(0).toString(16)}'`
 
-/** Declares `parts`, which the expressions below read, from the text `lists`. */
-export const PARTS = `parts text[] := string_to_array(lists, ${literal(BETWEEN_COLUMNS)});`
+/** These declare `parts` and `comma`, which the expressions below read, from the texts `lists` and `salt`. */
+export const PARTS = `
+  parts text[] := string_to_array(lists, ${literal(BETWEEN_COLUMNS)} || salt);
+  comma text := ${literal(BETWEEN_VALUES)} || salt;`
 
 /** A list's first column is never null. */
 export const has = (list: List): string => `parts[${COLUMNS.findIndex((column) => column.list === list) + 1}] <> ''`
 
-/**
- * A subquery with these columns of a list, or all. `place` names an array that has one element for each row.
- * Separators within a text are escaped as `unistr` reads them.
- */
+/** A subquery with these columns of a list, or all. `place` names an array that has one element for each row. */
 export const rows = <L extends List>(
   list: L,
   ...only: ReadonlyArray<Column<L> | { readonly place: string }>
 ): string => {
   const selected = COLUMNS.flatMap((column, index) => {
     if (column.list !== list || (only.length > 0 && !only.some((name) => name === column.name))) return []
-    const value = `unnest(string_to_array(parts[${index + 1}], ${literal(BETWEEN_VALUES)}, ''))`
-    return `${column.type === "text" ? `unistr(${value}) collate "C"` : `${value}::${column.type}`} as "${column.name}"`
+    const value = `unnest(string_to_array(parts[${index + 1}], comma, ''))`
+    return `${column.type === "text" ? `${value} collate "C"` : `${value}::${column.type}`} as "${column.name}"`
   })
   const places = only.flatMap((each) => (typeof each === "string" ? [] : `unnest(${each.place}) as place`))
   return `(select ${[...selected, ...places].join(", ")})`
