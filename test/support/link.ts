@@ -1,4 +1,4 @@
-/** One process's way to its store, which a test can watch and break. */
+/** One process's way to its store, which a test can watch and break. Unlike the kit's Faults, it can hold calls up and see replies. */
 import { Store } from "docflow"
 import { Effect } from "effect"
 
