@@ -3,11 +3,13 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { inspect } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
-import { Docflow, Engine, Worker, Workflow } from "docflow"
+import { Docflow, Engine, Reader, Worker, Workflow } from "docflow"
 import { NodeDocflow } from "docflow/node"
 import { Embedded } from "docflow/store-pg"
 import { ConfigProvider, Duration, Effect, Layer, Schema } from "effect"
+import pg from "pg"
 import { validPdf } from "../../../fixtures/index.mjs"
+import { hasPostgres, isPooled, scratchDatabase } from "../../../test/support/postgres.js"
 
 const given = (variables: Record<string, string>) =>
   Effect.withConfigProvider(ConfigProvider.fromMap(new Map(Object.entries(variables))))
@@ -83,5 +85,23 @@ it.scopedLive("runs documents and an application's own workflow, in a home that 
       expect((yield* engine.wait((yield* engine.start(double, 21)).run)).results).toEqual({ double: 42 })
     }).pipe(Effect.scoped, Effect.provide(NodeDocflow.layer({ home })))
     expect(existsSync(join(home, ".gitignore")), "it would hide the other files from git").toBe(false)
+  })
+)
+
+it.scopedLive.skipIf(!hasPostgres || isPooled)("opens no more connections than it is allowed", () =>
+  Effect.gen(function* () {
+    const url = yield* scratchDatabase
+    const options = yield* given({ DOCFLOW_DATABASE_URL: url, DOCFLOW_DATABASE_MAX_CONNECTIONS: "2" })(
+      NodeDocflow.config
+    )
+    yield* NodeDocflow.migrate(options)
+    const read = Effect.flatMap(Reader.Reader, ({ workers }) => workers)
+    const reads = Effect.all(Array(20).fill(read), { concurrency: "unbounded" })
+    yield* Effect.provide(reads, yield* Layer.build(NodeDocflow.layerStore(options)))
+
+    const observer = new pg.Pool({ connectionString: url })
+    yield* Effect.addFinalizer(() => Effect.promise(() => observer.end()))
+    const own = "select from pg_stat_activity where datname = current_database() and application_name = 'docflow'"
+    yield* Effect.promise(() => expect.poll(async () => (await observer.query(own)).rowCount).toBe(2))
   })
 )

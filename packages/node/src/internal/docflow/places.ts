@@ -26,7 +26,7 @@ const embeddedIn = (home: string | undefined): Effect.Effect<NonNullable<Folders
     ? Effect.succeed({ home: resolve(home), database: resolve(home, "database") })
     : refuse(
         settings.databaseUrl,
-        "No database is set. Set DOCFLOW_DATABASE_URL to a Postgres server, or DOCFLOW_HOME to a folder for the embedded one."
+        "No database is set. Give the option databaseUrl for a Postgres server, or home for the embedded one. Only layerConfig and open({ env: true }) read DOCFLOW_DATABASE_URL and DOCFLOW_HOME."
       )
 
 export const folders = Effect.fnUntraced(function* (options: Options): Effect.fn.Return<Folders, SettingError> {
@@ -79,14 +79,14 @@ export const withDatabase = Effect.fnUntraced(function* <A, E, R>(
   options: Options,
   use: (database: PgStore.Options) => Effect.Effect<A, E | PgStore.OpenError, R>
 ): Effect.fn.Return<A, E | DatabaseError, R> {
-  const { databaseSchema: schema, databaseUrl: url } = options
+  const { databaseMaxConnections: maxConnections, databaseSchema: schema, databaseUrl: url } = options
   if (!url) {
     const { database, home } = yield* embeddedIn(options.home)
     yield* makeHome(home)
     return yield* use({ ...(yield* Embedded.connection(database)), schema, migrate: true })
   }
   const server = yield* serverOf(reveal(url))
-  return yield* Effect.mapError(use({ url, schema }), (error) => {
+  return yield* Effect.mapError(use({ url, schema, maxConnections }), (error) => {
     if (!(error instanceof Store.StoreError)) return error
     const { cause, message, reason } = error
     const advice = `Cannot use the database at ${server}: ${message}. ${remedyFor(message)}`

@@ -19,6 +19,8 @@ export interface Options extends Docflow.Options {
   readonly databaseUrl?: Redacted.Redacted<string> | string | undefined
   /** Default `docflow`. */
   readonly databaseSchema?: string | undefined
+  /** To a server. Default 10. A process with a worker opens two more. */
+  readonly databaseMaxConnections?: number | undefined
   /** A folder, or `s3://bucket/prefix`. Required with `databaseUrl`. */
   readonly blobs?: string | undefined
   /** Without one, notifications go to the event log. */
@@ -60,6 +62,12 @@ export const settings = {
   home: setting("DOCFLOW_HOME", "DIR", "Folder for the embedded database and local blobs"),
   databaseUrl: setting("DOCFLOW_DATABASE_URL", "URL", "A Postgres server, in place of the embedded database"),
   databaseSchema: setting("DOCFLOW_DATABASE_SCHEMA", "NAME", "The schema that holds docflow's tables"),
+  databaseMaxConnections: setting(
+    "DOCFLOW_DATABASE_MAX_CONNECTIONS",
+    "N",
+    "Connections to a server; a worker opens two more",
+    COUNT
+  ),
   blobs: setting(
     "DOCFLOW_BLOBS",
     "DIR",
@@ -133,6 +141,8 @@ const seconds = (of: Setting, least: number): Config.Config<Duration.Duration | 
     value === undefined ? undefined : Duration.seconds(value)
   )
 
+const Count = Schema.NumberFromString.pipe(Schema.int(), Schema.positive())
+
 const EventName = Schema.compose(Schema.Trim, Schema.Literal("completed", ...Model.Stopped.fields.state.literals))
 
 const FormatName = Schema.compose(
@@ -144,15 +154,16 @@ const values = Config.all({
   home: optional(settings.home, Schema.String),
   databaseUrl: optional(settings.databaseUrl, Schema.Redacted(Schema.String)),
   databaseSchema: optional(settings.databaseSchema, Schema.String),
+  databaseMaxConnections: optional(settings.databaseMaxConnections, Count),
   blobs: optional(settings.blobs, Schema.String),
   url: optional(settings.webhookUrl, Schema.Redacted(Schema.String)),
   secret: optional(settings.webhookSecret, Schema.Redacted(Schema.String)),
   events: optional(settings.webhookEvents, Schema.compose(Schema.split(","), Schema.Array(EventName))),
-  maxInputBytes: optional(settings.maxInputBytes, Schema.NumberFromString.pipe(Schema.int(), Schema.positive())),
+  maxInputBytes: optional(settings.maxInputBytes, Count),
   previewSize: optional(settings.previewSize, Schema.compose(Schema.NumberFromString, Previews.Size)),
   previewFormat: optional(settings.previewFormat, FormatName),
   text: Config.withDefault(Config.boolean(settings.text.variable), undefined),
-  maxDeadLetters: optional(settings.maxDeadLetters, Schema.NumberFromString.pipe(Schema.int(), Schema.positive())),
+  maxDeadLetters: optional(settings.maxDeadLetters, Count),
   converter: NodeConverter.config,
   worker: Config.all({ lease: seconds(settings.lease, 0.1), grace: seconds(settings.grace, 0) })
 })

@@ -19,6 +19,7 @@ export interface Options extends Omit<NodeDocflow.Options, "onDeadLetter"> {
 const NAMES = Object.keys({
   blobs: true,
   converter: true,
+  databaseMaxConnections: true,
   databaseSchema: true,
   databaseUrl: true,
   env: true,
