@@ -151,7 +151,7 @@ describe("an application's own program, and the stock one beside it", () => {
     expect(await site.start(["submit", "big.pdf", "--max-input-bytes=200000"], down).ended).toMatchObject({ code: 0 })
     expect(await site.start(["work"], down).ended).toMatchObject({
       code: 1,
-      stderr: "docflow: The application's services did not start. Error: no mail server\n"
+      stderr: "shop: The application's services did not start. Error: no mail server\n"
     })
   })
 })

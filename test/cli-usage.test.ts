@@ -58,10 +58,10 @@ describe("the command line", () => {
     expect(await site.run(...line.split(" "))).toMatchObject({ code: 2, stderr: expect.stringContaining(cause) })
   })
 
-  it("calls an application's program by its own name", async () => {
-    const application = fileURLToPath(new URL("support/application.mjs", import.meta.url))
+  it("calls an application that gives no name by its script's", async () => {
+    const application = fileURLToPath(new URL("support/outage.mjs", import.meta.url))
     const { stderr } = await site.start(["queues", "list", "extra"], {}, application).ended
-    expect(stderr).toBe('application.mjs: Unexpected argument "extra".\nUsage: application.mjs queues\n')
+    expect(stderr).toBe('outage.mjs: Unexpected argument "extra".\nUsage: outage.mjs queues\n')
   })
 
   it("creates no home for a command that has nothing to put in one", async () => {

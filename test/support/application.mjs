@@ -63,6 +63,7 @@ const notifier = Layer.succeed(Notifier.Notifier, {
 })
 
 Cli.main(process.argv.slice(2), {
+  name: "shop",
   workflows: [mail, block, scan],
   cron: [Cron.make(mail, { name: "digest", expression: process.env.DIGEST ?? "@yearly", args: { to: "all" } })],
   layer: mailer,

@@ -2,6 +2,7 @@
 import type { Cron, Docflow, Worker, Workflow } from "docflow"
 import type { NodeDocflow } from "docflow/node"
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import type * as Schema from "effect/Schema"
 
@@ -38,3 +39,5 @@ export type Erased = Parts<Workflow.Runnable<never> & Workflow.Startable<unknown
 export class Current extends Context.Reference<Current>()("docflow/cli/Application", {
   defaultValue: (): Erased => ({})
 }) {}
+
+export const programName: Effect.Effect<string> = Effect.map(Current, ({ name = "docflow" }) => name)

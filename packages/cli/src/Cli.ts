@@ -23,10 +23,8 @@ export type { Application, Definition } from "./Application.js"
 /** npm passes on a Ctrl-C that the terminal has sent too, so two signals this close are one request. */
 const SAME_SIGNAL_MS = 1000
 
-const programName: Effect.Effect<string> = Effect.map(Application.Current, ({ name = "docflow" }) => name)
-
 const printHelp = (command: AnyCommand | undefined): Effect.Effect<void, Failure, Output.Output> =>
-  Effect.flatMap(programName, (program) => {
+  Effect.flatMap(Application.programName, (program) => {
     const lines = command ? Help.forCommand(program, command, commands) : Help.overview(program, commands)
     return Output.result({ help: lines.join("\n") }, ...lines)
   })
@@ -62,9 +60,9 @@ const report = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, never, Output.Output> {
   const isBadFlag = failure instanceof NodeDocflow.SettingError && CommandLine.settingsOf(line).has(failure.variable)
   const isMisuse = isBadFlag || failure instanceof UsageError || failure._tag === "InvalidInput"
-  const program = yield* programName
-  yield* Output.note(`${program}: ${failure.message}`)
-  if (failure instanceof UsageError && failure.withUsage) yield* Output.note(Help.reminder(program, line.command))
+  yield* Output.problem(failure.message)
+  if (failure instanceof UsageError && failure.withUsage)
+    yield* Output.note(Help.reminder(yield* Application.programName, line.command))
   yield* exitWith(isMisuse ? EXIT.usage : EXIT.failed)
 })
 

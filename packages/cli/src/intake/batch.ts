@@ -63,8 +63,8 @@ const noteIfUnapplied = (
 ): Effect.Effect<void, never, Output.Output> =>
   spelled({ ...had, ...wanted }) === spelled({ ...had })
     ? Effect.void
-    : Output.note(
-        `docflow: ${document} already has this key, and keeps its settings. To apply these, give them to: ${Views.replacing(document, file)}`
+    : Output.problem(
+        `${document} already has this key, and keeps its settings. To apply these, give them to: ${Views.replacing(document, file)}`
       )
 
 /** Taking the file in again does not start a cancelled document. */
@@ -73,7 +73,7 @@ export const noteIfCancelled = (
   file: string
 ): Effect.Effect<void, never, Output.Output> =>
   state === "cancelled"
-    ? Output.note(`docflow: ${document} was cancelled. To start it again, run: ${Views.replacing(document, file)}`)
+    ? Output.problem(`${document} was cancelled. To start it again, run: ${Views.replacing(document, file)}`)
     : Effect.void
 
 const skip = (file: string, reason: Skipped["reason"]) => (error: Failure) =>
@@ -139,7 +139,7 @@ export const makeBatch = Effect.fnUntraced(function* (
   const folders = yield* Installation.folders
   const [missing, given] = yield* rootsOf(paths)
   if (given.length === 0) {
-    for (const { message } of missing.slice(0, -1)) yield* Output.note(`docflow: ${message}`)
+    for (const { message } of missing.slice(0, -1)) yield* Output.problem(message)
     return yield* new CommandError({ message: missing.at(-1)?.message ?? "No path was given." })
   }
   const { blobs, embedded, inBucket } = folders
@@ -148,7 +148,7 @@ export const makeBatch = Effect.fnUntraced(function* (
   const roots = yield* withoutOwn(given, own, embedded?.home)
   for (const { path } of given.filter((root) => !roots.includes(root))) {
     if (out !== undefined) yield* refuseAsOutput(path, out)
-    yield* Output.note(`docflow: Passing over ${path}: docflow writes there, so it is not an input.`)
+    yield* Output.problem(`Passing over ${path}: docflow writes there, so it is not an input.`)
   }
   // A worker downloads each input from a bucket to the temporary folder.
   const reserve = makeReserve(inBucket ? (works ? tmpdir() : undefined) : blobs, others)

@@ -41,7 +41,7 @@ const reportSkipped = Effect.fnUntraced(function* (
   skipped: Skipped
 ): Effect.fn.Return<void, Failure, Output.Output> {
   Tally.add(tally, "skipped")
-  yield* Output.note(`docflow: ${skipped.message}`)
+  yield* Output.problem(skipped.message)
   if (mirror) yield* mirror.skip(skipped)
 })
 
@@ -52,7 +52,7 @@ const reportEnded = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, Failure, Output.Output | Docflow.Docflow> {
   const copy = mirror ? yield* mirror.add(file, document) : Either.right(undefined)
   Tally.add(tally, Either.isLeft(copy) ? "not copied" : document.state)
-  if (Either.isLeft(copy)) yield* Output.note(`docflow: ${copy.left}`)
+  if (Either.isLeft(copy)) yield* Output.problem(copy.left)
   yield* noteIfCancelled(document, file)
   const out = Either.getOrUndefined(copy)
   yield* Output.result({ ...document, file, out }, Views.ended(document, file, out))

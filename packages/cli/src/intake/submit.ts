@@ -27,7 +27,7 @@ const acceptAll = Effect.fnUntraced(function* (
     Effect.flatMap(Effect.scoped(batch.accept(found)), (outcome) => {
       if (!(outcome instanceof Skipped)) return then(outcome)
       skipped++
-      return Output.note(`docflow: ${outcome.message}`)
+      return Output.problem(outcome.message)
     })
   )
   return skipped
@@ -59,7 +59,7 @@ const acceptAndWait = Effect.fnUntraced(
       const document = yield* wait(id)
       if (batch.isLost(digest, document)) {
         const again = yield* Effect.scoped(batch.accept(file))
-        return yield* again instanceof Skipped ? Output.note(`docflow: ${again.message}`) : report(awaitedOf(again))
+        return yield* again instanceof Skipped ? Output.problem(again.message) : report(awaitedOf(again))
       }
       if (document.state === "completed") completed++
       yield* noteIfCancelled(document, file)

@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
+import { programName } from "../Application.js"
 import { CommandError } from "../errors.js"
 import { logLine, withoutCredentials } from "./logLine.js"
 import * as Text from "./text.js"
@@ -66,3 +67,7 @@ export const result = (value: unknown, ...lines: ReadonlyArray<string>): Effect.
 
 export const note = (message: string): Effect.Effect<void, never, Output> =>
   Effect.flatMap(Output, (output) => output.note(message))
+
+/** A note of something that went wrong, after the program's name. */
+export const problem = (message: string): Effect.Effect<void, never, Output> =>
+  Effect.flatMap(programName, (program) => note(`${program}: ${message}`))
