@@ -109,7 +109,7 @@ export const doctor: AnyCommand = Command.make(
       Effect.catchTags({
         StoreError: unopened("database"),
         EmbeddedError: unopened("database"),
-        SchemaError: unopened("schema"),
+        SchemaError: (error) => unopened(error.reason === "moved" ? "database" : "schema")(error),
         BlobsMismatch: unopened("blobs"),
         BlobError: unopened("blobs")
       })

@@ -38,8 +38,6 @@ export const quoteSchema = (name: string): Effect.Effect<string, SchemaError> =>
 
 interface Found {
   readonly hasSchema: boolean
-  /** It is one side of a move. */
-  readonly hasMoved: boolean
   readonly version: number
 }
 
@@ -66,6 +64,8 @@ const inspect = Effect.fnUntraced(function* (
     const message = `The database's encoding is ${encoding}, which cannot hold every filename. Use one made with "createdb --encoding UTF8 --template template0".`
     return yield* new SchemaError({ reason: "bad_encoding", message })
   }
+  const [refusal] = hasMoved ? yield* query(`select to_json(refusal)::text from ${s}.moved`, []) : []
+  if (typeof refusal === "string") return yield* new SchemaError({ reason: "moved", message: refusal })
   const rows = hasTable
     ? yield* query(`select json_build_array(version, incompatible)::text from ${s}.migrations`, [])
     : []
@@ -75,20 +75,18 @@ const inspect = Effect.fnUntraced(function* (
     const message = `Migration ${blocker[0]} of schema ${s} is incompatible with this docflow. Upgrade docflow.`
     return yield* new SchemaError({ reason: "incompatible", message })
   }
-  return { hasSchema, hasMoved, version: applied.length }
+  return { hasSchema, version: applied.length }
 })
 
-export const check = Effect.fnUntraced(function* (
-  pool: Pool,
-  s: string
-): Effect.fn.Return<void, SchemaError | Store.StoreError> {
-  const { hasMoved, version } = yield* inspect(pool, s)
-  const [refusal] = hasMoved ? yield* pool.query(`select to_json(refusal)::text from ${s}.moved`, []) : []
-  if (typeof refusal === "string") return yield* new SchemaError({ reason: "moved", message: refusal })
-  if (version >= migrations.length) return
-  const message = `The database's schema ${s} is ${version === 0 ? "not set up" : "out of date"}. Run "docflow migrate".`
-  return yield* new SchemaError({ reason: "not_migrated", message })
-})
+export const check = (pool: Pool, s: string): Effect.Effect<void, SchemaError | Store.StoreError> =>
+  Effect.flatMap(inspect(pool, s), ({ version }) =>
+    version >= migrations.length
+      ? Effect.void
+      : new SchemaError({
+          reason: "not_migrated",
+          message: `The database's schema ${s} is ${version === 0 ? "not set up" : "out of date"}. Run "docflow migrate".`
+        })
+  )
 
 /**
  * Takes every table before a migration asks for them in an order of its own. It waits only for the first, while it

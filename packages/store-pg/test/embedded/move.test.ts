@@ -96,7 +96,9 @@ describe.skipIf(!hasPostgres)("a move to a server", () => {
     const where = new URL(target.options.url)
     const message = expect.stringContaining(`has moved to ${where.host}${where.pathname}.`)
     expect(yield* Effect.flip(engines.start(echo))).toMatchObject({ reason: "refused", message })
-    expect(yield* Effect.flip(source.connect)).toMatchObject({ reason: "moved", message })
+    for (const opening of [source.connect, PgStore.migrate(source.options)]) {
+      expect(yield* Effect.flip(opening)).toMatchObject({ reason: "moved", message })
+    }
     expect((yield* Effect.flip(moveTo(other))).reason).toBe("moved_elsewhere")
 
     const moved = yield* makeEngines(target)

@@ -52,9 +52,15 @@ const notEmpty = ({ s, to }: Move): MoveError =>
     message: `The schema ${s} at ${nameOf(to)} holds data, or is of another docflow version, so nothing was moved. Move to an empty database.`
   })
 
-const migrate = (address: Address, s: string): Effect.Effect<Migrator.Migrated, Failure> =>
-  Effect.scoped(
-    Effect.flatMap(makePool(address, { connections: 1, silenceMs: 0 }), (pool) => Migrator.migrate(pool, s))
+/** A side that a rival move has closed meanwhile needs none. */
+const migrate = (address: Address, s: string): Effect.Effect<unknown, Failure> =>
+  makePool(address, { connections: 1, silenceMs: 0 }).pipe(
+    Effect.flatMap((pool) => Migrator.migrate(pool, s)),
+    Effect.catchIf(
+      ({ reason }) => reason === "moved",
+      () => Effect.void
+    ),
+    Effect.scoped
   )
 
 /** When each migration was applied. The first of these is as good as a name for the database. */
