@@ -1,12 +1,8 @@
 // Finds and starts the system's Chromium. Playwright downloads no browser of its own here.
-import { existsSync } from "node:fs"
-import { delimiter, join } from "node:path"
 import { chromium } from "playwright-core"
+import { findProgram } from "./path.mjs"
 
-export const chromiumPath = (process.env.PATH ?? "")
-  .split(delimiter)
-  .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
-  .find(existsSync)
+export const chromiumPath = findProgram(["chromium", "chromium-browser", "google-chrome"])
 
 /** With these it contacts nothing but the pages that it is sent to. */
 const QUIET =

@@ -1,5 +1,5 @@
 // A private PgBouncer in transaction mode, on a loopback port.
-import { spawn, spawnSync } from "node:child_process"
+import { spawn } from "node:child_process"
 import { once } from "node:events"
 import * as fs from "node:fs"
 import { tmpdir } from "node:os"
@@ -7,11 +7,11 @@ import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import pg from "pg"
 import { atExit, freePort, unprivilegedUser } from "./cluster.mjs"
+import { findProgram } from "./path.mjs"
 
 const PATIENCE_MS = 60_000
 
-export const findPgBouncer = () =>
-  ["pgbouncer", "/usr/sbin/pgbouncer"].find((program) => spawnSync(program, ["--version"]).status === 0)
+export const findPgBouncer = () => findProgram(["pgbouncer"], ["/usr/sbin"])
 
 /** In turn, so that two transactions of one client seldom get the same server connection. */
 const settingsOf = (server, port, connections) => `

@@ -3,19 +3,16 @@ import { spawn } from "node:child_process"
 import { randomBytes } from "node:crypto"
 import * as fs from "node:fs"
 import { tmpdir } from "node:os"
-import { delimiter, join } from "node:path"
+import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { atExit, freePort } from "./cluster.mjs"
+import { findProgram } from "./path.mjs"
 
 export const BUCKET = "docflow"
 const PARTS = ["master", "volume", "filer", "s3"]
 
 /** The `weed` program, or undefined on a machine without one. */
-export function findWeed() {
-  const name = process.platform === "win32" ? "weed.exe" : "weed"
-  const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, name))
-  return process.env.DOCFLOW_TEST_WEED || onPath.find((path) => fs.existsSync(path))
-}
+export const findWeed = () => process.env.DOCFLOW_TEST_WEED || findProgram(["weed"])
 
 /** Variables that keep the AWS client away from this machine's own profiles and role. */
 export const ISOLATED = {

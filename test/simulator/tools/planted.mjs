@@ -20,9 +20,9 @@ export const BUGS = [
   bug(
     "a replace whose reply is lost is made again",
     2,
-    [`${documents}/intake.ts`, "const { run: old, subject: stored } = view", "$&; if (again) run = engine.newId()"],
+    [`${documents}/replace.ts`, "const { run: old, subject: stored } = view", "$&; if (again) run = engine.newId()"],
     [
-      `${documents}/intake.ts`,
+      `${documents}/replace.ts`,
       "const run = engine.newId()\n  const kept = yield* keep(dependencies, run, upload)",
       "let run = engine.newId()\n  const kept = yield* keep(dependencies, run, upload)"
     ]
@@ -80,7 +80,7 @@ export const BUGS = [
     ""
   ]),
   bug("a replace does not stop the version before", 5, [
-    `${documents}/intake.ts`,
+    `${documents}/replace.ts`,
     "[...stop, ...stopRebuild,",
     "[...stopRebuild,"
   ]),
