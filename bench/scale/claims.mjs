@@ -37,7 +37,7 @@ const drainMs = ({ due = "-1 hour", kind = `work/${job.plan.stages[0].name}`, se
         samples.push(await milliseconds(drain))
       }
       await run(Fiber.interrupt(worker))
-      assert.equal(await count(db, "docflow.results"), samples.length * JOBS, "jobs done")
+      assert.equal(await count(db, "docflow.runs where state = 'completed'"), samples.length * JOBS, "jobs done")
       assert.equal(await count(db, "docflow.jobs where attempt = 0"), backlog, "the backlog is untouched")
       // The first two warm up.
       return median(samples.slice(2))

@@ -39,7 +39,11 @@ await withDatabase((url, db) =>
       }
     }
     await Promise.all(workers.map(({ stop }) => stop()))
-    assert.equal(await count(db, "docflow.results where attempt = 1"), 2 * JOBS * (ROUNDS + 1), "jobs done at one try")
+    assert.equal(
+      await count(db, "docflow.runs where state = 'completed' and revision = 2"),
+      2 * JOBS * (ROUNDS + 1),
+      "jobs done at one try"
+    )
     const kept = median(samples.limited) / median(samples.unlimited)
     report({ check: "shared limit of 40", jobMs: JOB_MS, ...samples, kept, met: kept >= 0.9 })
   })

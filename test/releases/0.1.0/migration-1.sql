@@ -441,11 +441,11 @@ begin
   while t is not null loop
     exit when (select true from (
   select due.* from (
-  with recursive steps(level) as (
-    select max(priority) from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t
-    union all
-    select (select max(priority) from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and priority < level) from steps where level is not null
-  ) select level from steps) priorities, lateral (
+    with recursive steps(step) as (
+      (select priority from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and true order by 1 desc limit 1)
+      union all
+      select next.* from steps, lateral (select priority from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and priority < step order by 1 desc limit 1) next
+    ) select step from steps) priorities(level), lateral (
     select id, priority, due_at from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and priority = level and true and due_at <= moment and kind = any(kinds) and kind <> all(barred)
     order by due_at, id limit 1) due
   limit 1) head);
@@ -468,21 +468,21 @@ declare
   tenants text[];
 begin
   if held <> '{}' then
-    tenants := array(
-      with recursive steps(t) as (
-        select min(tenant) from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q
-        union all
-        select (select min(tenant) from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant > t) from steps where t is not null
-      ) select t from steps where t is not null limit 250);
+    tenants := array(select * from (
+    with recursive steps(step) as (
+      (select tenant from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and true order by 1 asc limit 1)
+      union all
+      select next.* from steps, lateral (select tenant from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant > step order by 1 asc limit 1) next
+    ) select step from steps) t limit 250);
   end if;
   if held = '{}' or cardinality(tenants) = 250 then
     return array(
   select due.id from (
-  with recursive steps(level) as (
-    select max(priority) from "docflow".jobs where worker is null and not alone and not parked and queue = q
-    union all
-    select (select max(priority) from "docflow".jobs where worker is null and not alone and not parked and queue = q and priority < level) from steps where level is not null
-  ) select level from steps) priorities, lateral (
+    with recursive steps(step) as (
+      (select priority from "docflow".jobs where worker is null and not alone and not parked and queue = q and true order by 1 desc limit 1)
+      union all
+      select next.* from steps, lateral (select priority from "docflow".jobs where worker is null and not alone and not parked and queue = q and priority < step order by 1 desc limit 1) next
+    ) select step from steps) priorities(level), lateral (
     select id from (select * from (
           select ctid, id, due_at from "docflow".jobs
           where worker is null and not alone and not parked and queue = q and priority = level and not tenanted and due_at <= moment 
@@ -500,22 +500,22 @@ begin
       select id from (
         (
   select due.* from (
-  with recursive steps(level) as (
-    select max(priority) from "docflow".jobs where worker is null and not alone and not parked and queue = q
-    union all
-    select (select max(priority) from "docflow".jobs where worker is null and not alone and not parked and queue = q and priority < level) from steps where level is not null
-  ) select level from steps) priorities, lateral (
+    with recursive steps(step) as (
+      (select priority from "docflow".jobs where worker is null and not alone and not parked and queue = q and true order by 1 desc limit 1)
+      union all
+      select next.* from steps, lateral (select priority from "docflow".jobs where worker is null and not alone and not parked and queue = q and priority < step order by 1 desc limit 1) next
+    ) select step from steps) priorities(level), lateral (
     select id, priority, due_at from "docflow".jobs where worker is null and not alone and not parked and queue = q and priority = level and not tenanted and due_at <= moment and kind = any(kinds) and kind <> all(barred)
     order by due_at, id limit slots * 8) due
   limit slots * 8)
         union all
         select own.* from unnest(tenants) t, lateral (
   select due.* from (
-  with recursive steps(level) as (
-    select max(priority) from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t
-    union all
-    select (select max(priority) from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and priority < level) from steps where level is not null
-  ) select level from steps) priorities, lateral (
+    with recursive steps(step) as (
+      (select priority from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and true order by 1 desc limit 1)
+      union all
+      select next.* from steps, lateral (select priority from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and priority < step order by 1 desc limit 1) next
+    ) select step from steps) priorities(level), lateral (
     select id, priority, due_at from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and priority = level and true and due_at <= moment and kind = any(kinds) and kind <> all(barred)
     order by due_at, id limit slots * 8) due
   limit slots * 8) own
@@ -574,11 +574,11 @@ begin
     if t = '' then
       job := (
   select due.id from (
-  with recursive steps(level) as (
-    select max(priority) from "docflow".jobs where worker is null and not alone and not parked and queue = q
-    union all
-    select (select max(priority) from "docflow".jobs where worker is null and not alone and not parked and queue = q and priority < level) from steps where level is not null
-  ) select level from steps) priorities, lateral (
+    with recursive steps(step) as (
+      (select priority from "docflow".jobs where worker is null and not alone and not parked and queue = q and true order by 1 desc limit 1)
+      union all
+      select next.* from steps, lateral (select priority from "docflow".jobs where worker is null and not alone and not parked and queue = q and priority < step order by 1 desc limit 1) next
+    ) select step from steps) priorities(level), lateral (
     select id from (select * from (
           select ctid, id, due_at from "docflow".jobs
           where worker is null and not alone and not parked and queue = q and priority = level and not tenanted and due_at <= moment 
@@ -589,11 +589,11 @@ begin
     else
       job := (
   select due.id from (
-  with recursive steps(level) as (
-    select max(priority) from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t
-    union all
-    select (select max(priority) from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and priority < level) from steps where level is not null
-  ) select level from steps) priorities, lateral (
+    with recursive steps(step) as (
+      (select priority from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and true order by 1 desc limit 1)
+      union all
+      select next.* from steps, lateral (select priority from "docflow".jobs where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and priority < step order by 1 desc limit 1) next
+    ) select step from steps) priorities(level), lateral (
     select id from (select * from (
           select ctid, id, due_at from "docflow".jobs
           where claimed_at is null and tenanted and not alone and not parked and queue = q and tenant = t and priority = level and true and due_at <= moment 
@@ -780,11 +780,11 @@ begin
         select j.ctid from (select * from jsonb_to_recordset(demands) d(queue text, kinds text[], "limit" int, running int) where queue = any(backed_up) offset 0) d,
         lateral (
   select due.ctid from (
-  with recursive steps(level) as (
-    select max(priority) from "docflow".jobs where worker is null and not alone and not parked and queue = d.queue
-    union all
-    select (select max(priority) from "docflow".jobs where worker is null and not alone and not parked and queue = d.queue and priority < level) from steps where level is not null
-  ) select level from steps) priorities, lateral (
+    with recursive steps(step) as (
+      (select priority from "docflow".jobs where worker is null and not alone and not parked and queue = d.queue and true order by 1 desc limit 1)
+      union all
+      select next.* from steps, lateral (select priority from "docflow".jobs where worker is null and not alone and not parked and queue = d.queue and priority < step order by 1 desc limit 1) next
+    ) select step from steps) priorities(level), lateral (
     select ctid from (select * from (
           select ctid, id, due_at from "docflow".jobs
           where worker is null and not alone and not parked and queue = d.queue and priority = level and not tenanted and due_at <= moment 
@@ -998,21 +998,21 @@ end $$;
 create function "docflow".queue_loads(now_ms float8) returns setof text language sql 
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
 set enable_hashjoin = off set enable_mergejoin = off set enable_material = off set jit = off as $$
-  with recursive moment as materialized (select "docflow".clock(now_ms) as t),
-  names(queue) as (
-    select min(queue) from "docflow".jobs where worker is null and not alone and not parked
-    union all
-    select (select min(queue) from "docflow".jobs where worker is null and not alone and not parked and queue > names.queue) from names where queue is not null),
+  with moment as materialized (select "docflow".clock(now_ms) as t),
   counted as materialized (
     select d.queue, c.*, (select min(due_at) from 
   generate_series(10, -11, -1) priorities(level), (values (false), (true)) parts(part), lateral (
     select due_at from "docflow".jobs where worker is null and not alone and not parked and queue = d.queue and priority = level and tenanted = part and true
     order by due_at limit 1) head) as first
-    from names d, moment, lateral (
+    from (
+    with recursive steps(step) as (
+      (select queue from "docflow".jobs where worker is null and not alone and not parked and true order by 1 asc limit 1)
+      union all
+      select next.* from steps, lateral (select queue from "docflow".jobs where worker is null and not alone and not parked and queue > step order by 1 asc limit 1) next
+    ) select step from steps) d(queue), moment, lateral (
       select count(*) as jobs, count(*) filter (where due_at <= t) as due from (
         select due_at from "docflow".jobs where worker is null and not alone and not parked and queue = d.queue
-        order by priority desc, tenanted, due_at limit 20001) few) c
-    where d.queue is not null),
+        order by priority desc, tenanted, due_at limit 20001) few) c),
   share as materialized (select least(1, 8388608.0 / greatest(pg_relation_size('"docflow".jobs'), 1)) as share),
   sampled as materialized (
     select queue, round(count(*) / min(share)) as jobs, round(count(*) filter (where due_at <= t) / min(share)) as due

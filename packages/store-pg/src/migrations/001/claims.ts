@@ -30,15 +30,25 @@ interface Scan {
 export const LEVELS = "generate_series(10, -11, -1) priorities(level)"
 
 /**
+ * A subquery with each value that a column of an index has in a range of it, in order, at one lookup each. With `min`
+ * or `max`, a plan that was made while the table was small could read the whole range.
+ */
+export const distinct = (s: string, column: string, range: string, order: "asc" | "desc" = "asc"): string => {
+  const first = (condition: string): string =>
+    `select ${column} from ${s}.jobs where ${range} and ${condition} order by 1 ${order} limit 1`
+  return `(
+    with recursive steps(step) as (
+      (${first("true")})
+      union all
+      select next.* from steps, lateral (${first(`${column} ${order === "asc" ? ">" : "<"} step`)}) next
+    ) select step from steps)`
+}
+
+/**
  * Steps from each priority that has jobs to the next. One scan in index order would read through all the jobs
  * scheduled for later at one priority before it reached those due at the next.
  */
-const levelsIn = (s: string, range: string): string => `(
-  with recursive steps(level) as (
-    select max(priority) from ${s}.jobs where ${range}
-    union all
-    select (select max(priority) from ${s}.jobs where ${range} and priority < level) from steps where level is not null
-  ) select level from steps) priorities`
+const levelsIn = (s: string, range: string): string => `${distinct(s, "priority", range, "desc")} priorities(level)`
 
 const scan = (s: string, { floor, kinds, lanes, limit, locator = "id", range }: Scan): string => `
   select due.${locator} from ${floor ? LEVELS : levelsIn(s, range)}, lateral (
@@ -110,12 +120,7 @@ declare
   tenants text[];
 begin
   if held <> '{}' then
-    tenants := array(
-      with recursive steps(t) as (
-        select min(tenant) from ${s}.jobs where ${TENANTS_WAITING} and queue = q
-        union all
-        select (select min(tenant) from ${s}.jobs where ${TENANTS_WAITING} and queue = q and tenant > t) from steps where t is not null
-      ) select t from steps where t is not null limit ${MAX_PASSED_OVER});
+    tenants := array(select * from ${distinct(s, "tenant", `${TENANTS_WAITING} and queue = q`)} t limit ${MAX_PASSED_OVER});
   end if;
   if held = '{}' or cardinality(tenants) = ${MAX_PASSED_OVER} then
     return array(${nextJobs(s, { queue: "q", kinds: "kinds", limit: "slots", except: "held" })});

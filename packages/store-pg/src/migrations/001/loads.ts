@@ -1,5 +1,5 @@
 import { STABLE_PLANS } from "./apply.js"
-import { WAITING } from "./claims.js"
+import { distinct, WAITING } from "./claims.js"
 import { heads } from "./floors.js"
 
 const EXACT_UP_TO = 20_000
@@ -8,18 +8,13 @@ const SAMPLE_BYTES = 8 * 2 ** 20
 /** A queue's waiting jobs are counted one by one up to a bound, and past it from a sample of the table's pages. */
 export const queueLoads = (s: string): string => `
 create function ${s}.queue_loads(now_ms float8) returns setof text language sql ${STABLE_PLANS} as $$
-  with recursive moment as materialized (select ${s}.clock(now_ms) as t),
-  names(queue) as (
-    select min(queue) from ${s}.jobs where ${WAITING}
-    union all
-    select (select min(queue) from ${s}.jobs where ${WAITING} and queue > names.queue) from names where queue is not null),
+  with moment as materialized (select ${s}.clock(now_ms) as t),
   counted as materialized (
     select d.queue, c.*, (select min(due_at) from ${heads(s, "true")}) as first
-    from names d, moment, lateral (
+    from ${distinct(s, "queue", WAITING)} d(queue), moment, lateral (
       select count(*) as jobs, count(*) filter (where due_at <= t) as due from (
         select due_at from ${s}.jobs where ${WAITING} and queue = d.queue
-        order by priority desc, tenanted, due_at limit ${EXACT_UP_TO + 1}) few) c
-    where d.queue is not null),
+        order by priority desc, tenanted, due_at limit ${EXACT_UP_TO + 1}) few) c),
   share as materialized (select least(1, ${SAMPLE_BYTES}.0 / greatest(pg_relation_size('${s}.jobs'), 1)) as share),
   sampled as materialized (
     select queue, round(count(*) / min(share)) as jobs, round(count(*) filter (where due_at <= t) / min(share)) as due
