@@ -154,6 +154,14 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       })
     }
 
+    test("may name completed, and a misspelt one is refused before it is remembered", function* ({ open }) {
+      const { notifier } = yield* webhook()
+      const refusal = yield* Effect.catchAllDefect(open({ notifier, events: ["faild"] }), Effect.succeed)
+      expect(String(refusal)).toContain("events must be a list of")
+      yield* open({ notifier, events: ["completed", "failed"] })
+      yield* open({ notifier, events: ["rejected"] })
+    })
+
     test("go to the event log where there is no webhook", function* (given) {
       expect(summary(yield* eventsOf(yield* stopEachWay(given, { events: STOPS })))).toEqual(all)
     })

@@ -210,3 +210,16 @@ describe("pages", () => {
     expect(keys("pages/")).toHaveLength(2)
   })
 })
+
+describe("a cancelled document", () => {
+  const test = scenarios(Effect.flatMap(memoryDatabase, makeInstallation)).live
+
+  test("has no page previews, though its manifest was made", function* ({ blobs, open }) {
+    const docflow = yield* open({ converter: paged(blobs).converter })
+    const id = yield* submit(docflow, 2, { pages: "all" })
+    yield* docflow.work({ queues: { validation: 1, conversion: 1, metadata: 1, pages: 1 } })
+    yield* docflow.reaches(id, "manifest", "succeeded")
+    yield* docflow.cancel(id)
+    expect(yield* Effect.flip(docflow.file(id, "pages/1"))).toMatchObject({ _tag: "NotFound" })
+  })
+})

@@ -32,9 +32,9 @@ describe("the settings", () => {
         DOCFLOW_CONVERTER_PROCESSES: "3",
         DOCFLOW_WORKER_LEASE_SECONDS: "0.5"
       })(NodeDocflow.config)
-      expect(options).toMatchObject({ events: ["failed", "rejected"], converter: { processes: 3 } })
+      expect(options).toMatchObject({ events: ["failed", "completed", "rejected"], converter: { processes: 3 } })
       expect(options.worker?.lease).toEqual(Duration.millis(500))
-      expect((yield* given({ DOCFLOW_WEBHOOK_EVENTS: "completed" })(NodeDocflow.config)).events).toEqual([])
+      expect((yield* given({ DOCFLOW_WEBHOOK_EVENTS: "completed" })(NodeDocflow.config)).events).toEqual(["completed"])
     })
   )
 

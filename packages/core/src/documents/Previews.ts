@@ -8,10 +8,8 @@ import { BlobInfo } from "./Blobs.js"
 export const Format = Schema.Literal("png", "webp", "jpeg")
 export type Format = typeof Format.Type
 
-/** @internal */
-export const MIN_SIZE = 16
-/** @internal */
-export const MAX_SIZE = 8192
+const MIN_SIZE = 16
+const MAX_SIZE = 8192
 
 /** Pixels on the longer side. */
 export const Size = Schema.Int.pipe(Schema.between(MIN_SIZE, MAX_SIZE))

@@ -13,7 +13,7 @@ import type * as Intake from "../documents/internal/intake.js"
 import { pair } from "../documents/internal/pairing.js"
 import { DOCUMENT } from "../documents/internal/stored.js"
 import * as Transforms from "../documents/internal/transforms.js"
-import { forgetWebhook, rememberWebhook, type StopEvent, webhookEvents } from "../documents/internal/webhook.js"
+import { forgetWebhook, rememberWebhook, webhookEvents } from "../documents/internal/webhook.js"
 import { makeWorkflow, type Options as WorkflowOptions } from "../documents/internal/workflow.js"
 import { Notifier } from "../documents/Notifier.js"
 import * as Previews from "../documents/Previews.js"
@@ -23,6 +23,7 @@ import {
   Engine,
   type Event,
   type InvalidInput,
+  type Model,
   type NotAllowed,
   type NotFound,
   type Plan,
@@ -44,6 +45,7 @@ import { makeDoctor } from "./internal/checks.js"
 import { makeCleanup } from "./internal/cleanup.js"
 import { forTenant, makeClient } from "./internal/client.js"
 import { actingAs } from "./internal/guard.js"
+import { checkOptions } from "./internal/options.js"
 import type { Generic, Guarded, NamesIn, Open } from "./internal/permissionTypes.js"
 import { makeDeleteTenant } from "./internal/tenantErasure.js"
 import * as Maintenance from "./Maintenance.js"
@@ -66,8 +68,8 @@ export const DEFAULT_MAX_INPUT_BYTES = 2 ** 30
 export interface Options<R = never> extends Omit<Previews.Settings, "pages">, Operations.Options {
   /** Default 1 GiB. */
   readonly maxInputBytes?: number | undefined
-  /** Events to send besides `completed`. An installation with a webhook remembers the last list that was given. */
-  readonly events?: ReadonlyArray<StopEvent> | undefined
+  /** Events to send. `completed` always is. An installation with a webhook remembers the last list that was given. */
+  readonly events?: ReadonlyArray<Model.Ended> | undefined
   /** Changes stages' retry policies, for documents submitted from now on by any process. */
   readonly retry?: WorkflowOptions<never>["retry"]
   /** Stages of the application's own, for documents submitted from now on by any process. */
@@ -251,14 +253,10 @@ export const make = Effect.fnUntraced(function* <R = never>(
 ): Effect.fn.Return<Service, OpenError, Ports | Engine.Engine | NoInfer<R>> {
   const [engine, store, reader, blobs] = yield* Effect.all([Engine.Engine, Store.Store, Reader.Reader, Blobs])
   const [converter, notifier] = yield* Effect.all([Converter, Notifier])
-  const { events, maxInputBytes = DEFAULT_MAX_INPUT_BYTES, retry, stages, workflow: name = DOCUMENT } = options
-  if (!(maxInputBytes > 0)) return yield* Effect.die(new RangeError("maxInputBytes must be a positive number"))
-  const { maxDeadLetters = 1 } = options
-  if (!(Number.isInteger(maxDeadLetters) && maxDeadLetters > 0)) {
-    return yield* Effect.die(new RangeError("maxDeadLetters must be a whole number above 0"))
-  }
+  yield* checkOptions(options)
+  const { maxInputBytes = DEFAULT_MAX_INPUT_BYTES, retry, stages, workflow: name = DOCUMENT } = options
+  const events = options.events?.filter((event) => event !== "completed")
   const settings = Previews.merge({ ...options, pages: undefined })
-  yield* Effect.orDie(Previews.check(settings ?? {}))
   const remembered = webhookEvents(reader, name)
   const wanted = notifier.external
     ? Effect.map(remembered, (list) => list ?? events ?? [])

@@ -19,7 +19,8 @@ import { keepPreview } from "./rebuilds.js"
 import { Delivered, Described, Input, Manifested, Previewed, type Transforms, Validated } from "./stored.js"
 import { NOTIFICATION_QUEUE, webhookRef } from "./webhook.js"
 
-export type StageName = "validate" | "preview" | "metadata" | "pages" | "manifest" | "finalize" | "notify"
+export const STAGE_NAMES = ["validate", "preview", "metadata", "pages", "manifest", "finalize", "notify"] as const
+export type StageName = (typeof STAGE_NAMES)[number]
 export type DocumentWorkflow = Workflow.Runnable<never> &
   Workflow.Startable<Input> & { readonly transforms: Transforms }
 

@@ -42,7 +42,8 @@ export const makeDownloads = (blobs: Blobs.Service, { current }: Queries): Pick<
   const findPage = makeFindPage(blobs)
   const findAny = Effect.fnUntraced(function* (view: Current, wanted: string) {
     const [manifest] = artifactsOf([MANIFEST], view.results)
-    if (manifest === undefined || !String(wanted).startsWith(`${PAGES}/`)) return yield* find(view, wanted)
+    const isPage = String(wanted).startsWith(`${PAGES}/`)
+    if (!isPage || manifest === undefined || isDiscarded(view.run)) return yield* find(view, wanted)
     const message = `That page has no preview. The artifact "${MANIFEST}" lists those that have.`
     return (yield* findPage(manifest, wanted)) ?? (yield* new NotFound({ message }))
   })

@@ -143,7 +143,7 @@ const seconds = (of: Setting, least: number): Config.Config<Duration.Duration | 
 
 const Count = Schema.NumberFromString.pipe(Schema.int(), Schema.positive())
 
-const EventName = Schema.compose(Schema.Trim, Schema.Literal("completed", ...Model.Stopped.fields.state.literals))
+const EventName = Schema.compose(Schema.Trim, Model.Ended)
 
 const FormatName = Schema.compose(
   Schema.Lowercase,
@@ -197,11 +197,11 @@ export const converterConfig: Effect.Effect<NodeConverter.Options, SettingError>
 
 /** The options that the `DOCFLOW_*` settings of the current ConfigProvider give. */
 export const config: Effect.Effect<Options, SettingError> = Effect.gen(function* () {
-  const { events, secret, url, ...rest } = yield* load(values)
+  const { secret, url, ...rest } = yield* load(values)
   if (secret && !url) {
     const { variable } = settings.webhookSecret
     const message = `${variable} is set and ${settings.webhookUrl.variable} is not. Set both, or neither.`
     return yield* new SettingError({ variable, message })
   }
-  return { ...rest, webhook: url && { url, secret }, events: events?.filter((name) => name !== "completed") }
+  return { ...rest, webhook: url && { url, secret } }
 })
