@@ -102,7 +102,8 @@ const spelled = ({ name, value }: Flag): Array<string> => {
   return value === "--" ? [`--${name}=--`] : [`--${name}`, value]
 }
 
-const platform = Layer.mergeAll(NodeFileSystem.layer, NodePath.layer, NodeTerminal.layer)
+// In turn, since merging starts a fiber and a scope for each.
+const platform = NodeFileSystem.layer.pipe(Layer.provideMerge(NodePath.layer), Layer.provideMerge(NodeTerminal.layer))
 
 /** The typed arguments for the command's handler. */
 export const parse = Effect.fnUntraced(function* (

@@ -58,10 +58,18 @@ export const withSettings = <A, E, R>(
 export const withoutWebhook = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   withSettings(effect, new Map([webhookUrl, webhookSecret, webhookEvents].map(({ variable }) => [variable, ""])))
 
+/** Each command has a provider of its own, and reading every setting from it takes over ten milliseconds. */
+const loaded = new WeakMap<ConfigProvider.ConfigProvider, NodeDocflow.Options>()
+
+const config: typeof NodeDocflow.config = Effect.configProviderWith((provider) => {
+  const known = loaded.get(provider)
+  return known ? Effect.succeed(known) : Effect.tap(NodeDocflow.config, (read) => loaded.set(provider, read))
+})
+
 /** Unlike the library, the CLI asks for the embedded database by default. */
 export const options: Effect.Effect<NodeDocflow.Options, NodeDocflow.SettingError> = Effect.zipWith(
   Application.Current,
-  NodeDocflow.config,
+  config,
   (application, settings) => {
     const given = Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined))
     return { ...application.options, home: DEFAULT_HOME, ...given }
