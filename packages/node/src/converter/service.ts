@@ -9,7 +9,7 @@ import { malformed } from "./subprocess.js"
 
 type Converting<A> = Effect.Effect<A, Converter.ConverterError>
 
-export const TRANSFORMS: Converter.Service["transforms"] = { preview: "transform-v2", metadata: "transform-v1" }
+const TRANSFORMS: Converter.Service["transforms"] = { preview: "transform-v2", metadata: "transform-v1" }
 
 export const FIRST_PAGE: Converter.View = { ...Previews.DEFAULT_RENDERING, page: 1 }
 

@@ -48,7 +48,7 @@ const residentKiB = async (): Promise<Array<number>> => {
 }
 
 /** Fails as soon as this process and those that it started hold more than the limit together. Not on Windows. */
-export const watchingMemory = <A>({ memoryMiB }: Setup, work: Promise<A>): Promise<A> => {
+const watchingMemory = <A>({ memoryMiB }: Setup, work: Promise<A>): Promise<A> => {
   if (isWindows) return work
   const stop = new AbortController()
   const watch = async (): Promise<never> => {
