@@ -1,5 +1,5 @@
 import { expect } from "@effect/vitest"
-import { Discard, Model, Workflow } from "docflow"
+import { Discard, Engine, Model, Reader, Workflow } from "docflow"
 import { Chunk, Effect, Fiber, Schema, Stream, TestClock } from "effect"
 import { numbered, onMemory as test } from "../../../test/support/jobs.js"
 
@@ -152,4 +152,20 @@ test("a worker says what it serves, and what it has done up to its shutdown", fu
   expect(yield* reader.activity({ sinceMs: 3_600_000, stepMs: 60_000 })).toMatchObject([
     { queue: "default", attempts: 3, succeeded: 2, failed: 1, delayMs: 300 }
   ])
+})
+
+test("a wait for a run that is removed ends, though the waiter never saw it stop", function* ({
+  engine,
+  reader,
+  start,
+  store
+}) {
+  const id = yield* start(Workflow.make("flow", { input: Schema.Number }).stage("a", { run }), 0)
+  const withoutHints = Reader.withStore({ reader, store: { ...store, subscribe: () => Effect.void } })
+  const waiter = yield* Effect.provide(Engine.make, withoutHints)
+  const waiting = yield* Effect.fork(Effect.either(waiter.wait(id)))
+  yield* settle
+  yield* engine.remove(id)
+  yield* TestClock.adjust("6 seconds")
+  expect(yield* Fiber.poll(waiting)).toMatchObject({ value: { value: { left: { _tag: "NotFound" } } } })
 })

@@ -6,6 +6,7 @@ import type { InvalidInput } from "./Errors.js"
 import * as Calendar from "./internal/cron/calendar.js"
 import { type Definition, slotIn } from "./internal/cron/schedule.js"
 import * as Scheduler from "./internal/cron/scheduler.js"
+import { checkName } from "./internal/names.js"
 import { encodeInput } from "./internal/starts.js"
 import type { Plan } from "./Plan.js"
 import type { Reader } from "./Reader.js"
@@ -35,17 +36,11 @@ export interface Schedule {
   readonly next: (after: Date) => Date
 }
 
-const NAME = /^[A-Za-z][\w.-]{0,63}$/
-
 /** Takes a job or a workflow. Its runs get the tag `cron:<name>`. Throws if the schedule is not well defined. */
 export const make = <Args>(job: Startable<Args>, given: Options<NoInfer<Args>>): Schedule => {
   const { workflow } = job.plan
   const { args, name = workflow, timeZone = "UTC" } = given
-  if (!NAME.test(name)) {
-    throw new Error(
-      `A schedule name is a letter, then up to 63 letters, digits, "_", "." or "-": ${JSON.stringify(name)}`
-    )
-  }
+  checkName("schedule", name)
   const expression = given.expression.trim().split(/\s+/).join(" ")
   const calendar = Calendar.make({ expression, timeZone })
   const input = Either.getOrThrowWith(encodeInput(job, args), (error) => error)

@@ -67,7 +67,7 @@ export interface Client {
     options?: Author & { readonly stage?: string | undefined }
   ) => Effect.Effect<void, SteerError>
   readonly get: (run: string) => Effect.Effect<RunView, NotFound | StoreError>
-  /** Waits until the run is no longer active. */
+  /** Waits until the run is no longer active. One that is removed meanwhile is `NotFound`. */
   readonly wait: (run: string) => Effect.Effect<RunView, NotFound | StoreError>
   /** Waits for a job's output, or for a workflow's outputs by stage. */
   readonly result: <Result>(
@@ -208,7 +208,10 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
       view ? Effect.succeed(view) : notFound(id)
     )
   const wait: Client["wait"] = (id) =>
-    Effect.flatMap(get(id), (view) => (view.run.state === "active" ? watcher.ended(id) : Effect.succeed(view)))
+    get(id).pipe(
+      Effect.flatMap((view) => (view.run.state === "active" ? watcher.ended(id) : Effect.succeed(view))),
+      Effect.flatMap((view) => (view ? Effect.succeed(view) : notFound(id)))
+    )
   const commands = makeCommands({ store, reader, get, transact, plan: plans.byId })
   const client: Client = {
     ...makeStarts({ store, reader, commits, plans, newId }),

@@ -2,6 +2,7 @@
 import * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { checkName } from "./internal/names.js"
 import * as Model from "./Model.js"
 import type { Outcome } from "./Outcome.js"
 import * as Plan from "./Plan.js"
@@ -179,14 +180,8 @@ export interface Options<Input, Encoded, R1, R2, R3> {
   readonly events?: boolean | undefined
 }
 
-const NAME = /^[A-Za-z][\w.-]{0,63}$/
 /** Someone who awaits a result must get to read it. */
 const MIN_RETAIN_MS = 60_000
-
-const checkName = (what: string, name: string): string => {
-  if (NAME.test(name)) return name
-  throw new Error(`A ${what} name is a letter, then up to 63 letters, digits, "_", "." or "-": ${JSON.stringify(name)}`)
-}
 
 const retainMsOf = (retain: Duration.DurationInput | "forever"): number | undefined => {
   const ms = retain === "forever" ? Number.POSITIVE_INFINITY : Duration.toMillis(retain)

@@ -76,7 +76,11 @@ export const makeSteering = (
   wait: Effect.fnUntraced(function* (document) {
     let now = yield* status(document)
     while (now.state === "queued" || now.state === "running") {
-      now = yield* statusFrom(document, yield* engine.wait(now.run))
+      now = yield* engine.wait(now.run).pipe(
+        Effect.flatMap((view) => statusFrom(document, view)),
+        // It has been erased, and the error should name the document rather than its run.
+        Effect.catchTag("NotFound", () => status(document))
+      )
     }
     return now
   })

@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import { Engine } from "../../Engine.js"
 import { InvalidInput } from "../../Errors.js"
 import * as Plan from "../../Plan.js"
@@ -30,7 +31,9 @@ export interface Settings<R> {
 }
 
 const millis = (name: string, input: Duration.DurationInput, leastMs: number): Effect.Effect<number, InvalidInput> => {
-  const ms = Math.ceil(Duration.toMillis(input))
+  const ms = Math.ceil(
+    Option.match(Duration.decodeUnknown(input), { onNone: () => Number.NaN, onSome: Duration.toMillis })
+  )
   return ms >= leastMs && ms <= 86_400_000
     ? Effect.succeed(ms)
     : new InvalidInput({ message: `A worker's ${name} must be between ${leastMs} ms and a day.` })
