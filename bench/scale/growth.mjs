@@ -39,7 +39,9 @@ async function fanOut({ engine, fork, run }) {
 
 async function limits({ engine, fork, queues, run }, db) {
   const job = sleeper("limited")
-  await run(queues.limit("limited", { concurrency: 8, tenantConcurrency: 2, rate: { count: 100_000, per: "1 minute" } }))
+  await run(
+    queues.limit("limited", { concurrency: 8, tenantConcurrency: 2, rate: { count: 100_000, per: "1 minute" } })
+  )
   await fork(Worker.run([job]))
   return async (jobs) => {
     const starts = times(jobs, (n) => ({ input: 0, tenant: `tenant-${n % (jobs / 20)}` }))
