@@ -80,6 +80,9 @@ describe.skipIf(!hasPostgres)("a move to a server", () => {
     const waiting = yield* engines.engine.startMany(echo, Array(600).fill({ input: ODD }))
     yield* engines.store.nextNumber
     yield* PgStore.migrate(target.options)
+    // Under a publication, only a table with a key can be updated.
+    yield* target.query("create publication everything for all tables")
+    yield* Effect.addFinalizer(() => target.query("drop publication everything"))
 
     expect((yield* moveTo(target)).rows).toBeGreaterThan(1200)
     expect(yield* contentsOf(target)).toEqual(yield* contentsOf(source))

@@ -35,7 +35,7 @@ export const close = Effect.fnUntraced(function* (
       `create trigger moved before insert or update or delete on ${s}.${name} execute function ${s}.moved();`
   )
   yield* session.run(`
-    create table ${s}.moved (source text not null, copy text not null, refusal text);
+    create table ${s}.moved (source text not null, copy text primary key, refusal text);
     create function ${s}.moved() returns trigger language plpgsql as $$
       begin raise '%', (select refusal from ${s}.moved); end $$;
     ${triggers.join("\n")}`)
