@@ -13,7 +13,7 @@ import { makeCommands } from "./internal/commands.js"
 import { AddCourier, type Commits, makeCommits } from "./internal/commits.js"
 import { makeOutbox } from "./internal/outbox.js"
 import { outputsOf } from "./internal/outputs.js"
-import { makePlans } from "./internal/plans.js"
+import { CURRENT, makePlans } from "./internal/plans.js"
 import { encodeInput, makeStarts } from "./internal/starts.js"
 import { starting } from "./internal/telemetry/tracing.js"
 import { makeWatcher } from "./internal/watcher.js"
@@ -139,6 +139,13 @@ export const checkText = (name: string, text: string | undefined, max: number): 
 export const checkStartOptions = (options: Start.StartOptions): Effect.Effect<void, InvalidInput> =>
   Effect.asVoid(Start.check(options))
 
+/**
+ * False if a precondition has failed, which it also has when this change committed and the reply was lost.
+ * @internal
+ */
+export const commitOnce = (engine: Service, change: Change): Effect.Effect<boolean, StoreError> =>
+  engine.transact((again) => Effect.succeed(again ? { value: false } : { change, value: true }))
+
 const notFound = (run: string): NotFound =>
   new NotFound({ message: `There is no run ${JSON.stringify(Text.clean(run, 200))}. It may have been pruned.` })
 
@@ -168,7 +175,7 @@ const scopeTo = (client: Client, tenant: string): Client => {
       () => notFound(id)
     )
   // A missing tenant must fail, and never mean "no tenant".
-  const named = checkText("tenant", tenant ?? "", 128)
+  const named = checkText("tenant", tenant ?? "", Start.MAX_TENANT_LENGTH)
   return {
     get,
     start: (workflow, input, options) => Effect.zipRight(named, client.start(workflow, input, { ...options, tenant })),
@@ -200,7 +207,7 @@ export const make: Effect.Effect<Service, never, Store | Reader | Scope.Scope> =
     for (let again = false; ; again = true) {
       const { change, value } = yield* propose(again)
       if (change === undefined || (yield* commits.all([change]))[0]) return value
-      if (change.guard?.kind === "workflow") plans.forget(change.guard.id)
+      if (change.guard?.kind === CURRENT) plans.forget(change.guard.id)
     }
   })
   const get: Client["get"] = (id) =>

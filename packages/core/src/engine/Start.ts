@@ -12,6 +12,8 @@ import { MAX_DELAY_MS } from "./RetryPolicy.js"
 import * as Text from "./Text.js"
 
 export const MAX_KEY_LENGTH = 512
+/** @internal */
+export const MAX_TENANT_LENGTH = 128
 const MAX_TAGS = 20
 const MAX_PRIORITY = 10
 
@@ -126,7 +128,7 @@ export const check = (start: StartOptions): Either.Either<Checked, InvalidInput>
   const [atMs, delayMs] = [start.runAt?.getTime(), millis(start.delay)]
   const fault =
     textFault("key", unique?.key, start.key === undefined ? Number.POSITIVE_INFINITY : MAX_KEY_LENGTH) ??
-    textFault("tenant", tenant, 128) ??
+    textFault("tenant", tenant, MAX_TENANT_LENGTH) ??
     tags.map((tag) => textFault("tag", tag, 100)).find(Boolean) ??
     dueFault(atMs, delayMs) ??
     (tags.length > MAX_TAGS ? `A run may have up to ${MAX_TAGS} tags.` : undefined) ??

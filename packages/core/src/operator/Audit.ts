@@ -3,9 +3,8 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { checkTenant } from "../documents/internal/names.js"
-import { commitOnce } from "../documents/internal/records.js"
 import { iso } from "../documents/internal/time.js"
-import { type Engine, type Event, type InvalidInput, Model, type Reader, type Store, Text } from "../engine/index.js"
+import { Engine, type Event, type InvalidInput, Model, type Reader, type Store, Text } from "../engine/index.js"
 import { checkPage, type Paging } from "./internal/paging.js"
 
 /** The kind of an action's record. Its id sorts by time. */
@@ -87,7 +86,10 @@ export const around = Effect.fnUntraced(function* <A, E>(
   // Nobody else has this id, so a conflict means that a reply was lost.
   const write = (body: typeof Body.Type): Effect.Effect<unknown, Store.StoreError> =>
     Effect.suspend(() =>
-      commitOnce(engine, { record: { kind: ACTION, id, revision: ++revision, tenant: deed.tenant, body }, runs: [] })
+      Engine.commitOnce(engine, {
+        record: { kind: ACTION, id, revision: ++revision, tenant: deed.tenant, body },
+        runs: []
+      })
     )
   const result = yield* act(yield* Effect.cached(Effect.asVoid(write({ ...bodyOf(deed, now), unfinished: true }))))
   const details = countsOf ? { ...deed.details, ...countsOf(result) } : deed.details

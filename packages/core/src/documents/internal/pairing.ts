@@ -3,10 +3,9 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import type { Engine, Reader, Store } from "../../engine/index.js"
+import { Engine, type Reader, type Store } from "../../engine/index.js"
 import type * as Blobs from "../Blobs.js"
 import { BlobsMismatch } from "../Errors.js"
-import { commitOnce } from "./records.js"
 
 const REF = { kind: "installation", id: "blobs" }
 const MARKER_KEY = "installation.json"
@@ -40,7 +39,7 @@ export const pair = Effect.fnUntraced(function* (
   blobs: Blobs.Service
 ): Effect.fn.Return<void, PairingError> {
   const save = (revision: number, body: typeof Pairing.Type): Effect.Effect<boolean, Store.StoreError> =>
-    commitOnce(engine, { record: { ...REF, revision, body }, runs: [] })
+    Engine.commitOnce(engine, { record: { ...REF, revision, body }, runs: [] })
   // Each pass takes one step, and the next reads what came of it, whoever won.
   while (true) {
     const [record] = yield* reader.records(REF)

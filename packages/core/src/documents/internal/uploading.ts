@@ -1,12 +1,11 @@
 /** Opens an upload session, and takes its bytes. */
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { InvalidInput, NotAllowed, NotFound, type Store, Text } from "../../engine/index.js"
+import { Engine, InvalidInput, NotAllowed, NotFound, type Store, Text } from "../../engine/index.js"
 import { streamOf } from "../Blobs.js"
 import type { Declared, Labels, Lifetime, Upload } from "../Upload.js"
 import * as Intake from "./intake.js"
 import { quoted } from "./names.js"
-import { commitOnce } from "./records.js"
 import * as Sessions from "./sessions.js"
 import { iso, lengthOf } from "./time.js"
 import { inputKey, isTombstone, removeInput } from "./tombstone.js"
@@ -98,7 +97,7 @@ export const open = Effect.fnUntraced(function* <E, R>(
   }
   const record = { kind: Sessions.UPLOAD, id, revision: 1, tenant, body }
   // Nobody else has this id, so a conflict is with its own first commit.
-  yield* commitOnce(engine, { record, runs: [] })
+  yield* Engine.commitOnce(engine, { record, runs: [] })
   return { ...body, record, used: false }
 })
 

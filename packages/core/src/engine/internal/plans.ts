@@ -8,6 +8,10 @@ import type * as Store from "../Store.js"
 import type { StoreError } from "../Store.js"
 import type { Commits } from "./commits.js"
 
+const PLAN = "plan"
+/** The kind of record that points to a workflow's current plan. */
+export const CURRENT = "workflow"
+
 const Pointer = Schema.Struct({ plan: Schema.String })
 const decodePlan = Schema.decodeUnknownSync(Plan.Plan)
 
@@ -44,7 +48,7 @@ export const makePlans = (store: Store.Service, reader: Reader.Service, { apart 
     )
 
   const load = Effect.fnUntraced(function* (id: string): Effect.fn.Return<Plan.Plan, StoreError> {
-    const [record] = yield* reader.records({ kind: "plan", id })
+    const [record] = yield* reader.records({ kind: PLAN, id })
     if (record === undefined) return yield* Effect.dieMessage(`The store has no plan ${id}`)
     const plan = decodePlan(record.body)
     known.set(id, plan)
@@ -58,10 +62,10 @@ export const makePlans = (store: Store.Service, reader: Reader.Service, { apart 
     })
 
   const save = (plan: Plan.Plan): Effect.Effect<boolean, StoreError> =>
-    commit({ record: { kind: "plan", id: plan.id, revision: 1, body: plan }, runs: [] })
+    commit({ record: { kind: PLAN, id: plan.id, revision: 1, body: plan }, runs: [] })
 
   const refresh = Effect.fnUntraced(function* (own: Plan.Plan): Effect.fn.Return<Current, StoreError> {
-    const ref = { kind: "workflow", id: own.workflow }
+    const ref = { kind: CURRENT, id: own.workflow }
     const joins = yield* store.inTransaction
     const [record] = yield* reader.records(ref)
     let revision = record?.revision ?? 0
@@ -89,11 +93,11 @@ export const makePlans = (store: Store.Service, reader: Reader.Service, { apart 
   return {
     byId,
     all: Effect.map(
-      Effect.suspend(() => reader.records({ kind: "plan" })),
+      Effect.suspend(() => reader.records({ kind: PLAN })),
       (records) => records.map(({ body }) => decodePlan(body))
     ),
     allCurrent: Effect.flatMap(
-      Effect.suspend(() => reader.records({ kind: "workflow" })),
+      Effect.suspend(() => reader.records({ kind: CURRENT })),
       Effect.forEach(({ body }) => byId(Schema.decodeUnknownSync(Pointer)(body).plan))
     ),
     current: (own) =>

@@ -5,8 +5,7 @@ import * as Stream from "effect/Stream"
 import { type Chore, chore, type Trouble } from "../../documents/internal/chore.js"
 import type { Dependencies } from "../../documents/internal/intake.js"
 import type * as Rebuilds from "../../documents/internal/rebuilds.js"
-import { commitOnce } from "../../documents/internal/records.js"
-import type { Engine, Event, Reader, Store } from "../../engine/index.js"
+import { Engine, type Event, type Reader, type Store } from "../../engine/index.js"
 import type * as Verification from "../Verification.js"
 import { makeCurrent } from "./queries.js"
 import { makeReprocess } from "./reprocessing.js"
@@ -78,7 +77,7 @@ export const reconciler = (dependencies: Dependencies): Chore<null> =>
       const restored = yield* Effect.filter(lacking, (report) => restore(dependencies, report, AUTHOR))
 
       const record = { ...PLACE, revision: (stored?.revision ?? 0) + 1, body: { before: views[BATCH - 1]?.run.id } }
-      if (record.body.before !== before) yield* commitOnce(engine, { record, runs: [] })
+      if (record.body.before !== before) yield* Engine.commitOnce(engine, { record, runs: [] })
       return {
         mended,
         documents: views.length,

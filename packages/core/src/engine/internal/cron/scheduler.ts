@@ -66,7 +66,7 @@ const tend = Effect.fnUntraced(function* (
     const change = yield* propose(dependencies, schedule, stored, read.now)
     if (change === undefined) return Rule.nextSlot(Rule.stateOf(stored), read.now)
     // Won or lost, the next reading tells what is left to do.
-    yield* dependencies.engine.transact((again) => Effect.succeed(again ? { value: 0 } : { change, value: 0 }))
+    yield* commitOnce(dependencies.engine, change)
   }
 })
 

@@ -6,8 +6,7 @@ import * as Stream from "effect/Stream"
 import type * as Blobs from "../../../documents/Blobs.js"
 import { type Chore, chore, type Trouble } from "../../../documents/internal/chore.js"
 import { lettersOfDocument, lettersOfJobs } from "../../../documents/internal/exportedLetters.js"
-import { commitOnce } from "../../../documents/internal/records.js"
-import type { Reader, Store } from "../../../engine/index.js"
+import { Engine, type Reader, type Store } from "../../../engine/index.js"
 import * as Audit from "../../Audit.js"
 import type { Scope } from "../scope.js"
 import { type Entry, entriesOf } from "./entry.js"
@@ -42,7 +41,7 @@ const evict = Effect.fnUntraced(function* (
   const key = `${prefix}${run.id}-${run.revision}.json`
   yield* blobs.put(key, Stream.make(new TextEncoder().encode(`${JSON.stringify(entry, null, 2)}\n`)))
   const runs = yield* engine.steer(run, { _tag: "Dismiss", actor: ACTOR, message: `Over the cap. Exported to ${key}` })
-  const left = yield* commitOnce(engine, { runs })
+  const left = yield* Engine.commitOnce(engine, { runs })
   // It may have been erased meanwhile, by one that looked for this blob too early.
   if (!left && (yield* reader.runs({ ids: [run.id] })).length === 0) yield* blobs.remove(key)
   return left
