@@ -49,7 +49,8 @@ describe("limits", () => {
         yield* NodeConverter.make({ deadline: "5 seconds" }),
         yield* source(Fixtures.slowPdf())
       ]
-      yield* converter.validate(slow)
+      // With its process already running, the render's deadline begins at once.
+      yield* stillWorks(converter)
       const preview = yield* Effect.fork(Effect.flip(converter.preview(slow)))
       // A second call has to start a process, by when the first is well into its page.
       yield* Effect.zipRight(Effect.yieldNow(), converter.metadata(slow))
