@@ -9,6 +9,11 @@ import type * as Store from "../Store.js"
 import { makeSignal, repeat } from "./signal.js"
 
 const MAX_BATCH = 500
+/**
+ * Callers who have just been answered get this long to join the next batch, which is enough for a few Promises. Otherwise
+ * they would split into two groups, and each wait for the other's commit. No timer is involved.
+ */
+const MAX_YIELDS = 16
 /** Blocked changes that may be waiting in the store at once, each on a connection. */
 const MAX_BLOCKED = 2
 
@@ -86,11 +91,16 @@ export const makeBatcher = Effect.fnUntraced(function* (
       })
     )
 
+  const rejoined = (expected: number, yields: number): Effect.Effect<void> =>
+    yields === 0 || waiting.length >= expected
+      ? Effect.void
+      : Effect.flatMap(Effect.yieldNow(), () => rejoined(expected, yields - 1))
+
   const pass = Effect.suspend(() => {
     const { batch, rest } = takeBatch(waiting)
     waiting = rest
-    // The next batch leaves before the callers just answered go on, so that the store works while they do.
-    return batch.length === 0 ? signal.next : send(batch)
+    if (batch.length === 0) return signal.next
+    return Effect.flatMap(send(batch), () => rejoined(waiting.length + batch.length, MAX_YIELDS))
   })
   yield* Effect.forkScoped(Effect.interruptible(repeat(pass)))
 
