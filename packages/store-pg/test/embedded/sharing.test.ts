@@ -51,8 +51,11 @@ describe("statements", () => {
       socket.write(Buffer.of(byte))
       await sleep(1)
     }
-    socket.write(encode("X", ""))
-    expect((await socket.toArray()).join("")).toContain("pieces")
+    // A goodbye that arrived together with the last byte would withdraw the query.
+    let replies = ""
+    socket.on("data", (chunk) => (replies += chunk))
+    await until(() => expect(replies).toContain("pieces"))
+    socket.end(encode("X", ""))
   })
 
   it("keeps one connection's SET from another", async () => {
