@@ -1,6 +1,7 @@
 // A stand-in for a worker, to be signalled and killed. Each line of its output is an event.
 import { once } from "node:events"
 import { closeSync, openSync, statSync } from "node:fs"
+import { createRequire } from "node:module"
 import { FixtureConverter, NodeConverter } from "docflow/node"
 import * as Effect from "effect/Effect"
 
@@ -37,7 +38,8 @@ const scenarios = {
     const error = yield* Effect.flip(converter.validate(file))
     for (const descriptor of held) closeSync(descriptor)
     const { mediaType } = yield* converter.validate(file)
-    const loaded = process.report.getReport().sharedObjects.filter((name) => /sharp|vips/.test(name))
+    // Not from process.report, which hangs at this point on Node 24 and later.
+    const loaded = Object.keys(createRequire(import.meta.url).cache).filter((name) => /sharp|vips/.test(name))
     yield* say({ reason: error.reason, exit: error.exit, mediaType, loaded })
   })
 }
