@@ -1,3 +1,5 @@
+import { fork } from "node:child_process"
+import { once } from "node:events"
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest"
 import { makeSite, type Site } from "./support/cli.js"
 import { hasPostgres } from "./support/postgres.js"
@@ -56,6 +58,14 @@ describe("the demo on the embedded database", () => {
       code: 0,
       stderr: expect.not.stringContaining("webhook")
     })
+  })
+
+  it("leaves no worker behind when it dies while one is still loading", async () => {
+    const worker = fork(new URL("../dist/bin/demo-worker.js", import.meta.url), { execArgv: [] })
+    onTestFinished(() => void worker.kill("SIGKILL"))
+    const webhook = { url: "http://127.0.0.1:9/", secret: `whsec_${btoa("a secret of the right length")}` }
+    worker.send(JSON.stringify({ home: site.path(".docflow"), webhook, doomed: false }), () => worker.disconnect())
+    expect(await once(worker, "exit")).toEqual([1, null])
   })
 
   it("does not touch a user's document that has its key", async () => {

@@ -35,6 +35,8 @@ const work = (orders: Orders): Effect.Effect<never, unknown> => {
 }
 
 process.once("disconnect", () => process.exit(1))
+// The demo may have died while this program was loading. Its orders still arrive.
+if (!process.connected) process.exit(1)
 
 Effect.promise(() => once(process, "message")).pipe(
   Effect.flatMap(([message]) => Schema.decodeUnknown(Orders)(message)),
