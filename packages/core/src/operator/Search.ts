@@ -35,6 +35,14 @@ export interface Page {
 const OPEN = ["active", "failed"] as const
 const UNFINISHED = ["active", "rejected", "failed", "cancelled"] as const
 
+/** Where no state is given, the other fields may rule some out, and saying so spares a look at each of those documents. */
+const standingOf = ({ reason, stage, state, stuckFor }: Filter): Pick<Reader.RunFilter, "states" | "started"> => {
+  if (state === "queued" || state === "running") return { states: ["active"], started: state === "running" }
+  if (state) return { states: [state] }
+  if (stuckFor !== undefined) return { states: OPEN }
+  return { states: (reason ?? stage) === undefined ? undefined : UNFINISHED }
+}
+
 /** @internal */
 export const toRunFilter = ({ cursor, name, reason, stage, state, stuckFor, tenant }: Filter): Reader.RunFilter => ({
   subject: {
@@ -42,18 +50,7 @@ export const toRunFilter = ({ cursor, name, reason, stage, state, stuckFor, tena
     current: true,
     contains: name === undefined ? undefined : Text.fold(name)
   },
-  ...(state === "queued" || state === "running"
-    ? { states: ["active"], started: state === "running" }
-    : // No completed document has any of these, and saying so spares a look at each.
-      {
-        states: state
-          ? [state]
-          : stuckFor !== undefined
-            ? OPEN
-            : (reason ?? stage) === undefined
-              ? undefined
-              : UNFINISHED
-      }),
+  ...standingOf({ reason, stage, state, stuckFor }),
   stage: stage === undefined ? undefined : { name: stage, states: ["pending", "failed", "rejected", "cancelled"] },
   jobAgeMs: stuckFor === undefined ? undefined : Duration.toMillis(stuckFor),
   reason,
