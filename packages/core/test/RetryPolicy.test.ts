@@ -41,8 +41,10 @@ it.each([
   { jitter: 1.1 },
   { jitter: Number.NaN },
   { deadline: 0 },
+  { delay: "5s" },
+  { delay: Number.NaN },
   { maxDelay: Number.POSITIVE_INFINITY },
   { backoff: "fibonacci" }
 ])("refuses %o, naming the option", (options) => {
-  expect(() => RetryPolicy.make(options)).toThrow(Object.keys(options)[0])
+  expect(() => RetryPolicy.make(options)).toThrow(`The option ${Object.keys(options)[0]} of`)
 })

@@ -1,5 +1,5 @@
 import { describe, expect } from "@effect/vitest"
-import { Retry, Snooze, Store, Workflow } from "docflow"
+import { Engine, Job, Retry, Snooze, Store, Worker, Workflow } from "docflow"
 import { Effect, Fiber, Schema, TestClock } from "effect"
 import { eventually, until } from "../../../test/support/time.js"
 import { range, single, test } from "./support.js"
@@ -83,6 +83,26 @@ describe("running", () => {
     expect(yield* outcomes(id)).toEqual([])
     yield* TestClock.adjust(1)
     expect(yield* outcomes(id)).toEqual(["succeeded"])
+  })
+
+  test("takes the lowest concurrency that a queue is given, in any order", function* ({ engine }) {
+    const jobs = [1, 50, undefined].map((concurrency, n) =>
+      Job.make(`job${n}`, { args: Schema.Number, concurrency, run: () => Effect.void })
+    )
+    for (const order of [jobs, jobs.toReversed()]) {
+      expect(yield* Effect.provideService(Worker.queuesOf(order), Engine.Engine, engine)).toEqual({ default: 1 })
+    }
+  })
+
+  test("refuses two definitions of one name, but takes one twice", function* ({ engine }) {
+    const run = () => Effect.void
+    const job = (name: string) => Job.make(name, { args: Schema.Number, run, onFailure: run })
+    const serve = (...workflows) => Effect.provideService(Worker.queuesOf(workflows), Engine.Engine, engine)
+    const [mail, flow] = [job("mail"), single(run)]
+    yield* serve(mail, mail, flow, flow.stage("b", { run }))
+    for (const name of ["mail", "mail-failure", "flow"]) {
+      expect((yield* Effect.flip(serve(mail, flow, job(name)))).message).toContain(`are named ${name}.`)
+    }
   })
 
   test("refuses options that make no sense, naming the cause", function* ({ run }) {

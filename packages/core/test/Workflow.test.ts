@@ -34,8 +34,16 @@ it("refuses a stage that is repeated, waits for an unknown one or for itself, or
   }
 })
 
+it.each([{ version: Number.NaN }, { version: "2" }, { events: "yes" }, { retain: "7d" }, { retain: Number.NaN }])(
+  "refuses %o, which would be stored in its plan",
+  (options) => {
+    const make = () => Workflow.make("flow", { input: Schema.Number, ...options })
+    expect(make).toThrow(`The option ${Object.keys(options)[0]} `)
+  }
+)
+
 it("brings its onStop workflow's handlers and queues, which cannot have an onStop in turn", () => {
-  const onStop = Workflow.make("alarm", { input: Model.Stopped, concurrency: { p: 1, q: 1 } }).stage("ring", { run })
+  const onStop = Workflow.make("alarm", { input: Model.Stopped, concurrency: { p: 1, q: 3 } }).stage("ring", { run })
   const guarded = Workflow.make("flow", { input: Model.Stopped, concurrency: { q: 2 }, onStop }).stage("a", { run })
   expect(guarded.handlers.map(({ kind }) => kind)).toEqual(["flow/a", "alarm/ring"])
   expect(guarded.concurrency).toEqual({ p: 1, q: 2 })

@@ -87,13 +87,13 @@ export const HINTS = ["queued", "stop", "ended"] as const
 /** One of `HINTS`. */
 export type Hint = (typeof HINTS)[number]
 
-/** The hints that a store gives its subscribers once these changes have committed. */
-export const hintsOf = (changes: ReadonlyArray<Change>): Set<Hint> => {
+/** The hints that a store gives its subscribers once these changes have committed. New jobs that are `claimed` in the same commit are no news. */
+export const hintsOf = (changes: ReadonlyArray<Change>, claimed = false): Set<Hint> => {
   const hints = new Set<Hint>()
   for (const { lift, record, runs } of changes) {
     if (record?.kind === QUEUE || lift !== undefined) hints.add("queued")
     for (const { hurry, jobs, run, settlements, stop } of runs) {
-      if (jobs.length > 0 || hurry.length > 0 || settlements.some(({ again }) => again?.delayMs === 0)) {
+      if ((jobs.length > 0 && !claimed) || hurry.length > 0 || settlements.some(({ again }) => again?.delayMs === 0)) {
         hints.add("queued")
       }
       if (stop) hints.add("stop")

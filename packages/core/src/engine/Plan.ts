@@ -1,5 +1,6 @@
 /** A workflow as plain data. A run finishes on the plan it began with, so any process can steer it without its code. */
 import * as Schema from "effect/Schema"
+import { checkFields } from "./internal/definitions.js"
 import { RetryPolicy } from "./RetryPolicy.js"
 
 /** One stage of a plan. */
@@ -19,7 +20,7 @@ const Graph = Schema.Struct({
   /** Derived from everything else, so equal plans share it. */
   id: Schema.String,
   workflow: Schema.String,
-  version: Schema.Number,
+  version: Schema.Finite,
   /** Each stage stands after those it waits for. */
   stages: Schema.Array(Stage),
   /** How long a run is kept once it has ended for good. Without it, for ever. */
@@ -49,11 +50,12 @@ const fnv1a = (text: string, prime: number): string => {
 /** It only has to tell apart the few plans of one workflow. */
 const fingerprint = (text: string): string => fnv1a(text, 0x01000193) + fnv1a(text, 0x9e3779b1)
 
-/** @internal */
-export const make = (fields: Omit<Plan, "id">): Plan => ({
-  id: `${fields.workflow}@${fingerprint(JSON.stringify(fields))}`,
-  ...fields
-})
+/** @internal Throws if it could not be read back, since every worker of an installation reads every plan. */
+export const make = (fields: Omit<Plan, "id">): Plan => {
+  const plan = { id: `${fields.workflow}@${fingerprint(JSON.stringify(fields))}`, ...fields }
+  checkFields(fields.workflow, Plan, plan)
+  return plan
+}
 
 const HOOKS = ["onStop", "onFailure", "onDeadLetter"] as const
 

@@ -1,11 +1,17 @@
 /** How often, and how soon, a stage is tried again. */
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
+import { checkFields } from "./internal/definitions.js"
+import { millisOf } from "./internal/millis.js"
 
 /** @internal Longer waits than this (about ten years) are mistakes, and would overflow a timestamp. */
 export const MAX_DELAY_MS = 3650 * 86_400_000
 
-const Millis = Schema.Number.pipe(Schema.between(0, MAX_DELAY_MS))
+const Millis = Schema.Number.pipe(
+  Schema.between(0, MAX_DELAY_MS, {
+    message: () => 'Expected a duration of up to ten years, such as 500 or "5 minutes"'
+  })
+)
 
 /** `Options` as a plan stores them, with the defaults filled in. */
 export const RetryPolicy = Schema.Struct({
@@ -39,14 +45,14 @@ export interface Options {
 
 /** @internal Throws if a value is out of range. */
 export const make = (options: Options = {}): RetryPolicy =>
-  Schema.decodeSync(RetryPolicy)({
+  checkFields("a retry policy", RetryPolicy, {
     maxAttempts: options.maxAttempts ?? 5,
     backoff: options.backoff ?? "exponential",
-    delayMs: Duration.toMillis(options.delay ?? "1 second"),
-    maxDelayMs: Duration.toMillis(options.maxDelay ?? "1 hour"),
+    delayMs: millisOf(options.delay ?? "1 second"),
+    maxDelayMs: millisOf(options.maxDelay ?? "1 hour"),
     jitter: options.jitter ?? 0.2,
-    deadlineMs: Duration.toMillis(options.deadline ?? "15 minutes"),
-    maxSnoozeMs: Duration.toMillis(options.maxSnooze ?? "24 hours")
+    deadlineMs: millisOf(options.deadline ?? "15 minutes"),
+    maxSnoozeMs: millisOf(options.maxSnooze ?? "24 hours")
   })
 
 /** @internal The wait after failure number `failures`. `chance` is in [0, 1). Jitter follows the cap, so capped waits spread too. */

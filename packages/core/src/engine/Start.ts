@@ -1,12 +1,12 @@
 /** How a run may be started, and the limits on that. */
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Either from "effect/Either"
-import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Due } from "./Change.js"
 import { InvalidInput } from "./Errors.js"
+import { millisOf } from "./internal/millis.js"
 import { Phase, type RunOptions, type Uniqueness } from "./Model.js"
 import { MAX_DELAY_MS } from "./RetryPolicy.js"
 import * as Text from "./Text.js"
@@ -64,7 +64,7 @@ export const textFault = (name: string, text: string | undefined, max: number): 
     : `The ${name} must be ${Number.isFinite(max) ? `1 to ${max}` : "1 or more"} characters of well-formed text, with no NUL.`
 
 const millis = (duration: Duration.DurationInput | undefined): number | undefined =>
-  duration === undefined ? undefined : Math.ceil(Duration.toMillis(duration))
+  duration === undefined ? undefined : millisOf(duration)
 
 const uniquenessOf = ({ key, unique }: StartOptions): Uniqueness | undefined => {
   if (key !== undefined) return { key, states: Phase.literals }
@@ -80,9 +80,7 @@ const dueFault = (atMs: number | undefined, delayMs: number | undefined): string
   return delayMs !== undefined && delayMs > MAX_DELAY_MS ? "A delay may be ten years at most." : undefined
 }
 
-const Span = Schema.declare(
-  (input): input is Duration.DurationInput => !Number.isNaN(input) && Option.isSome(Duration.decodeUnknown(input))
-)
+const Span = Schema.declare((input): input is Duration.DurationInput => !Number.isNaN(millisOf(input)))
 const Shape = Schema.Struct({
   key: Schema.optional(Schema.String),
   unique: Schema.optional(

@@ -9,7 +9,7 @@ import { sessions } from "./internal/worker/session.js"
 import { settingsOf } from "./internal/worker/settings.js"
 import type { Reader } from "./Reader.js"
 import type { Store, StoreError } from "./Store.js"
-import type { Runnable } from "./Workflow.js"
+import { agreedConcurrency, type Runnable } from "./Workflow.js"
 
 /** For `run`. */
 export interface Options {
@@ -37,8 +37,10 @@ export const queuesOf = (
   workflows: ReadonlyArray<Runnable<unknown>>,
   defaults: Readonly<Record<string, number>> = {}
 ): Effect.Effect<Record<string, number>, InvalidInput | StoreError, Engine> => {
-  const concurrency = Object.assign({}, defaults, ...workflows.map((workflow) => workflow.concurrency))
-  const agreed = workflows.map((workflow) => ({ ...workflow, concurrency }))
+  const agreed = workflows.map((workflow) => ({
+    ...workflow,
+    concurrency: agreedConcurrency([defaults, workflow.concurrency])
+  }))
   return Effect.map(settingsOf(agreed, {}), ({ queues }) => ({
     ...defaults,
     ...Object.fromEntries(queues.map(({ limit, queue }) => [queue, limit]))

@@ -1,8 +1,9 @@
 /** Defines a workflow: a graph of typed stages, which compiles to a plan and the handlers that a worker needs. */
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { checkName } from "./internal/names.js"
+import { checkName } from "./internal/definitions.js"
+import { millisOf } from "./internal/millis.js"
 import * as Model from "./Model.js"
 import type { Outcome } from "./Outcome.js"
 import * as Plan from "./Plan.js"
@@ -184,9 +185,20 @@ export interface Options<Input, Encoded, R1, R2, R3> {
 const MIN_RETAIN_MS = 60_000
 
 const retainMsOf = (retain: Duration.DurationInput | "forever"): number | undefined => {
-  const ms = retain === "forever" ? Number.POSITIVE_INFINITY : Duration.toMillis(retain)
-  if (ms < MIN_RETAIN_MS) throw new Error("A run must be retained for at least a minute")
+  const ms = retain === "forever" ? Number.POSITIVE_INFINITY : millisOf(retain)
+  if (!(ms >= MIN_RETAIN_MS)) throw new Error('The option retain is a duration of at least a minute, or "forever"')
   return ms > RetryPolicy.MAX_DELAY_MS ? undefined : ms
+}
+
+/** @internal Where definitions differ about a queue the lowest holds, so that none runs more at a time than it says. */
+export const agreedConcurrency = (
+  stated: ReadonlyArray<Readonly<Record<string, number | undefined>> | undefined>
+): Record<string, number> => {
+  const lowest = new Map<string, number>()
+  for (const [queue, limit] of stated.flatMap((each) => Object.entries(each ?? {}))) {
+    if (limit !== undefined) lowest.set(queue, Math.min(limit, lowest.get(queue) ?? limit))
+  }
+  return Object.fromEntries(lowest)
 }
 
 /** The builder's types have already tied each schema to its handler. */
@@ -276,7 +288,7 @@ const empty = <Input, Encoded, R1 = never, R2 = never, R3 = never>(
     plan: { ...plan, onStop: onStop?.plan, onFailure: onFailure?.plan, onDeadLetter: onDeadLetter?.plan },
     input: erase(input),
     hooks: [...(onStop?.handlers ?? []), ...(onFailure?.handlers ?? []), ...(onDeadLetter?.handlers ?? [])],
-    concurrency: { ...onStop?.concurrency, ...options.concurrency }
+    concurrency: agreedConcurrency([onStop?.concurrency, options.concurrency])
   }
   return build(frame, [])
 }

@@ -5,6 +5,8 @@ export * from "./Errors.js"
 export type * as Event from "./Event.js"
 /** @internal */
 export * as Ids from "./Ids.js"
+/** @internal */
+export { millisOf } from "./internal/millis.js"
 export * as Job from "./Job.js"
 export * as Model from "./Model.js"
 export * from "./Outcome.js"

@@ -30,7 +30,7 @@ import {
   Reader,
   Store,
   Worker,
-  type Workflow
+  Workflow
 } from "../engine/index.js"
 import type { Principal } from "./Access.js"
 import * as Audit from "./Audit.js"
@@ -298,10 +298,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
       )
     },
     as: (principal) => actingAs(service, principal),
-    concurrency: {
-      ...workflow.concurrency,
-      [Maintenance.QUEUE]: workflow.concurrency[Maintenance.QUEUE] ?? Maintenance.CONCURRENCY
-    },
+    concurrency: Workflow.agreedConcurrency([workflow.concurrency, { [Maintenance.QUEUE]: Maintenance.CONCURRENCY }]),
     maintenance,
     forgetWebhook: (by) =>
       Audit.transact(engine, { ...by, action: "webhook forget" }, () => forgetWebhook(reader, name))

@@ -72,50 +72,32 @@ const addLedger = (lists: Lists, n: number, step: number, change: Change.RunChan
 const addState = (lists: Lists, n: number, step: number, change: Change.RunChange): void => {
   const { expected, pruneAfterMs: prune, run } = change
   const { dismissed, id, options, plan, reason, revision, state, subject, tenant, workflow } = run
-  const stages = stagesJson(run.stages)
-  const ledger = addLedger(lists, n, step, change)
+  const isNew = expected === 0
   const trouble = Reader.causeOf(run)
-  const cause = trouble && json(trouble)
-  const marks = marksOf(run)
-  const results = change.results.length > 0 || undefined
-  if (expected > 0) {
-    lists.updates.push({
-      n,
-      id,
-      revision,
-      state,
-      reason,
-      stages,
-      prune,
-      cause,
-      marks,
-      ledger,
-      results,
-      expected,
-      dismissed
-    })
-  } else {
-    lists.inserts.push({
-      n,
-      id,
-      revision,
-      state,
-      reason,
-      stages,
-      prune,
-      cause,
-      marks,
-      ledger,
-      results,
-      workflow,
-      plan,
-      tenant,
-      kind: subject?.kind,
-      subject: subject?.id,
-      options: options && json(options),
-      input: json(run.input)
-    })
+  // Each list sends only its own columns.
+  const row: Row<"inserts"> & Row<"updates"> = {
+    n,
+    id,
+    revision,
+    state,
+    reason,
+    stages: stagesJson(run.stages),
+    prune,
+    cause: trouble && json(trouble),
+    marks: marksOf(run),
+    ledger: addLedger(lists, n, step, change),
+    results: change.results.length > 0 || undefined,
+    expected,
+    dismissed,
+    workflow,
+    plan,
+    tenant,
+    kind: subject?.kind,
+    subject: subject?.id,
+    options: isNew ? options && json(options) : undefined,
+    input: isNew ? json(run.input) : undefined
   }
+  lists[isNew ? "inserts" : "updates"].push(row)
 }
 
 const addParts = (lists: Lists, n: number, change: Change.RunChange): void => {
@@ -204,12 +186,6 @@ export const markFitting = ({ jobs }: Lists, { alone, demands }: Store.Exchange)
   }
   return true
 }
-
-/** Whether the marked jobs are all that the changes put in any queue. */
-export const takesAll = ({ hurries, jobs, lifts, requeues, rewrites }: Lists): boolean =>
-  jobs.length > 0 &&
-  hurries.length + lifts.length + requeues.length + rewrites.length === 0 &&
-  jobs.every(({ fits }) => fits)
 
 /** The two parameters that carry the lists. */
 export const pack = (lists: Readonly<Record<string, Rows>>, salt = ""): [lists: string, salt: string] => {

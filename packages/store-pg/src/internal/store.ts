@@ -5,7 +5,7 @@ import { type Pool, transactionOf } from "./connections.js"
 import { makeTracker, type Tracker } from "./floors.js"
 import { type Hints, payloadOf } from "./hints.js"
 import * as Replies from "./replies.js"
-import { listsOf, markFitting, pack, takesAll } from "./requests.js"
+import { listsOf, markFitting, pack } from "./requests.js"
 
 export interface Dependencies {
   /** The schema's quoted name. */
@@ -37,9 +37,8 @@ const makeExchange = ({ channel, hints, now, pool, s }: Dependencies, tracker: T
       const { alone, bars, changes, demands, lane = 0, sequence, worker } = request
       const lists = listsOf(changes)
       const marked = markFitting(lists, request)
-      const news = Change.hintsOf(changes)
-      // Jobs that this worker takes as it adds them are no news to anyone.
-      const isPrivate = takesAll(lists) && news.delete("queued")
+      const takesAll = lists.jobs.every(({ fits }) => fits)
+      const news = Change.hintsOf(changes, takesAll)
       const added = lists.jobs.length
       const barred =
         bars.length > 0 ? JSON.stringify(bars.map(({ kind, record }) => ({ barred: kind, ...record }))) : null
@@ -49,7 +48,7 @@ const makeExchange = ({ channel, hints, now, pool, s }: Dependencies, tracker: T
         pool.query(text, [...packed, now(), channel, payload, worker, lane, sequence, changes.length, ...wants])
       return whileOpen(hints.around(news, send, worker), (json) => {
         const { reply, successors } = Replies.reply(json, changes, worker)
-        if (isPrivate && successors < added) hints.give("queued", worker)
+        if (takesAll && successors < added) hints.give("queued", worker)
         tracker.claimed(request, reply)
         return reply
       })

@@ -1,14 +1,13 @@
 /** Times and durations, as callers give and get them. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
-import { InvalidInput } from "../../engine/index.js"
+import { InvalidInput, millisOf } from "../../engine/index.js"
 
 export const iso = (ms: number): string => new Date(ms).toISOString()
 
-/** In milliseconds, or NaN if it is no duration. Effect would read a negative length, or NaN, as zero. */
+/** Like `millisOf`, but a negative length, which Effect reads as zero, is NaN too. */
 export const lengthOf = (given: Duration.DurationInput): number => {
-  const ms = Option.match(Duration.decodeUnknown(given), { onNone: () => Number.NaN, onSome: Duration.toMillis })
+  const ms = millisOf(given)
   return ms > 0 || given === 0 || Duration.isDuration(given) || /^0+ /.test(String(given)) ? ms : Number.NaN
 }
 

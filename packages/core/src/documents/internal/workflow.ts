@@ -51,11 +51,11 @@ const CONVERTING: RetryPolicy.Options = { deadline: "1 hour" }
 /** Rides out a receiver or a database that is down for about half an hour. */
 const NOTIFYING: RetryPolicy.Options = { maxAttempts: 12 }
 
-const concurrencyOf = (stages: ReadonlyArray<Stages.Stage<unknown>>): Record<string, number> => {
-  const queues = { ...QUEUES }
-  for (const { concurrency, queue } of stages) queues[queue] = concurrency ?? queues[queue] ?? CUSTOM_CONCURRENCY
-  return queues
-}
+const concurrencyOf = (stages: ReadonlyArray<Stages.Stage<unknown>>): Record<string, number> => ({
+  ...Object.fromEntries(stages.map(({ queue }) => [queue, CUSTOM_CONCURRENCY])),
+  ...QUEUES,
+  ...Workflow.agreedConcurrency(stages.map(({ concurrency, queue }) => ({ [queue]: concurrency })))
+})
 
 const withCustom = <R>(
   workflow: Growing,

@@ -1,11 +1,11 @@
 /** Turns however a handler ended into one of the endings that the rules know. */
 import * as Cause from "effect/Cause"
-import * as Duration from "effect/Duration"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
 import type { Ending } from "../../Event.js"
 import { Cancel, Discard, type Outcome, Retry, Snooze } from "../../Outcome.js"
+import { millisOf } from "../millis.js"
 
 /** Anything can be thrown, including values that cannot be printed. */
 const defect = (cause: Cause.Cause<unknown>): Ending => ({
@@ -24,10 +24,8 @@ const endingOf = (outcome: unknown): Ending | undefined => {
   if (outcome instanceof Cancel) return { _tag: "Cancel", ...why }
   if (outcome instanceof Discard) return { _tag: "Discard", fault: outcome.fault, ...why }
   if (!(outcome instanceof Snooze)) return undefined
-  return Option.match(Duration.decodeUnknown(outcome.delay), {
-    onNone: () => undefined,
-    onSome: (delay) => ({ _tag: "Snooze", delayMs: Math.ceil(Duration.toMillis(delay)), hold: outcome.hold, ...why })
-  })
+  const delayMs = millisOf(outcome.delay)
+  return Number.isNaN(delayMs) ? undefined : { _tag: "Snooze", delayMs, hold: outcome.hold, ...why }
 }
 
 /** `interruption` is why the worker interrupted the attempt, if it did. Work that finished regardless still counts. */

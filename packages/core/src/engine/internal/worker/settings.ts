@@ -1,14 +1,14 @@
 /** A worker's options, checked and filled in. */
 import * as Context from "effect/Context"
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import { Engine } from "../../Engine.js"
 import { InvalidInput } from "../../Errors.js"
 import * as Plan from "../../Plan.js"
 import type * as Store from "../../Store.js"
 import type { Options } from "../../Worker.js"
-import type { Handler, Runnable } from "../../Workflow.js"
+import { agreedConcurrency, type Handler, type Runnable } from "../../Workflow.js"
+import { millisOf } from "../millis.js"
 
 const DEFAULT_CONCURRENCY = 10
 const MAX_CONCURRENCY = 100_000
@@ -31,9 +31,7 @@ export interface Settings<R> {
 }
 
 const millis = (name: string, input: Duration.DurationInput, leastMs: number): Effect.Effect<number, InvalidInput> => {
-  const ms = Math.ceil(
-    Option.match(Duration.decodeUnknown(input), { onNone: () => Number.NaN, onSome: Duration.toMillis })
-  )
+  const ms = millisOf(input)
   return ms >= leastMs && ms <= 86_400_000
     ? Effect.succeed(ms)
     : new InvalidInput({ message: `A worker's ${name} must be between ${leastMs} ms and a day.` })
@@ -55,13 +53,28 @@ const kindsByQueue = (
   return placed
 }
 
+/** A name that two definitions have. Each is known by its first handler, which it keeps as stages are added. */
+const sharedName = (workflows: ReadonlyArray<Runnable<unknown>>): string | undefined => {
+  const firsts = new Map<string, Handler<unknown>>()
+  for (const { handlers, plan } of workflows) {
+    for (const { stages, workflow } of [plan, ...Plan.hooksOf(plan)]) {
+      const first = handlers.find(({ stage }) => stage === stages[0])
+      if (first && (firsts.get(workflow) ?? first) !== first) return workflow
+      if (first) firsts.set(workflow, first)
+    }
+  }
+  return undefined
+}
+
 export const settingsOf = Effect.fnUntraced(function* <R>(
   workflows: ReadonlyArray<Runnable<R>>,
   options: Options
 ): Effect.fn.Return<Settings<R>, InvalidInput | Store.StoreError, Engine> {
+  const twice = sharedName(workflows)
+  if (twice) return yield* new InvalidInput({ message: `Two jobs or workflows are named ${twice}. Rename one.` })
   const handlers = workflows.flatMap((workflow) => workflow.handlers)
   const placed = kindsByQueue(handlers, yield* (yield* Engine).plans)
-  const concurrency = new Map(workflows.flatMap((workflow) => Object.entries(workflow.concurrency)))
+  const concurrency = new Map(Object.entries(agreedConcurrency(workflows.map((workflow) => workflow.concurrency))))
   const defaults = [...placed.keys()].map((queue) => [queue, concurrency.get(queue) ?? DEFAULT_CONCURRENCY] as const)
   const queues: Array<Store.Demand> = []
   for (const [queue, limit] of options.queues ? Object.entries(options.queues) : defaults) {
