@@ -4,11 +4,11 @@
  */
 import { constants } from "node:fs"
 import { copyFile, writeFile } from "node:fs/promises"
+import { Zip, ZipDeflate } from "fflate"
 import { type Bytes, type Input, read } from "../child/input.js"
 import { CONTAINER } from "../child/sniff.js"
 import { Failure } from "../failure.js"
 import { damaged, type OfficeFile } from "./kinds.js"
-import { writeZip } from "./zip-writer.js"
 
 type Pieces = AsyncIterable<Buffer> | Iterable<Buffer>
 
@@ -58,6 +58,28 @@ const checked = (xml: string): string => {
   throw new Failure("memory_limit", "The document's XML defines entities, whose expansion is never allowed.")
 }
 
+/** Deflated at level 0, since LibreOffice refuses a stored part whose size comes after it. */
+async function* zipped(
+  parts: Iterable<{ readonly name: string; readonly pieces: Pieces }>
+): AsyncGenerator<Uint8Array> {
+  const written: Array<Uint8Array> = []
+  const zip = new Zip((error, bytes) => {
+    if (error) throw error
+    written.push(bytes)
+  })
+  for (const { name, pieces } of parts) {
+    const part = new ZipDeflate(name, { level: 0 })
+    zip.add(part)
+    for await (const piece of pieces) {
+      part.push(piece)
+      yield* written.splice(0)
+    }
+    part.push(new Uint8Array(0), true)
+  }
+  zip.end()
+  yield* written
+}
+
 export const copyUnlinked = (input: Input, { mediaType, zip }: OfficeFile, path: string): Promise<void> => {
   if (mediaType === "application/rtf") return writeFile(path, edited(piecesOf(input), "\\", withoutFields))
   if (zip === undefined) return copyFile(input.path, path, constants.COPYFILE_FICLONE)
@@ -70,7 +92,7 @@ export const copyUnlinked = (input: Input, { mediaType, zip }: OfficeFile, path:
     const isXml = /\.(xml|rels)$/i.test(name)
     return { name, pieces: isXml ? edited(pieces, "<", (xml) => unlinked(name, checked(xml))) : pieces }
   })
-  return writeZip(path, parts)
+  return writeFile(path, zipped(parts))
 }
 
 /** Whether the copy may still have links: it is a doc, xls or ppt file, or has another document inside it. */

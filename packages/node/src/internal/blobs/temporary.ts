@@ -3,7 +3,8 @@ import { randomUUID } from "node:crypto"
 import { type FileHandle, lstat, open, readFile, readlink, rm, unlink } from "node:fs/promises"
 import { hostname } from "node:os"
 import { basename, join } from "node:path"
-import { fileMode, foldersAbove, hasCode, makeFolder, nameFor, namesIn, syncFolder, tolerate } from "./disk.js"
+import { signal } from "../../converter/tree.js"
+import { fileMode, foldersAbove, makeFolder, nameFor, namesIn, syncFolder, tolerate } from "./disk.js"
 
 export interface TemporaryFile {
   readonly path: string
@@ -27,19 +28,11 @@ const processSpace = async (): Promise<string> => {
   )
 }
 
-const isRunning = (pid: number): boolean => {
-  try {
-    return process.kill(pid, 0)
-  } catch (error) {
-    return !hasCode(error, ["ESRCH"])
-  }
-}
-
 /** A neighbour's file is abandoned once its process is gone; one from elsewhere, after a day without a write. */
 const isAbandoned = async (path: string, ownSpace: string): Promise<boolean> => {
   const [, space, pid] = /^([0-9a-f]{32})\.(\d+)\./.exec(basename(path)) ?? []
   if (space === undefined) return false
-  return space === ownSpace ? !isRunning(Number(pid)) : Date.now() - (await lstat(path)).mtimeMs > abandonedAfterMs
+  return space === ownSpace ? !signal(Number(pid), 0) : Date.now() - (await lstat(path)).mtimeMs > abandonedAfterMs
 }
 
 /** The sizes of the abandoned files in `folder`, which go unless this is a dry run. */
