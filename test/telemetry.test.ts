@@ -141,6 +141,7 @@ describe("export by OpenTelemetry's variables", () => {
     site = await makeSite()
     const { env, requests } = await site.keep(makeCollector)
     vi.stubEnv("OTEL_EXPORTER_OTLP_ENDPOINT", env.OTEL_EXPORTER_OTLP_ENDPOINT)
+    vi.stubEnv("OTEL_RESOURCE_ATTRIBUTES", "k8s.service.name=not-the-service-name")
     const printed = vi.spyOn(console, "log").mockImplementation(() => {})
     const client = await openClient({ home: site.path(".docflow"), logLevel: "debug" })
     const submit = (content: Uint8Array) => client.submit({ filename: `${MARKER}.pdf`, key: MARKER, content })

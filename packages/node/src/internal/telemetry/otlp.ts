@@ -39,7 +39,8 @@ const exporting = (
 export const layer = ({ metrics, serviceName, traces }: Options): Layer.Layer<never> =>
   Layer.unwrapEffect(
     Effect.map(Effect.orDie(Config.withDefault(Config.string("OTEL_RESOURCE_ATTRIBUTES"), "")), (given) => {
-      const has = (attribute: string): boolean => given.includes(`${attribute}=`)
+      const has = (attribute: string): boolean =>
+        given.split(",").some((each) => each.trim().startsWith(`${attribute}=`))
       const resource = {
         serviceName: serviceName ?? (has("service.name") ? undefined : "docflow"),
         // Without an instance, the counters of several workers would be taken for one series.
