@@ -62,3 +62,11 @@ it("gives a worker's metrics to the admin token, and refuses a port that is take
   })
   expect((await stop(worker)).code).toBe(0)
 })
+
+it("refuses an admin token that could be guessed, without repeating it", async () => {
+  expect(await site.start(["serve", "--port", "0"], { DOCFLOW_ADMIN_TOKEN: "x".repeat(15) }).ended).toMatchObject({
+    code: 1,
+    stdout: "",
+    stderr: "docflow: DOCFLOW_ADMIN_TOKEN could be guessed. Give it 16 characters or more.\n"
+  })
+})

@@ -31,6 +31,7 @@ const visit = async (browser: Browser, url: string, errors: Array<string>) => {
   page.on("console", (message) => message.type() === "error" && errors.push(message.text()))
   page.on("pageerror", ({ message }) => errors.push(message))
   page.on("request", (request) => request.url().includes("dft_") && errors.push(`A token in ${request.url()}`))
+  page.on("request", (request) => /%2F/i.test(request.url()) && errors.push(`A proxy would decode ${request.url()}`))
   await page.goto(url)
   return page
 }
@@ -58,6 +59,7 @@ const uploadAndWatch = async (page: Page, openGate: () => void) => {
   expect(await page.locator("main img").count()).toBe(1)
   const [saved] = await Promise.all([page.waitForEvent("download"), button(page, "Download: input").click()])
   expect(String(await (await saved.createReadStream()).toArray())).toBe("a lease")
+  await Promise.all([page.waitForEvent("download"), page.getByLabel(/^Download: metadata.*json$/).click()])
 }
 
 const fail = async (page: Page) => {
@@ -113,6 +115,19 @@ const redriveByKeyboard = async (page: Page) => {
   await page.getByText(/retried at preview by operator\s+More memory now/).waitFor()
 }
 
+/** A proxy's timeout or rate limit passes, so the page must go on asking. */
+const outlastProxy = async (page: Page, errors: Array<string>) => {
+  const seen = errors.length
+  for (const status of [408, 429]) {
+    await page.route("**/api/documents/doc_2", (route) => route.fulfill({ status }), { times: 1 })
+    const notice = page.getByText(`status ${status}. This is the last that could be read.`)
+    for (const count of [1, 0]) {
+      await expect.poll(() => page.clock.runFor(500).then(() => notice.count()), { timeout: 30_000 }).toBe(count)
+    }
+  }
+  expect(errors.splice(seen)).toEqual([expect.stringContaining("408"), expect.stringContaining("429")])
+}
+
 const hide = async (page: Page) => {
   await page.locator(".top").getByText("live").waitFor()
   const closed = page.waitForEvent("requestfailed", (request) => request.url().includes("events/stream"))
@@ -157,6 +172,7 @@ it.runIf(chromiumPath || process.env.CI)("uploads a file, watches it complete, a
 
       await tryLesserTokens(await visit(browser, `${url}/#/dead-letters`, errors), lesser)
       await redriveByKeyboard(page)
+      await outlastProxy(page, errors)
       await hide(page)
       expect([errors, await page.context().cookies()]).toEqual([[], []])
     })

@@ -22,8 +22,12 @@ export const Lineage = ({ doc }: { readonly doc: Doc }): VNode => {
   if (report) checks.set(INPUT, report.input)
   const conditionOf = ({ key, retention }: File): string | undefined =>
     retention === "kept" ? checks.get(key)?.condition : retention
-  const save = ({ key }: File): Promise<void> =>
-    download(`${path}/${pathOf("artifacts", key)}`, key === INPUT ? doc.filename : key.replaceAll("/", "-"))
+  // Not by key: a proxy that strips a prefix also decodes the key's slashes.
+  const save = ({ key, name, stage }: File): Promise<void> =>
+    download(
+      `${path}/${pathOf("artifacts", stage, ...(name ? [name] : []))}`,
+      key === INPUT ? doc.filename : key.replaceAll("/", "-")
+    )
   const verify = async (): Promise<void> => setReport(await (await request(`${path}/verify`)).json())
   const files: ReadonlyArray<File> = [{ stage: INPUT, key: INPUT, retention: "kept", ...doc.input }, ...doc.artifacts]
   return (

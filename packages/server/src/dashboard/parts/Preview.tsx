@@ -9,7 +9,7 @@ export const Preview = ({ doc, size }: { readonly doc: Doc; readonly size: "thum
   const artifact = doc.artifacts.find(
     ({ name, retention, stage }) => stage === "preview" && !name && retention === "kept"
   )
-  const path = artifact && pathOf("documents", doc.document, "artifacts", artifact.key)
+  const path = artifact && pathOf("documents", doc.document, "artifacts", "preview")
   const frame = useRef<HTMLDivElement>(null)
   const [image, setImage] = useState<{ readonly url?: string; readonly failed?: boolean }>({})
 
@@ -29,7 +29,7 @@ export const Preview = ({ doc, size }: { readonly doc: Doc; readonly size: "thum
       watcher.disconnect()
       stop.abort()
     }
-  }, [path])
+  }, [path, artifact?.key])
 
   const extension = /\.(\w{1,4})$/.exec(doc.filename)?.[1]
   const absence = image.failed ? "The preview cannot be read" : path ? "" : "No preview"
