@@ -1,5 +1,6 @@
+import { FetchHttpClient, HttpApiClient, HttpClient, HttpClientRequest } from "@effect/platform"
 import { describe, expect } from "@effect/vitest"
-import { Server } from "docflow/server"
+import { Api, Problem, Server } from "docflow/server"
 import { Faults } from "docflow/testing"
 import { Effect, Exit, Fiber, Redacted, Scope, Stream, TestClock, Tracer } from "effect"
 import { eventually, until } from "../../../test/support/time.js"
@@ -390,6 +391,27 @@ describe("the server", () => {
     expect(["/api/jobs/{job}/cancel", "/api/uploads"].map(required)).toEqual([false, true])
     const referred = new Set([...text.matchAll(/#\/components\/schemas\/(\w+)/g)].map(([, name]) => name))
     expect([...referred].sort()).toEqual(Object.keys(json.components.schemas).sort())
+  })
+
+  test("has a typed client, whose refusals are problems", function* ({ url }) {
+    const transformClient = HttpClient.mapRequest(HttpClientRequest.bearerToken(ADMIN))
+    const { documents } = yield* HttpApiClient.make(Api, { baseUrl: url, transformClient }).pipe(
+      Effect.provide(FetchHttpClient.layer)
+    )
+    const submit = (text: string, key: string) =>
+      documents.submit({ urlParams: { filename: "a.pdf", key }, headers: {}, payload: bytes(text) })
+    expect(yield* submit("lease", "k")).toMatchObject({ document: "doc_1", input: { bytes: 5 } })
+    const calls = [
+      submit("deed", "k"),
+      submit("deed", ""),
+      documents.status({ path: { document: "x" }, urlParams: {} })
+    ]
+    const refusals = yield* Effect.forEach(calls, Effect.flip)
+    expect(refusals.map((each) => each instanceof Problem && each.code)).toEqual([
+      "key_conflict",
+      "invalid_input",
+      "not_found"
+    ])
   })
 
   test("at shutdown ends its streams, and lets a request finish", function* ({ docflow }) {

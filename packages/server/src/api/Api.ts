@@ -6,7 +6,7 @@ import { diagnosis } from "./diagnosis.js"
 import { documents } from "./documents.js"
 import { cron, jobs, queues } from "./engine.js"
 import { events } from "./events.js"
-import { Problem } from "./Problem.js"
+import { AtAnyStatus } from "./Problem.js"
 import { upkeep } from "./upkeep.js"
 import { uploads } from "./uploads.js"
 
@@ -23,4 +23,4 @@ export class Api extends HttpApi.make("docflow")
   .add(cron)
   .add(about)
   .add(probes)
-  .addError(Problem) {}
+  .addError(AtAnyStatus) {}

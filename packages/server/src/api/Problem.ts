@@ -1,5 +1,6 @@
 /** The body of every error: RFC 9457's problem+json. */
 import { STATUS_CODES } from "node:http"
+import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
 import * as Schema from "effect/Schema"
 
 export const PROBLEM_JSON = "application/problem+json"
@@ -32,6 +33,11 @@ export class Problem extends Schema.Class<Problem>("Problem")({
   /** With `key_conflict`, the document that has the key. */
   document: Schema.optional(Schema.String)
 }) {}
+
+/** A derived client decodes an error only under a status that is declared. */
+export const AtAnyStatus: Schema.Schema<Problem, typeof Problem.Encoded> = Schema.Union(
+  ...[...new Set(Object.values(STATUSES))].map((status) => Problem.annotations(HttpApiSchema.annotations({ status })))
+)
 
 export const problem = (code: Code, detail: string, document?: string): Problem =>
   new Problem({ status: STATUSES[code], title: STATUS_CODES[STATUSES[code]] ?? code, code, detail, document })
