@@ -1,4 +1,6 @@
 import { createReadStream, readFileSync } from "node:fs"
+import { IncomingMessage } from "node:http"
+import { Socket } from "node:net"
 import { PassThrough, Readable } from "node:stream"
 import { buffer, text } from "node:stream/consumers"
 import {
@@ -19,7 +21,8 @@ import {
   SettingError,
   Snooze,
   slotOf,
-  TooLarge
+  TooLarge,
+  WebhookConfigError
 } from "docflow/promise"
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest"
 import { writeFixture } from "../fixtures/index.mjs"
@@ -101,6 +104,19 @@ describe("documents", () => {
     expect([(await submit(unread, { key: "" }))._tag, unread.destroyed]).toEqual(["InvalidInput", true])
     expect(await failure(docflow.download("k", "preview"))).toBeInstanceOf(NotFound)
     expect(await failure(open())).toBeInstanceOf(SettingError)
+    expect(await failure(install({ webhook: { url: undefined } }))).toBeInstanceOf(WebhookConfigError)
+  })
+
+  it("are not made of a stream that has been read, or of a request that declares too much", async () => {
+    const docflow = await install({ maxInputBytes: 10 })
+    const submit = (content) => docflow.submit({ filename: "a", content })
+    for (const content of [Readable.from([Buffer.from("a")]), new Blob(["a"]).stream()]) {
+      await submit(content)
+      expect(await failure(submit(content))).toMatchObject({ message: expect.stringContaining("read already") })
+    }
+    const request = Object.assign(new IncomingMessage(new Socket()), { headers: { "content-length": "11" } })
+    request.push(null)
+    expect(await failure(submit(request))).toBeInstanceOf(TooLarge)
   })
 
   it("pass async stages, within a tenant", async () => {
@@ -161,6 +177,7 @@ describe("documents", () => {
   it("are announced to a webhook given as text, with the rest from the environment", async () => {
     const receiver = await site.keep(makeReceiver())
     vi.stubEnv("DOCFLOW_WEBHOOK_EVENTS", "cancelled")
+    vi.stubEnv("DOCFLOW_WEBHOOK_SECRET", "whsec_c2VjcmV0")
     onTestFinished(() => void vi.unstubAllEnvs())
     const docflow = await install({ env: true, events: undefined, webhook: { url: receiver.url } })
     await docflow.submit(pdf)
@@ -168,6 +185,7 @@ describe("documents", () => {
     docflow.work()
     await docflow.idle()
     expect(receiver.requests.map(({ body }) => JSON.parse(body).type)).toEqual(["document.cancelled"])
+    expect(receiver.requests[0].headers["webhook-signature"]).toMatch(/^v1,/)
   })
 })
 

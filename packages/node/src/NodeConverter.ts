@@ -1,30 +1,19 @@
 /** The Converter for PDFs, images, text and office files: PDFium, sharp and LibreOffice, in a pool of child processes. */
 import { Converter } from "docflow"
-import type * as Config from "effect/Config"
-import type * as ConfigError from "effect/ConfigError"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import { INSTALL_LIBREOFFICE, locate } from "./converter/office/locate.js"
 import * as Budgets from "./converter/options.js"
 import * as Pool from "./converter/pool.js"
 import { serviceOf } from "./converter/service.js"
-
-/** @internal */
-export { INSTALL_LIBREOFFICE } from "./converter/office/locate.js"
+import { converterConfig, type SettingError } from "./internal/docflow/settings.js"
 
 /** Budgets for each call, and where LibreOffice is. */
 export type Options = Budgets.Options
 
 /** The `DOCFLOW_CONVERTER_*` and `DOCFLOW_LIBREOFFICE` settings. */
-export const config: Config.Config<Options> = Budgets.config
-
-/** @internal The program that would make previews of office files here. */
-export const findLibreOffice: Effect.Effect<Option.Option<string>, ConfigError.ConfigError> = Effect.map(
-  config,
-  ({ libreOffice }) => Option.fromNullable(locate(libreOffice))
-)
+export const config: Effect.Effect<Options, SettingError> = converterConfig
 
 const NO_LIBREOFFICE = {
   message: "LibreOffice was not found, so office files complete without a preview.",
@@ -45,7 +34,7 @@ export const layer = (options?: Options): Layer.Layer<Converter.Converter> =>
   Layer.scoped(Converter.Converter, make(options))
 
 /** The same, from `config`. */
-export const layerConfig: Layer.Layer<Converter.Converter, ConfigError.ConfigError> = Layer.scoped(
+export const layerConfig: Layer.Layer<Converter.Converter, SettingError> = Layer.scoped(
   Converter.Converter,
   Effect.flatMap(config, make)
 )

@@ -5,6 +5,7 @@ import { PgStore } from "docflow/store-pg"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as FileBlobs from "./FileBlobs.js"
+import { defined } from "./internal/defined.js"
 import { type DatabaseError, folders, withDatabase } from "./internal/docflow/places.js"
 import { config, type Options as Settings } from "./internal/docflow/settings.js"
 import * as NodeConverter from "./NodeConverter.js"
@@ -70,7 +71,7 @@ export const layerService = <R = never>(
   const defaults = { ...options.worker, name: workerName(options) }
   const service = Effect.map(
     Docflow.make(options),
-    (docflow): Docflow.Service => ({ ...docflow, work: (given) => docflow.work({ ...defaults, ...given }) })
+    (docflow): Docflow.Service => ({ ...docflow, work: (given) => docflow.work({ ...defaults, ...defined(given) }) })
   )
   return Layer.provideMerge(Layer.effect(Docflow.Docflow, service), Engine.layer)
 }

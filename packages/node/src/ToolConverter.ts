@@ -1,7 +1,6 @@
 /** A Converter that runs external programs for some calls, and leaves the rest to the Converter beneath it. */
 import { resolve } from "node:path"
 import { Blobs, Converter } from "docflow"
-import type * as ConfigError from "effect/ConfigError"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
@@ -10,6 +9,7 @@ import { Failure } from "./converter/failure.js"
 import * as Budgets from "./converter/options.js"
 import { FIRST_PAGE, laneOf } from "./converter/service.js"
 import { errorOf } from "./converter/subprocess.js"
+import { converterConfig, type SettingError } from "./internal/docflow/settings.js"
 
 /** An exit code stands for a reason, such as `corrupt` or `converter_unavailable`. */
 export type Command = Commands.Command<Converter.ConverterError["reason"]>
@@ -63,6 +63,7 @@ const over = (beneath: Converter.Service, tools: Tools, run: Commands.Run): Conv
     })
   const { countPages, text } = beneath
   return {
+    ...beneath,
     transforms: { preview: transformOf("preview"), metadata: transformOf("metadata") },
     validate: Effect.fnUntraced(function* (source) {
       const reading = tools.validate?.(absolute(source))
@@ -107,7 +108,5 @@ export const layer = (
   Layer.scoped(Converter.Converter, make(tools, budgets))
 
 /** With the budgets of the `DOCFLOW_CONVERTER_*` settings. */
-export const layerConfig = (
-  tools: Tools
-): Layer.Layer<Converter.Converter, ConfigError.ConfigError, Converter.Converter> =>
-  Layer.unwrapEffect(Effect.map(Budgets.config, (budgets) => layer(tools, budgets)))
+export const layerConfig = (tools: Tools): Layer.Layer<Converter.Converter, SettingError, Converter.Converter> =>
+  Layer.unwrapEffect(Effect.map(converterConfig, (budgets) => layer(tools, budgets)))

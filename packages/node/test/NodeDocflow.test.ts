@@ -78,12 +78,13 @@ it.scopedLive("runs documents and an application's own workflow, in a home that 
 
     yield* Effect.gen(function* () {
       const [docflow, engine] = yield* Effect.all([Docflow.Docflow, Engine.Engine])
-      yield* Effect.forkScoped(docflow.work())
+      yield* Effect.forkScoped(docflow.work({ name: undefined }))
       yield* Effect.forkScoped(Worker.run([double]))
       const { document } = yield* docflow.submit({ filename: "lease.pdf", content: validPdf() })
       expect(yield* docflow.wait(document.document)).toMatchObject({ state: "completed", metadata: { title: "Lease" } })
       expect((yield* engine.wait((yield* engine.start(double, 21)).run)).results).toEqual({ double: 42 })
-    }).pipe(Effect.scoped, Effect.provide(NodeDocflow.layer({ home })))
+      expect((yield* docflow.attempts(document.document))[0].worker).toContain("named-in-the-layer")
+    }).pipe(Effect.scoped, Effect.provide(NodeDocflow.layer({ home, worker: { name: "named-in-the-layer" } })))
     expect(existsSync(join(home, ".gitignore")), "it would hide the other files from git").toBe(false)
   })
 )

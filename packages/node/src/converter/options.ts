@@ -1,9 +1,7 @@
 /** The budgets that every pooled converter works under. */
 import { availableParallelism } from "node:os"
-import * as Config from "effect/Config"
 import * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
-import { SETTINGS } from "./failure.js"
 
 export interface Options {
   /** For one call, from when a process takes it. Default 60 seconds. */
@@ -23,7 +21,7 @@ export interface Options {
 }
 
 const Count = Schema.Int.pipe(Schema.positive())
-const MemoryMiB = Schema.Int.pipe(Schema.greaterThanOrEqualTo(128))
+export const MemoryMiB = Schema.Int.pipe(Schema.greaterThanOrEqualTo(128))
 
 const Budgets = Schema.Struct({
   deadline: Schema.DurationFromSelf.pipe(Schema.greaterThanDuration(0)),
@@ -47,21 +45,3 @@ export const budgetsOf = (options: Options): Budgets =>
     libreOffice: options.libreOffice,
     confineLibreOffice: options.confineLibreOffice ?? true
   })
-
-const setting = <A>(name: string, schema: Schema.Schema<A, number>): Config.Config<A | undefined> =>
-  Schema.Config(name, Schema.compose(Schema.NumberFromString, schema)).pipe(Config.withDefault(undefined))
-
-export const config: Config.Config<Options> = Config.all({
-  deadline: setting(SETTINGS.deadline, Schema.Positive).pipe(
-    Config.map((seconds) => (seconds === undefined ? undefined : Duration.seconds(seconds)))
-  ),
-  memoryMiB: setting(SETTINGS.memoryMiB, MemoryMiB),
-  maxPixels: setting(SETTINGS.maxPixels, Count),
-  maxOutputBytes: setting(SETTINGS.maxOutputBytes, Count),
-  processes: setting(SETTINGS.processes, Count),
-  libreOffice: Config.string(SETTINGS.libreOffice).pipe(
-    Config.map((path) => path !== "off" && path),
-    Config.withDefault(undefined)
-  ),
-  confineLibreOffice: Config.boolean(SETTINGS.confineLibreOffice).pipe(Config.withDefault(undefined))
-})

@@ -1,4 +1,4 @@
 import * as Redacted from "effect/Redacted"
 
 export const reveal = (secret: Redacted.Redacted<string> | string): string =>
-  typeof secret === "string" ? secret : Redacted.value(secret)
+  Redacted.isRedacted(secret) ? Redacted.value(secret) : secret

@@ -1,10 +1,11 @@
 import { NodeConverter } from "docflow/node"
-import { Effect, Option } from "effect"
+import { Effect } from "effect"
+import { INSTALL_LIBREOFFICE, locate } from "../../src/converter/office/locate.js"
 
-export const soffice = Option.getOrUndefined(Effect.runSync(NodeConverter.findLibreOffice))
+export const soffice = locate(Effect.runSync(NodeConverter.config).libreOffice)
 
 if (soffice === undefined) {
-  const message = `Office previews are not tested. ${NodeConverter.INSTALL_LIBREOFFICE}`
+  const message = `Office previews are not tested. ${INSTALL_LIBREOFFICE}`
   if (process.env.CI) throw new Error(message)
   console.warn(message)
 }

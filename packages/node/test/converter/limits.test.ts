@@ -163,11 +163,14 @@ describe("settings", () => {
     )
   )
 
-  it.effect("layerConfig applies them", () =>
+  it.effect("layerConfig applies them, and takes an empty one as unset", () =>
     Effect.gen(function* () {
       const converter = yield* Converter.Converter
       expect((yield* Effect.flip(converter.preview(yield* source(Fixtures.validImage())))).reason).toBe("pixel_limit")
-    }).pipe(Effect.provide(NodeConverter.layerConfig), withSettings({ DOCFLOW_CONVERTER_MAX_PIXELS: "100" }))
+    }).pipe(
+      Effect.provide(NodeConverter.layerConfig),
+      withSettings({ DOCFLOW_CONVERTER_MAX_PIXELS: "100", DOCFLOW_CONVERTER_MEMORY_MIB: "" })
+    )
   )
 
   it.effect.each(["0", "-1", "1.5", "many"])("a bad value, %s, is refused by name", (value) =>

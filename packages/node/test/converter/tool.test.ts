@@ -112,11 +112,11 @@ describe.skipIf(!isPosix)("a program, its descendants and its files go", () => {
 })
 
 describe("ToolConverter", () => {
-  const make = (tools) =>
+  const make = (tools, options?) =>
     Effect.provideServiceEffect(
       ToolConverter.make({ transform: "own-v1", ...tools }),
       Converter.Converter,
-      NodeConverter.make()
+      NodeConverter.make(options)
     )
 
   it.scoped.runIf(hasPoppler)("previews with pdftoppm, in the size and format asked for, and leaves the rest", () =>
@@ -141,6 +141,12 @@ describe("ToolConverter", () => {
       const refused = yield* Effect.flip(converter.preview(yield* asPdf(Buffer.from("%PDF-"))))
       expect(refused).toMatchObject({ reason: "corrupt", exit: "error" })
     })
+  )
+
+  it.scoped("still says what the converter beneath it lacks", () =>
+    Effect.map(make({}, { libreOffice: join(newFolder(), "soffice") }), ({ shortcomings }) =>
+      expect(shortcomings?.()).toMatchObject([{ message: expect.stringContaining("LibreOffice") }])
+    )
   )
 
   it.scoped("adds a type, and never takes the program's bad output for a verdict", () =>

@@ -8,9 +8,11 @@ import * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { SETTINGS as CONVERTER } from "../../converter/failure.js"
-import * as NodeConverter from "../../NodeConverter.js"
+import { MemoryMiB } from "../../converter/options.js"
+import type * as NodeConverter from "../../NodeConverter.js"
 import type * as ToolConverter from "../../ToolConverter.js"
 import type * as WebhookNotifier from "../../WebhookNotifier.js"
+import { defined } from "../defined.js"
 
 export interface Options extends Docflow.Options {
   /** A folder for the embedded database and, by default, the blobs. Not used with `databaseUrl`. */
@@ -136,8 +138,11 @@ export const settings = {
 const optional = <A>({ variable }: Setting, schema: Schema.Schema<A, string>): Config.Config<A | undefined> =>
   Config.withDefault(Schema.Config(variable, schema), undefined)
 
-const seconds = (of: Setting, least: number): Config.Config<Duration.Duration | undefined> =>
-  Config.map(optional(of, Schema.NumberFromString.pipe(Schema.between(least, 86_400))), (value) =>
+const yesOrNo = ({ variable }: Setting): Config.Config<boolean | undefined> =>
+  Config.withDefault(Config.boolean(variable), undefined)
+
+const seconds = (of: Setting, range: Schema.Schema<number>): Config.Config<Duration.Duration | undefined> =>
+  Config.map(optional(of, Schema.compose(Schema.NumberFromString, range)), (value) =>
     value === undefined ? undefined : Duration.seconds(value)
   )
 
@@ -149,6 +154,16 @@ const FormatName = Schema.compose(
   Schema.Lowercase,
   Schema.Union(Previews.Format, Schema.transformLiteral("jpg", "jpeg"))
 )
+
+const converter: Config.Config<NodeConverter.Options> = Config.all({
+  deadline: seconds(settings.deadline, Schema.Positive),
+  memoryMiB: optional(settings.memory, Schema.compose(Schema.NumberFromString, MemoryMiB)),
+  maxPixels: optional(settings.maxPixels, Count),
+  maxOutputBytes: optional(settings.maxOutputBytes, Count),
+  processes: optional(settings.processes, Count),
+  libreOffice: Config.map(optional(settings.libreOffice, Schema.String), (path) => path !== "off" && path),
+  confineLibreOffice: yesOrNo(settings.confineLibreOffice)
+})
 
 const values = Config.all({
   home: optional(settings.home, Schema.String),
@@ -162,14 +177,17 @@ const values = Config.all({
   maxInputBytes: optional(settings.maxInputBytes, Count),
   previewSize: optional(settings.previewSize, Schema.compose(Schema.NumberFromString, Previews.Size)),
   previewFormat: optional(settings.previewFormat, FormatName),
-  text: Config.withDefault(Config.boolean(settings.text.variable), undefined),
+  text: yesOrNo(settings.text),
   maxDeadLetters: optional(settings.maxDeadLetters, Count),
-  converter: NodeConverter.config,
-  worker: Config.all({ lease: seconds(settings.lease, 0.1), grace: seconds(settings.grace, 0) })
+  converter,
+  worker: Config.all({
+    lease: seconds(settings.lease, Schema.Number.pipe(Schema.between(0.1, 86_400))),
+    grace: seconds(settings.grace, Schema.Number.pipe(Schema.between(0, 86_400)))
+  })
 })
 
 /** The settings that the current provider has, less those that are empty. */
-const given: Effect.Effect<ConfigProvider.ConfigProvider, ConfigError.ConfigError> = Effect.map(
+const nonEmpty: Effect.Effect<ConfigProvider.ConfigProvider, ConfigError.ConfigError> = Effect.map(
   Effect.forEach(Object.values(settings), ({ variable }) =>
     Config.map(Config.withDefault(Config.string(variable), ""), (value) => [variable, value] as const)
   ),
@@ -189,19 +207,29 @@ const explain = (error: ConfigError.ConfigError): SettingError => {
 
 const load = <A>(wanted: Config.Config<A>): Effect.Effect<A, SettingError> =>
   Effect.mapError(
-    Effect.flatMap(given, (provider) => provider.load(wanted)),
+    Effect.flatMap(nonEmpty, (provider) => provider.load(wanted)),
     explain
   )
 
-export const converterConfig: Effect.Effect<NodeConverter.Options, SettingError> = load(NodeConverter.config)
+export const converterConfig: Effect.Effect<NodeConverter.Options, SettingError> = load(converter)
 
-/** The options that the `DOCFLOW_*` settings of the current ConfigProvider give. */
-export const config: Effect.Effect<Options, SettingError> = Effect.gen(function* () {
-  const { secret, url, ...rest } = yield* load(values)
-  if (secret && !url) {
+/** `given`, and the variables for whatever it leaves out, within `webhook`, `converter` and `worker` too. */
+export const withVariables = Effect.fnUntraced(function* (given: Options): Effect.fn.Return<Options, SettingError> {
+  const { converter, secret, url, worker, ...rest } = yield* load(values)
+  const webhook = { url, secret, ...defined(given.webhook) }
+  if (webhook.secret && !webhook.url) {
     const { variable } = settings.webhookSecret
     const message = `${variable} is set and ${settings.webhookUrl.variable} is not. Set both, or neither.`
     return yield* new SettingError({ variable, message })
   }
-  return { ...rest, webhook: url && { url, secret } }
+  return {
+    ...rest,
+    ...defined(given),
+    webhook: webhook.url ? { ...webhook, url: webhook.url } : given.webhook,
+    converter: { ...converter, ...defined(given.converter) },
+    worker: { ...worker, ...defined(given.worker) }
+  }
 })
+
+/** The options that the `DOCFLOW_*` settings of the current ConfigProvider give. */
+export const config: Effect.Effect<Options, SettingError> = withVariables({})

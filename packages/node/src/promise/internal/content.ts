@@ -25,6 +25,13 @@ const isIterable = (value: unknown): value is AsyncIterable<unknown> =>
   Predicate.hasProperty(value, Symbol.asyncIterator)
 const isBlob = (value: unknown): value is WebBlob => Predicate.hasProperty(value, "size") && "stream" in value
 
+const SPENT =
+  "The content has been read already, as by a body parser or an earlier call. Give its bytes, or a new stream."
+
+/** Such a stream would pass for an empty file, and take its key for good. */
+const isSpent = (content: Content): boolean =>
+  content instanceof Readable ? content.readableEnded : Readable.isDisturbed(content as Readable)
+
 /** `Stream.fromAsyncIterable` awaits `return`, which never settles behind a read that has stalled. */
 const streamOf = (source: AsyncIterable<unknown>): Stream.Stream<Uint8Array, unknown> =>
   Stream.acquireRelease(
@@ -59,7 +66,11 @@ const uploadOf = ({
 }: Given): Effect.Effect<Pick<Upload<unknown>, "bytes" | "content">, InvalidInput> => {
   if (content instanceof Uint8Array) return Effect.succeed({ bytes, content })
   if (content instanceof ArrayBuffer) return Effect.succeed({ bytes, content: new Uint8Array(content) })
-  if (content instanceof IncomingMessage) return Effect.succeed({ bytes, content: streamOf(bodyOf(content)) })
+  if (isSpent(content)) return new InvalidInput({ message: SPENT })
+  if (content instanceof IncomingMessage) {
+    const length = content.headers["content-length"]
+    return Effect.succeed({ bytes: bytes ?? (length ? Number(length) : undefined), content: streamOf(bodyOf(content)) })
+  }
   const [source, size] = isBlob(content) ? [content.stream(), content.size] : [content]
   return isIterable(source) ? Effect.succeed({ bytes: bytes ?? size, content: streamOf(source) }) : notBytes()
 }

@@ -1,7 +1,8 @@
 /** The client's options, as those of the Layer. */
 import { type DeadLetters, InvalidInput } from "docflow"
 import * as Effect from "effect/Effect"
-import * as NodeDocflow from "../../NodeDocflow.js"
+import { withVariables } from "../../internal/docflow/settings.js"
+import type * as NodeDocflow from "../../NodeDocflow.js"
 import type * as NodeTelemetry from "../../NodeTelemetry.js"
 import { type Abortable, fromAsync } from "./bridge.js"
 
@@ -41,9 +42,6 @@ const NAMES = Object.keys({
   workflow: true
 } satisfies Record<keyof Options, true>)
 
-const defined = (given: object = {}): object =>
-  Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined))
-
 export const settingsOf = Effect.fnUntraced(function* ({
   env,
   onDeadLetter,
@@ -54,12 +52,9 @@ export const settingsOf = Effect.fnUntraced(function* ({
     return yield* new InvalidInput({
       message: `There is no option ${JSON.stringify(unknown)}. Use: ${NAMES.join(", ")}.`
     })
-  const base: NodeDocflow.Options = env ? yield* NodeDocflow.config : {}
-  return {
-    ...base,
-    ...defined(rest),
-    onDeadLetter: onDeadLetter && ((added) => fromAsync((signal) => onDeadLetter(added, { signal }))),
-    converter: { ...base.converter, ...defined(rest.converter) },
-    worker: { ...base.worker, ...defined(rest.worker) }
+  const options: NodeDocflow.Options = {
+    ...rest,
+    onDeadLetter: onDeadLetter && ((added) => fromAsync((signal) => onDeadLetter(added, { signal })))
   }
+  return env ? yield* withVariables(options) : options
 })
