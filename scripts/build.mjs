@@ -16,9 +16,10 @@ function run(message, command, args, options) {
 
 const readJson = (path) => (existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : {})
 
+// npm writes this record last, so an interrupted install has none.
+const { packages: installed } = readJson("node_modules/.package-lock.json")
+
 function isInstalled() {
-  // npm writes this record last, so an interrupted install has none.
-  const { packages: installed } = readJson("node_modules/.package-lock.json")
   const { packages: locked = {} } = readJson("package-lock.json")
   const isPresent = ([path, { version, optional, devOptional }]) =>
     path === "" || optional || devOptional || (installed[path]?.version === version && existsSync(path))
@@ -50,7 +51,8 @@ if (!(isCompiled && process.env.npm_lifecycle_event === "prepare") && !isInstall
   // No package needs its install script, and `prepare` would come back here. The last two flags undo what
   // `npm install --global` and `npm pack --dry-run` pass down.
   const flags = "--no-save --include=dev --ignore-scripts --no-audit --no-fund --global=false --dry-run=false"
-  run("Installing dependencies...", `npm install ${flags}`, [], { shell: true })
+  // After an interruption, `install` would take half-unpacked packages for whole ones.
+  run("Installing dependencies...", `npm ${installed ? "install" : "ci"} ${flags}`, [], { shell: true })
 }
 
 if (!isCompiled) {
