@@ -106,7 +106,7 @@ describe("an application's own program, and the stock one beside it", () => {
     await first.ended
 
     const second = site.start(["work"])
-    await second.printed("The queue slow is paused")
+    await second.printed("The queue slow is paused. Remedy: shop queues resume slow")
     // Once this is done, the worker has had its chance at the paused queue.
     const { id } = await start("mail", '{"to":"witness"}')
     await awaitJson(["jobs", "show", id], ([{ state }]) => state === "completed")

@@ -10,7 +10,7 @@ import type * as Schema from "effect/Schema"
 export type Definition = Workflow.Runnable<unknown> & { readonly input: Schema.Schema.All }
 
 interface Parts<W, R> {
-  /** The program's name in its help and errors. By default, its script's file name. */
+  /** The program's name in its help, errors and remedies. By default, its script's file name. */
   readonly name?: string | undefined
   /** Jobs and workflows, which `work` serves and `jobs start` starts. */
   readonly workflows?: ReadonlyArray<W> | undefined

@@ -78,12 +78,12 @@ export const run = <W extends Application.Definition = never, R = never>(
 ): Effect.Effect<void> =>
   Effect.suspend(() => {
     const line = CommandLine.split(commands, args)
-    const output = Output.make(line.flags.has("json"))
-    const current = application ? { ...application, name: application.name ?? basename(process.argv[1] ?? "") } : {}
+    const name = application ? (application.name ?? basename(process.argv[1] ?? "")) : "docflow"
+    const output = Output.make(line.flags.has("json"), Help.rewording(name, commands))
     return dispatch(line).pipe(
       Effect.catchAll((failure) => report(failure, line)),
       Effect.catchAllDefect(reportBug),
-      Effect.provideService(Application.Current, current as Application.Erased),
+      Effect.provideService(Application.Current, { ...application, name } as Application.Erased),
       Effect.provideService(Output.Output, output),
       Effect.provide(Logger.replace(Logger.defaultLogger, output.logger))
     )

@@ -46,10 +46,8 @@ const readAdminToken: Effect.Effect<Redacted.Redacted<string> | undefined, Comma
 export const listen = Effect.fnUntraced(function* (
   routes: "make" | "makeProbes",
   port: number,
-  given: string | undefined
+  host: string | undefined
 ): Effect.fn.Return<string, Failure, Docflow.Docflow | Output.Output | Scope.Scope> {
-  // Node would take an empty host for every address.
-  const host = given || undefined
   const adminToken = yield* readAdminToken
   const { Server } = yield* Effect.promise(() => import("docflow/server"))
   const url = yield* Server.listen(Server[routes]({ adminToken }), { host, port })

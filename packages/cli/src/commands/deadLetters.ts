@@ -86,8 +86,7 @@ const stats: AnyCommand = Command.make(
 
 /** No command line that names entries may still be valid, and wider, when the names are left out, as by an empty `$ID`. */
 const checkOrder = (order: DeadLetters.Order): Effect.Effect<void, UsageError> => {
-  const isFiltered = [order.class, order.reason, order.stage, order.workflow, order.since, order.until].some(Boolean)
-  const isBulk = isFiltered || order.all
+  const isBulk = DeadLetters.selectsSome({ ...order, ids: undefined })
   if (order.ids && isBulk)
     return misuse("Ids cannot go with --all, nor with a filter other than --tenant and --removed.")
   if (order.ids || isBulk) return Effect.void
@@ -136,7 +135,6 @@ const exporting: AnyCommand = Command.make(
     ids,
     out: textFlag("out", "DIR", `The folder for them; by default ${EXPORTS}`),
     ...criteria,
-
     dryRun
   },
   Effect.fnUntraced(function* ({ dryRun, out = EXPORTS, ...selection }) {

@@ -13,7 +13,7 @@ const why: AnyCommand = Command.make(
   { id: Args.text({ name: "doc or job" }), tenant: tenantFlag },
   Effect.fnUntraced(function* ({ id, tenant }) {
     const explanation = yield* (yield* Installation.operationsFor(tenant)).why(id)
-    yield* Output.result(explanation, ...Views.explanation(explanation))
+    yield* Output.advice(explanation, ...Views.explanation(explanation))
   }, Installation.openExistingEngine)
 ).pipe(Command.withDescription("Say what a document or job is waiting for, and how to mend it"))
 

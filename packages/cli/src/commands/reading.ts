@@ -36,7 +36,8 @@ export const status: AnyCommand = Command.make(
     const timeline = history ? ["", ...history.map(Views.historyEntry)] : []
     const obstacles = (yield* obstaclesOf([yield* (yield* Engine.Engine).get(document.run)])).flat()
     const waitingFor = obstacles.length > 0 ? obstacles : undefined
-    yield* Output.result({ ...document, waitingFor, history }, ...Views.status(document), ...obstacles, ...timeline)
+    const remarks = obstacles.map((yield* Output.Output).reword)
+    yield* Output.result({ ...document, waitingFor, history }, ...Views.status(document), ...remarks, ...timeline)
   }, Installation.read)
 ).pipe(Command.withDescription("Show a document, by its id or key"))
 

@@ -40,7 +40,7 @@ export const verify: AnyCommand = Command.make(
     ): Effect.fn.Return<void, CommandError, Output.Output> {
       seen++
       if (!report.sound) unsound++
-      yield* Output.result(report, ...Views.lineage(report))
+      yield* Output.advice(report, ...Views.lineage(report))
     })
     yield* doc === undefined ? Stream.runForEach(docflow.verifyAll, show) : Effect.flatMap(docflow.verify(doc), show)
     yield* Output.note(`Verified ${count(seen, "document")}: ${unsound || "none"} with damage.`)
@@ -114,7 +114,7 @@ export const doctor: AnyCommand = Command.make(
         BlobError: unopened("blobs")
       })
     )
-    yield* Output.result(report, ...Views.diagnosis(report))
+    yield* Output.advice(report, ...Views.diagnosis(report))
     if (!report.ok) yield* exitWith(EXIT.failed)
   })
 ).pipe(Command.withDescription("Check the installation, and say how to mend what is wrong"))

@@ -89,7 +89,7 @@ export const openMirror = Effect.fnUntraced(function* (
   out: string,
   roots: ReadonlyArray<Root>
 ): Effect.fn.Return<Mirror, UsageError | CommandError> {
-  if (out === "" || (yield* Effect.promise(() => isAmongInputs(out, roots)))) {
+  if (yield* Effect.promise(() => isAmongInputs(out, roots))) {
     return yield* new UsageError({
       message: "--out needs a folder of its own, or its previews would mix with the inputs."
     })

@@ -11,6 +11,8 @@ export interface Service {
   /** Prints `value` as JSON under --json, and otherwise `lines`. Waits for a slow reader, and ignores one that has left. */
   readonly result: (value: unknown, ...lines: ReadonlyArray<string>) => Effect.Effect<void, CommandError>
   readonly hasReader: () => boolean
+  /** Puts this program's name in the commands that a remedy gives. Notes and plain logs get it unasked. */
+  readonly reword: (text: string) => string
   readonly note: (message: string) => Effect.Effect<void>
   /** Keeps one line below all others, on a terminal only. An empty one removes it. */
   readonly progress: (line: string) => Effect.Effect<void>
@@ -22,7 +24,7 @@ export class Output extends Context.Tag("docflow/cli/Output")<Output, Service>()
 
 const ERASE_LINE = "\r\u001b[K"
 
-export const make = (json: boolean): Service => {
+export const make = (json: boolean, reword: Service["reword"]): Service => {
   const { stderr, stdout } = process
   const showsProgress = stderr.isTTY === true && process.env.TERM !== "dumb"
   let bar = ""
@@ -40,6 +42,7 @@ export const make = (json: boolean): Service => {
   return {
     showsProgress,
     hasReader: () => hasReader,
+    reword,
     result: (value, ...lines) =>
       Effect.async((resume) => {
         if (!hasReader) return resume(Effect.void)
@@ -50,7 +53,7 @@ export const make = (json: boolean): Service => {
         }
         aboveBar(() => stdout.write(`${json ? Text.json(value) : lines.map(Text.inert).join("\n")}\n`, written))
       }),
-    note: (message) => Effect.sync(() => toStderr(withoutCredentials(message))),
+    note: (message) => Effect.sync(() => toStderr(reword(withoutCredentials(message)))),
     progress: (line) =>
       Effect.sync(() => {
         if (!showsProgress || line === bar) return
@@ -58,12 +61,16 @@ export const make = (json: boolean): Service => {
         bar = line.slice(0, (stderr.columns || 80) - 1)
         stderr.write(ERASE_LINE + bar)
       }),
-    logger: Logger.make((record) => toStderr(logLine(record, json)))
+    logger: Logger.make((record) => toStderr(json ? logLine(record, true) : reword(logLine(record, false))))
   }
 }
 
 export const result = (value: unknown, ...lines: ReadonlyArray<string>): Effect.Effect<void, CommandError, Output> =>
   Effect.flatMap(Output, (output) => output.result(value, ...lines))
+
+/** A result whose lines hold remedies, and no names or titles of documents. */
+export const advice = (value: unknown, ...lines: ReadonlyArray<string>): Effect.Effect<void, CommandError, Output> =>
+  Effect.flatMap(Output, (output) => output.result(value, ...lines.map(output.reword)))
 
 export const note = (message: string): Effect.Effect<void, never, Output> =>
   Effect.flatMap(Output, (output) => output.note(message))

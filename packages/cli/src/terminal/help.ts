@@ -62,6 +62,12 @@ export const forCommand = (program: string, command: AnyCommand, all: ReadonlyAr
 export const topLevel = (commands: ReadonlyArray<AnyCommand>): Array<AnyCommand> =>
   commands.filter((command) => !commands.some((parent) => isUnder(command, parent)))
 
+/** A remedy's `docflow work` would start a worker that lacks an application's code. */
+export const rewording = (program: string, commands: ReadonlyArray<AnyCommand>): ((text: string) => string) => {
+  const stock = new RegExp(`(?<="|[:>] )docflow(?= (?:${commands.map(nameOf).join("|")})\\b)`, "g")
+  return (text) => text.replace(stock, () => program)
+}
+
 /** Subcommands are only named, after their parent. */
 const summaryOf = (command: AnyCommand, all: ReadonlyArray<AnyCommand>): Row => {
   const verbs = all.filter((each) => isUnder(each, command)).map((each) => nameOf(each).split(" ").at(-1))

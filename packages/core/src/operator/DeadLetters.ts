@@ -41,6 +41,9 @@ export interface Order extends Selection, Event.Author {
   readonly dryRun?: boolean | undefined
 }
 
+/** @internal */
+export { selectsSome } from "./internal/letters/bulk.js"
+
 type Failure = InvalidInput | Store.StoreError
 
 /** An id is an entry's own, or the id or key of its document. */

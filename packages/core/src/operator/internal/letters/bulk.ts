@@ -59,7 +59,7 @@ const criteriaOf = (order: Order): Audit.Deed["details"] => ({
 /** A tenant and `removed` also say where to look for ids, so with the ids forgotten they must select nothing. */
 const SELECTING = ["all", "ids", "where", "class", "reason", "stage", "workflow", "since", "until"] as const
 
-const selectsSome = (order: Order): boolean => SELECTING.some((name) => Boolean(order[name]))
+export const selectsSome = (order: Order): boolean => SELECTING.some((name) => Boolean(order[name]))
 
 /** The runs that the order's ids name, if it has any. */
 const namedBy = Effect.fnUntraced(function* (
