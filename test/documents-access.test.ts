@@ -61,11 +61,9 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       const [a, b] = [docflow.forTenant("a"), docflow.forTenant("b")]
       yield* a.submit({ ...upload("of a"), key: "k", tenant: "b" })
       yield* b.submit({ ...upload("of b"), key: "k" })
-      yield* b.submit({ ...upload("named like a's"), key: "doc_1" })
       yield* docflow.work()
       yield* docflow.idle()
       expect(yield* Effect.forEach([a, b], (each) => textOf(each.download("k", "input")))).toEqual(["of a", "of b"])
-      expect((yield* b.status("doc_1")).document).toBe("doc_3")
       expect([...(yield* Stream.runCollect(a.eventLog))]).toMatchObject([{ data: { document: "doc_1", tenant: "a" } }])
       expect(yield* a.replace("k", upload("new"))).toMatchObject({ document: "doc_1", tenant: "a", inputVersion: 2 })
     })

@@ -1,7 +1,7 @@
 import { describe, expect } from "@effect/vitest"
 import { Store } from "docflow"
 import { MemoryBlobs } from "docflow/store-memory"
-import { Effect, Exit, Stream } from "effect"
+import { Effect, Stream } from "effect"
 import { MEMORY_AND_SQL, memoryDatabase, use } from "./support/backends.js"
 import { infoOf } from "./support/blobs-conformance.js"
 import { bytes, makeInstallation, upload } from "./support/installation.js"
@@ -29,6 +29,15 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       expect(error).toMatchObject({ _tag: "KeyConflict", document: "doc_1" })
       expect(keys("input/")).toHaveLength(1)
       expect(yield* docflow.submit({ ...upload("two"), key: "k", tenant: "acme" })).toMatchObject({ created: true })
+    })
+
+    test("is refused if it could be taken for another document's id", function* ({ open }) {
+      const { status, submit, uploads } = yield* open()
+      for (const call of [submit, uploads.create]) {
+        expect((yield* Effect.flip(call({ ...upload(), key: "doc_2" }))).message).toContain("form of a document's id")
+      }
+      yield* submit({ ...upload(), key: "doc_2.pdf" })
+      expect((yield* status("doc_2.pdf")).document).toBe("doc_1")
     })
 
     test("still knows its first bytes after a replace", function* ({ open }) {
@@ -144,13 +153,30 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       expect([b, c, d]).toEqual([!a, a, !a])
     })
   })
-
-  test("a size limit that is no number of bytes is refused at the start", function* ({ open }) {
-    for (const maxInputBytes of [Number.NaN, -1]) {
-      expect(Exit.isFailure(yield* Effect.exit(open({ maxInputBytes })))).toBe(true)
-    }
-  })
 })
+
+scenarios(Effect.flatMap(memoryDatabase, makeInstallation))(
+  "an option out of range is refused by name, before anything is stored",
+  function* ({ blobs, open }) {
+    const bad = {
+      maxInputBytes: [Number.NaN, -1, "10"],
+      maxDeadLetters: [0, 1.5],
+      knownQueues: ["mail", [""]],
+      retry: [{ previews: {} }],
+      previewSize: [15, 8193],
+      previewFormat: ["jpg"],
+      text: ["false"]
+    }
+    for (const [name, values] of Object.entries(bad)) {
+      for (const value of values) {
+        expect(String(yield* Effect.catchAllDefect(open({ [name]: value }), Effect.succeed))).toContain(
+          `${name} must be`
+        )
+      }
+    }
+    expect(blobs.keys()).toEqual([])
+  }
+)
 
 describe("a document's number", () => {
   const numbered = (...draws: Array<Effect.Effect<number, Store.StoreError>>) =>

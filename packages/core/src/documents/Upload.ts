@@ -20,7 +20,7 @@ export type Declared = Pick<Upload, "bytes" | "digest">
 
 /** What a document is known by. */
 export interface Labels {
-  /** The same key, tenant and bytes return the same document, for ever. At most 512 characters. */
+  /** The same key, tenant and bytes return the same document, for ever. At most 512 characters, and not like `doc_41`. */
   readonly key?: string | undefined
   /** At most 128 characters. */
   readonly tenant?: string | undefined

@@ -13,6 +13,7 @@ import { inputKey, isTombstone } from "./tombstone.js"
 import type { DocumentWorkflow } from "./workflow.js"
 
 const MAX_NAME_LENGTH = 1024
+const DOCUMENT_ID = /^doc_\d+$/
 
 export interface Dependencies {
   readonly engine: Engine.Service
@@ -103,6 +104,14 @@ export const refuseInTransaction = ({ store }: Dependencies, remedy: string): Ef
     return inside ? new Store.StoreError({ reason: "refused", message }) : Effect.void
   })
 
+/** Calls take an id or a key, and would act on the document with that id. */
+const checkUnlikeId = (key = ""): Effect.Effect<void, InvalidInput> =>
+  DOCUMENT_ID.test(key)
+    ? new InvalidInput({
+        message: `The key ${key} has the form of a document's id. Add a prefix, as in upload-${key}.`
+      })
+    : Effect.void
+
 export const checkLabels = ({
   key,
   ref,
@@ -112,6 +121,7 @@ export const checkLabels = ({
   Effect.all(
     [
       Engine.checkStartOptions({ key, tenant }),
+      checkUnlikeId(key),
       Engine.checkText("ref", ref, MAX_NAME_LENGTH),
       Previews.check(settings)
     ],
