@@ -200,6 +200,18 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       expect(bodies().map(({ type }) => type)).toEqual(["document.completed", "document.failed", "document.completed"])
     })
 
+    test("bear the time of the stop, though the document has been retried since", function* (given) {
+      const converter = given.converter({
+        validate: (call) => (call === 1 ? converterError("memory_limit") : undefined)
+      })
+      const docflow = yield* given.open({ converter, events: STOPS })
+      const id = yield* docflow.add()
+      yield* Effect.all([docflow.work({ queues: { validation: 1 } }), docflow.wait(id), given.advance("1 second")])
+      yield* Effect.all([docflow.retry(id), docflow.work(), docflow.idle()])
+      const events = (yield* eventsOf(docflow)).map(({ timestamp, type }) => `${Date.parse(timestamp)} ${type}`)
+      expect(events.sort()).toEqual(["0 document.failed", "1000 document.completed"])
+    })
+
     test("describe the version that stopped, though it has been replaced since", function* ({ open }) {
       const docflow = yield* open({ events: STOPS })
       yield* docflow.submit({ ...upload("corrupt"), filename: "bad.pdf" })

@@ -7,6 +7,7 @@ import * as Stream from "effect/Stream"
 import { Ids, Reader, Store } from "../engine/index.js"
 import { Document } from "./Document.js"
 import { EVENT } from "./internal/stored.js"
+import { iso } from "./internal/time.js"
 import { Notifier, NotifierError, type Service } from "./Notifier.js"
 
 const PAGE = 500
@@ -22,11 +23,15 @@ const Body = Schema.Struct({
 export const Event = Schema.Struct({ key: Schema.String, ...Body.fields })
 export type Event = typeof Event.Type
 
-/** @internal What is said of a document that has come to this end, though it may have been retried since. */
-export const bodyOf = (now: Document, { reason, state }: Pick<Document, "state" | "reason">): typeof Body.Type => {
+/** @internal What is said of a document that has come to this end `at` that time, though it may have been retried since. */
+export const bodyOf = (
+  now: Document,
+  { reason, state }: Pick<Document, "state" | "reason">,
+  at: number
+): typeof Body.Type => {
   const { notification: _notification, stages: _stages, ...document } = now
   const data = { ...document, state, reason, message: now.state === state ? now.message : undefined }
-  return { type: `document.${state}`, timestamp: document.updatedAt, data }
+  return { type: `document.${state}`, timestamp: iso(at), data }
 }
 
 /** The Notifier that `layer` provides. */

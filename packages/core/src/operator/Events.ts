@@ -6,8 +6,8 @@ import * as Stream from "effect/Stream"
 import * as Document from "../documents/Document.js"
 import * as EventLog from "../documents/EventLog.js"
 import type { Dependencies } from "../documents/internal/intake.js"
+import * as Rebuilds from "../documents/internal/rebuilds.js"
 import { REPLACED } from "../documents/internal/stored.js"
-import { iso } from "../documents/internal/time.js"
 import type { Engine, Reader, Store } from "../engine/index.js"
 import type { Client } from "./Docflow.js"
 
@@ -33,16 +33,16 @@ export const make = (
     ends: Chunk.Chunk<Reader.OutboxEvent>
   ): Effect.fn.Return<Chunk.Chunk<Event>, Store.StoreError> {
     if (Chunk.isEmpty(ends)) return Chunk.empty()
-    const views = yield* reader.runs({ ids: Array.from(ends, ({ run }) => run) })
+    const views = yield* Rebuilds.attach(reader, yield* reader.runs({ ids: Array.from(ends, ({ run }) => run) }))
     const byRun = new Map(views.map((view) => [view.run.id, view]))
     return Chunk.flatMap(ends, ({ at, entry, position, run }) => {
       const view = byRun.get(run)
       // A document may have been erased since. A replaced input is no end: the document goes on.
       if (!view?.subject || (entry.event === "cancelled" && entry.reason === REPLACED)) return Chunk.empty()
       const document = Document.fromRun(view, blobs.pathOf)
-      const body = EventLog.bodyOf(document, { state: entry.event, reason: entry.reason })
+      const body = EventLog.bodyOf(document, { state: entry.event, reason: entry.reason }, at)
       const key = entry.event === "completed" ? document.notification?.key : undefined
-      return Chunk.of({ position, key, ...body, timestamp: iso(at) })
+      return Chunk.of({ position, key, ...body })
     })
   })
   return {

@@ -38,9 +38,12 @@ const prepare = Effect.fnUntraced(function* (
   identity: string,
   end: { readonly run: string; readonly state: Document.State; readonly reason?: string }
 ): Effect.fn.Return<Notifier.Notification, Outcome> {
-  const [view] = yield* Effect.mapError(reader.runs({ ids: [end.run] }), storeTrouble)
+  const views = yield* Effect.mapError(reader.runs({ ids: [...new Set([end.run, identity])] }), storeTrouble)
+  const view = views.find(({ run }) => run.id === end.run)
   if (view === undefined) return yield* Effect.dieMessage(`The store has no run ${end.run}`)
-  const body = EventLog.bodyOf(Document.fromRun(view, blobs.pathOf), end)
+  // The run that tells of a stop was committed with it. The document may have been retried since.
+  const at = views.find((other) => other !== view)?.createdAt ?? view.updatedAt
+  const body = EventLog.bodyOf(Document.fromRun(view, blobs.pathOf), end, at)
   return { key: eventKey(identity), body: JSON.stringify(body) }
 })
 
