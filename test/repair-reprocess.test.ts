@@ -75,6 +75,7 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
 
     expect(yield* Stream.runCount(docflow.eventLog)).toBe(1)
     expect(yield* docflow.lastEvent).toBe(lastEvent)
+    expect([...(yield* Stream.runCollect(docflow.events()))]).toMatchObject([{ data: { artifacts: after.artifacts } }])
     const history = Schema.decodeUnknownSync(Schema.Array(History.Entry))(yield* docflow.history(id))
     expect(history.filter(({ event }) => event === "noted")).toMatchObject([
       { reason: "reprocess", stage: "preview", actor: "ann", message: "sharper" }
@@ -296,6 +297,15 @@ describe("reprocess", () => {
     expect(given.keys("pages/")).toHaveLength(3)
     // The first preview, three pages, and the one that was lost.
     expect(converter.calls.preview).toBe(5)
+  })
+
+  test("pages that were backfilled carry over to a replacement", function* (given) {
+    const docflow = yield* given.open()
+    const id = yield* completed(docflow)
+    yield* Effect.zipRight(docflow.reprocess({ stage: "pages" }), drain(docflow))
+    yield* Effect.zipRight(docflow.replace(id, upload("new")), drain(docflow))
+    expect(yield* textOf(docflow.download(id, "pages/1"))).toBe("picture of new")
+    expect((yield* docflow.history(id)).at(-1)).toEqual({ event: "completed", inputVersion: 2, at: expect.any(String) })
   })
 
   test("clean-up spares what a rebuild made, and erasure takes it", function* (given) {

@@ -159,8 +159,7 @@ const rejectedLater = ({ stage: { name, reason } }: Rebuilds.Origin): string =>
 export const fromRun = (view: Rebuilds.View, pathOf: (key: string) => string | undefined): Document => {
   const { results, run, subject } = view
   const { filename, formerNames, ref } = decodeBody(subject?.body)
-  // A backfill of pages adds its range to the settings.
-  const paged = Rebuilds.originOf(view, PAGES)?.run ?? run
+  const paged = Rebuilds.settingRun(view)
   const { bytes, digest, document, settings, version } = decodeInput(paged.input)
   const stages = stagesIn(Rebuilds.stagesOf(view), { ...view, run: paged })
   const rebuild = view.rebuilds?.at(-1)

@@ -60,7 +60,7 @@ export interface Request extends Omit<Search.Filter, "stage" | "limit" | "cursor
   readonly warning?: string | undefined
   /** The stage to rebuild. By default, each that needs it. */
   readonly stage?: string | undefined
-  /** For the stage `pages`: which, as `all` or `2-9`. By default the document's setting, the service's, or else all. */
+  /** For the stage `pages`: which, as `all` or `2-9`. By default the document's setting, or else all. */
   readonly pages?: string | undefined
   /** Stops once this many rebuilds have been started. */
   readonly limit?: number | undefined

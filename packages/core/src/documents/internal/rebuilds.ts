@@ -5,6 +5,7 @@
 import * as Effect from "effect/Effect"
 import { Discard, type Engine, type Event, type Model, type Reader, Rules, type Store } from "../../engine/index.js"
 import { artifactsOf } from "./files.js"
+import { PAGES } from "./groups.js"
 import { bodyOf, inputOf } from "./retention.js"
 import type { Input, Rebuild } from "./stored.js"
 
@@ -39,6 +40,9 @@ const passesOf = (view: View, name: string): Array<Origin> =>
 /** Where the result that the document serves for this stage was made. */
 export const originOf = (view: View, name: string): Origin | undefined =>
   passesOf(view, name).findLast(({ stage }) => stage.state === "succeeded")
+
+/** The run whose settings are the document's: a backfill of pages adds its range to them. */
+export const settingRun = (view: View): Model.Run => originOf(view, PAGES)?.run ?? view.run
 
 const overlay = (view: View): View => {
   const origins = namesIn(view.rebuilds ?? []).flatMap((name) => originOf(view, name) ?? [])

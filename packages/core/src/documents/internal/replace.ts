@@ -42,9 +42,9 @@ export const replace = Effect.fnUntraced(function* <E, R>(
       const { run: old, subject: stored } = view
       // Asked second: a first commit that lands after this read fails the next one's preconditions.
       if (again && (yield* hasCommitted(dependencies, run))) return { value: undefined }
-      const before = Schema.decodeUnknownSync(Input)(old.input)
+      const before = Schema.decodeUnknownSync(Input)(Rebuilds.settingRun(view).input)
       const settings = Previews.merge(upload, dependencies.settings, before.settings)
-      const input: Input = { ...before, version: before.version + 1, ...kept, settings }
+      const input: Input = { ...before, version: before.version + 1, ...kept, settings, rebuild: undefined }
       const stop = yield* engine.steer(old, { _tag: "Cancel", reason: REPLACED, actor, message })
       const stopRebuild = yield* Rebuilds.stop(engine, view, REPLACED, { actor, message })
       const next = yield* engine.begin(workflow, input, {

@@ -6,7 +6,7 @@ import * as Stream from "effect/Stream"
 import type * as Blobs from "../../documents/Blobs.js"
 import * as Document from "../../documents/Document.js"
 import type { Trouble } from "../../documents/internal/chore.js"
-import { PAGES } from "../../documents/internal/groups.js"
+import { PAGES, wantedOf } from "../../documents/internal/groups.js"
 import type { Dependencies } from "../../documents/internal/intake.js"
 import { quoted } from "../../documents/internal/names.js"
 import * as Rebuilds from "../../documents/internal/rebuilds.js"
@@ -37,14 +37,11 @@ interface Job extends Dependencies {
 }
 
 /** It keeps the settings of the last rebuild, which may have asked for pages. */
-const inputFor = ({ request, settings: defaults }: Job, view: Rebuilds.View): Input => {
+const inputFor = ({ request }: Job, view: Rebuilds.View): Input => {
   const input = Schema.decodeUnknownSync(Input)((view.rebuilds?.at(-1) ?? view).run.input)
   if (!paired([request.stage ?? ""]).includes(PAGES)) return input
-  const choices = [request.pages, input.settings?.pages, defaults?.pages]
-  return {
-    ...input,
-    settings: { ...input.settings, pages: choices.find((pages) => pages && pages !== "none") ?? "all" }
-  }
+  const pages = request.pages ?? (wantedOf(input) ? input.settings?.pages : "all")
+  return { ...input, settings: { ...input.settings, pages } }
 }
 
 const verdictOf = Effect.fnUntraced(function* (
