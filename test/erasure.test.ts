@@ -1,7 +1,8 @@
+import { createHash } from "node:crypto"
 import { describe, expect } from "@effect/vitest"
 import { Docflow, Job } from "docflow"
 import { Effect, Fiber, Schema, Stream } from "effect"
-import { MEMORY_AND_SQL, use } from "./support/backends.js"
+import { MEMORY_AND_SQL, memoryDatabase, use } from "./support/backends.js"
 import { upload } from "./support/installation.js"
 import { scenarios } from "./support/scenario.js"
 import { until } from "./support/time.js"
@@ -169,5 +170,35 @@ describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
       ({ length }) => length
     )
     expect([(yield* tenant.list()).documents, keys("input/").length]).toMatchObject([[{ key: "new" }], 1])
+  })
+})
+
+describe("the later sweeps of a tenant's erasure", () => {
+  const test = scenarios(Effect.flatMap(memoryDatabase, withUpkeep))
+  const sweep = ({ advance, docflow }) =>
+    Effect.zipRight(
+      Effect.all([advance("1 minute"), docflow.work(MAINTENANCE)]),
+      until(docflow.reader.runs({ workflows: ["docflow.erase-tenant"], states: ["completed"] }), ({ length }) => length)
+    )
+
+  test("leave later documents, though the eraser's clock is fast", function* (given) {
+    const { advance, docflow, open } = given
+    const clock = yield* Effect.clock
+    const fast = Object.create(clock, { unsafeCurrentTimeMillis: { value: () => 3_600_000 } })
+    const eraser = yield* Effect.withClock(open(), fast)
+    yield* Effect.all([eraser.deleteTenant("a"), advance("1 second"), docflow.submit({ ...upload(), tenant: "a" })])
+    yield* sweep(given)
+    expect((yield* docflow.list()).documents).toHaveLength(1)
+  })
+
+  test("leave the exported dead letters of later jobs only", function* (given) {
+    const { advance, docflow, keys, plant } = given
+    const folder = `dead-letters/jobs-${createHash("sha256").update("a").digest("hex")}/`
+    const exported = () => `${folder}${docflow.engine.newId()}-2.json`
+    const earlier = exported()
+    yield* Effect.all([docflow.deleteTenant("a"), advance("1 second")])
+    const later = exported()
+    yield* Effect.all([plant(earlier), plant(later), sweep(given)])
+    expect(keys(folder)).toEqual([later])
   })
 })

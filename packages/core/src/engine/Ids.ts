@@ -22,8 +22,12 @@ export class Entropy extends Context.Reference<Entropy>()("docflow/Entropy", {
   }
 }) {}
 
+const TIME_DIGITS = 9
 const COUNTER_DIGITS = 3
 const COUNTER_SPAN = 36 ** COUNTER_DIGITS
+
+/** When an id was made, by its maker's clock. */
+export const timeOf = (id: string): number => Number.parseInt(id.slice(0, TIME_DIGITS), 36)
 
 /** Makes a generator of ids that are unique everywhere and sort by the time at which they were made. */
 export const generator: Effect.Effect<() => string> = Effect.gen(function* () {
@@ -35,7 +39,7 @@ export const generator: Effect.Effect<() => string> = Effect.gen(function* () {
   return () => {
     const nowMs = Math.floor(clock.unsafeCurrentTimeMillis())
     counter = nowMs === lastMs ? (counter + 1) % COUNTER_SPAN : 0
-    if (nowMs !== lastMs) time = nowMs.toString(36).padStart(9, "0")
+    if (nowMs !== lastMs) time = nowMs.toString(36).padStart(TIME_DIGITS, "0")
     lastMs = nowMs
     // Joined, since `+` would make a rope, which every later use has to flatten.
     return [time, counter.toString(36).padStart(COUNTER_DIGITS, "0"), entropy()].join("")

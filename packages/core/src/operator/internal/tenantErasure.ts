@@ -1,4 +1,5 @@
 /** Erases all that a tenant had at one moment. A job is started first, which finishes it if the caller does not. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
@@ -10,7 +11,7 @@ import { removeRecord } from "../../documents/internal/records.js"
 import * as Sessions from "../../documents/internal/sessions.js"
 import { DOCUMENT } from "../../documents/internal/stored.js"
 import { RESWEEP_MS } from "../../documents/internal/tombstone.js"
-import type { InvalidInput, Store } from "../../engine/index.js"
+import { Ids, type InvalidInput, type Store } from "../../engine/index.js"
 import * as Audit from "../Audit.js"
 import type { Service } from "../Docflow.js"
 import type { TenantErased } from "../Erasure.js"
@@ -26,8 +27,12 @@ import { runPages } from "./walks.js"
 const Order = Schema.Struct({ tenant: Schema.String, at: Schema.Number, until: Schema.String })
 type Order = typeof Order.Type
 
-/** An id is made when its submit or start begins, and sorts by that time. A hook's begins with that of its run. */
-const covers = ({ at, until }: Order, id: string, createdAt: number): boolean => createdAt < at || id < until
+/**
+ * An id is made when its submit or start begins, and sorts by that time. A hook's begins with that of its run. It must be
+ * earlier by both the eraser's clock and the database's, so that one of them being fast takes no later work.
+ */
+const covers = ({ at, until }: Order, id: string, createdAt: number): boolean =>
+  createdAt < at || (id < until && Ids.timeOf(id) <= at)
 
 type Tally = Record<"documents" | "uploads" | "jobs" | "tokens" | "pending", number>
 const NONE: Readonly<Tally> = { documents: 0, uploads: 0, jobs: 0, tokens: 0, pending: 0 }
@@ -77,7 +82,18 @@ const eraseRuns: Step = (dependencies, order, tally) =>
     })
   )
 
-const eraseExports: Step = ({ blobs }, { tenant }) => Effect.flatMap(lettersOfJobs(tenant), blobs.removeAll)
+/** Each is named after its run. */
+const eraseExports: Step = Effect.fnUntraced(function* ({ blobs }, order) {
+  const prefix = yield* lettersOfJobs(order.tenant)
+  const later = yield* blobs.list(prefix).pipe(
+    Stream.filterEffect(({ key, modifiedAt }) =>
+      covers(order, key.slice(prefix.length), modifiedAt) ? Effect.as(blobs.remove(key), false) : Effect.succeed(true)
+    ),
+    Stream.runCount
+  )
+  // A list does not show unfinished writes.
+  if (later === 0) yield* blobs.removeAll(prefix)
+})
 
 /** The first two keep new documents from coming behind the pass. Only the last two can be stopped by the blob store. */
 const STEPS = [revokeTokens, closeUploads, eraseRuns, purgeUploads, eraseExports]
@@ -95,8 +111,11 @@ export const eraseTenant = (dependencies: Dependencies): Chore<Order> =>
     })
   })
 
-/** For an upload that was still arriving, or a transaction that was still open. */
-const RESWEEPS_MS = [60_000, RESWEEP_MS]
+/**
+ * The caller has a head start on the first, so that its counts tell whether the tenant had anything. The others are for
+ * an upload that was still arriving, or a transaction that was still open.
+ */
+const SWEEPS_MS = [2000, 60_000, RESWEEP_MS]
 
 const eraseNow = Effect.fnUntraced(function* (
   dependencies: Dependencies,
@@ -104,13 +123,8 @@ const eraseNow = Effect.fnUntraced(function* (
 ): Effect.fn.Return<TenantErased, InvalidInput | Store.StoreError> {
   const { engine, reader } = dependencies
   const order = { tenant, at: yield* reader.now, until: engine.newId() }
-  const definition = eraseTenant(dependencies)
-  // The caller has a head start, so that its counts tell whether the tenant had anything.
-  const { run: job } = yield* engine.start(definition, order, { delay: "2 seconds" })
-  yield* engine.startMany(
-    definition,
-    RESWEEPS_MS.map((delay) => ({ input: order, delay }))
-  )
+  const starts = SWEEPS_MS.map((delay) => ({ input: order, delay }))
+  const { run: job } = Arr.unsafeGet(yield* engine.startMany(eraseTenant(dependencies), starts), 0)
   const tally = { ...NONE }
   // Nothing is later work until this call has returned.
   const everything = { ...order, at: Number.POSITIVE_INFINITY }
