@@ -112,6 +112,15 @@ describe("an upload session", () => {
     expect([(yield* uploads.abort(id)).state, keys("input/")]).toEqual(["aborted", []])
   })
 
+  test("that completes during its abort is not on record as aborted", function* ({ docflow, open }) {
+    const [id, slow] = [yield* written(docflow), yield* open()]
+    const stalled = yield* slow.link.stall(({ changes }) => changes[0].record?.kind === "upload")
+    const aborting = yield* Effect.fork(tagOf(slow.uploads.abort(id, { actor: "ann" })))
+    yield* Effect.all([stalled.reached, docflow.uploads.complete(id), stalled.release])
+    expect(yield* aborting).toBe("NotAllowed")
+    expect((yield* docflow.actions()).actions).toMatchObject([{ action: "upload abort", unfinished: true }])
+  })
+
   test("cannot complete after its deadline, though no sweep has run", function* ({ docflow }) {
     const [id, staged] = [yield* written(docflow), yield* docflow.stage(upload())]
     yield* TestClock.adjust("1 hour")
@@ -264,6 +273,22 @@ describe.skipIf(!hasPostgres)("on Postgres, a sweep", () => {
       expect([(yield* docflow.list()).documents.length, keys("input/").length]).toEqual([kept, kept])
     })
   }
+
+  test("or an erasure is not undone by a completion with an older snapshot", function* ({ database, docflow, open }) {
+    const [id, { send, within }] = [yield* written(docflow), yield* begin(database)]
+    yield* send("set transaction isolation level repeatable read; select 1")
+    yield* docflow.delete((yield* docflow.uploads.complete(id)).document.document)
+    const outcome = yield* tagOf(within(docflow.uploads.complete(id)))
+    yield* send("commit")
+    expect([outcome, (yield* docflow.list()).documents]).toEqual(["StoreError", []])
+
+    // What such a transaction does hold keeps no application from changing the plan.
+    yield* send("begin isolation level repeatable read")
+    yield* within(docflow.submit(upload()))
+    yield* open({ retry: { preview: { maxAttempts: 1 } } })
+    yield* send("commit")
+    expect((yield* docflow.list()).documents).toHaveLength(1)
+  })
 
   test("that gets in before a stalled completion makes it fail", function* ({ docflow, keys, open }) {
     const [id, stalled] = [yield* written(docflow), yield* open()]

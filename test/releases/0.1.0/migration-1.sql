@@ -226,7 +226,7 @@ begin
   if parts[13] <> '' then
     conflicts := conflicts || array(
       select c.n from (select unnest(string_to_array(parts[13], comma, ''))::int as "n", unnest(string_to_array(parts[14], comma, '')) collate "C" as "kind", unnest(string_to_array(parts[15], comma, '')) collate "C" as "id", unnest(string_to_array(parts[19], comma, ''))::int as "revision") c
-      left join lateral (select revision from "docflow".records where kind = c.kind and id = c.id for update) d on true
+      left join lateral (select revision from "docflow".records where kind = c.kind and id = c.id for no key update) d on true
       where d.revision is distinct from c.revision - 1);
   end if;
   -- Only an insert can tell whether a key is free, so this check comes last and is also the first write.
@@ -337,6 +337,10 @@ begin
   end if;
   if shared then
     set local lock_timeout = '100ms';
+  elsif current_setting('transaction_isolation') <> 'read committed' then
+    -- The caller's snapshot may show a guard's record that has since been removed. This lock then fails, and blocks no rewrite.
+    perform from (select unnest(string_to_array(parts[2], comma, '')) collate "C" as "kind", unnest(string_to_array(parts[3], comma, '')) collate "C" as "id") c,
+    lateral (select from "docflow".records where kind = c.kind and id = c.id for key share) d;
   end if;
   applied := "docflow".apply(parts, comma, now_ms, channel, hints);
   conflicts := applied.conflicts;

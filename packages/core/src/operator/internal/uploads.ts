@@ -70,6 +70,12 @@ export const makeUploads = (
     if (outcome === "closed") yield* Effect.ignore(removeInput(blobs, id))
     return outcome
   })
+  const abort = Effect.fnUntraced(function* (id: string) {
+    const outcome = yield* discard(id, { state: "aborted" })
+    if (outcome === "busy") return yield* new NotAllowed({ message: `The upload ${id} is being completed.` })
+    const after = yield* find(id)
+    return after.state === "completed" ? yield* Uploading.ended(after) : viewOf(after)
+  })
   return {
     show: (id) => Effect.map(find(id), viewOf),
     create: (request) =>
@@ -93,13 +99,7 @@ export const makeUploads = (
       const before = yield* find(id)
       const deed = { ...author, action: "upload abort", target: id, tenant: before.record.tenant }
       const isAudited = author?.actor !== undefined && Sessions.isOpen(before)
-      const outcome = yield* Audit.around(engine, deed, (begin) =>
-        Effect.zipRight(isAudited ? begin : Effect.void, discard(id, { state: "aborted" }))
-      )
-      if (outcome === "busy") return yield* new NotAllowed({ message: `The upload ${id} is being completed.` })
-      const after = yield* find(id)
-      if (after.state === "completed") return yield* Uploading.ended(after)
-      return viewOf(after)
+      return yield* Audit.around(engine, deed, (begin) => Effect.zipRight(isAudited ? begin : Effect.void, abort(id)))
     })
   }
 }

@@ -43,7 +43,7 @@ const check = (s: string): string => `
   if ${has("rewrites")} then
     conflicts := conflicts || array(
       select c.n from ${rows("rewrites", "n", "kind", "id", "revision")} c
-      left join lateral (select revision from ${s}.records where kind = c.kind and id = c.id for update) d on true
+      left join lateral (select revision from ${s}.records where kind = c.kind and id = c.id for no key update) d on true
       where d.revision is distinct from c.revision - 1);
   end if;
   -- Only an insert can tell whether a key is free, so this check comes last and is also the first write.
@@ -194,6 +194,10 @@ begin
   ${INSIST_ON_DURABILITY}
   if shared then
     set local lock_timeout = '100ms';
+  elsif current_setting('transaction_isolation') <> 'read committed' then
+    -- The caller's snapshot may show a guard's record that has since been removed. This lock then fails, and blocks no rewrite.
+    perform from ${rows("guards", "kind", "id")} c,
+    lateral (select from ${s}.records where kind = c.kind and id = c.id for key share) d;
   end if;
   applied := ${s}.apply(parts, comma, now_ms, channel, hints);
   conflicts := applied.conflicts;
