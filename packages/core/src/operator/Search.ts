@@ -2,7 +2,7 @@
 import * as Duration from "effect/Duration"
 import type { Document, State } from "../documents/Document.js"
 import { DOCUMENT } from "../documents/internal/stored.js"
-import { type Reader, Text } from "../engine/index.js"
+import { Model, type Reader, Rules, Text } from "../engine/index.js"
 import type { Paging } from "./internal/paging.js"
 
 /** @internal */
@@ -32,7 +32,7 @@ export interface Page {
   readonly next: string | undefined
 }
 
-const OPEN = ["active", "failed"] as const
+const OPEN = Model.RunState.literals.filter((state) => Rules.isOpen({ state }))
 const UNFINISHED = ["active", "rejected", "failed", "cancelled"] as const
 
 /** Where no state is given, the other fields may rule some out, and saying so spares a look at each of those documents. */

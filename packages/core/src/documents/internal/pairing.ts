@@ -6,6 +6,7 @@ import * as Stream from "effect/Stream"
 import { Engine, type Reader, type Store } from "../../engine/index.js"
 import type * as Blobs from "../Blobs.js"
 import { BlobsMismatch } from "../Errors.js"
+import { utf8 } from "./digests.js"
 
 const REF = { kind: "installation", id: "blobs" }
 const MARKER_KEY = "installation.json"
@@ -56,7 +57,7 @@ export const pair = Effect.fnUntraced(function* (
     }
     if (marker === undefined) {
       const text = Schema.encodeSync(Marker)({ database, blobs: engine.newId() })
-      yield* blobs.put(MARKER_KEY, Stream.encodeText(Stream.succeed(text)))
+      yield* blobs.put(MARKER_KEY, utf8(text))
     } else if (marker.database === database) {
       yield* save(record.revision + 1, { database, blobs: { id: marker.blobs, location: blobs.location } })
     } else {
