@@ -30,7 +30,7 @@ const bundling = {
   external: [
     "@aws-sdk/*",
     "sharp",
-    "heic-decode",
+    "libheif-js",
     "@embedpdf/pdfium",
     "@electric-sql/pglite",
     "fs-native-extensions",
@@ -88,6 +88,11 @@ for (const name of ["DejaVuSansMono.ttf", "DejaVuSansMono-Bold.ttf", "DejaVuSans
   cpSync(join("node_modules/dejavu-fonts-ttf/ttf", name), join("dist/fonts", name))
 }
 cpSync("node_modules/dejavu-fonts-ttf/LICENSE", "dist/fonts/LICENSE-DejaVu")
+
+for (const style of ["400Regular", "700Bold", "400Regular_Italic", "700Bold_Italic"]) {
+  cpSync(`node_modules/@expo-google-fonts/arimo/${style}/Arimo_${style}.ttf`, `dist/fonts/Arimo_${style}.ttf`)
+}
+cpSync("node_modules/@expo-google-fonts/arimo/LICENSE_FONT", "dist/fonts/LICENSE-Arimo")
 
 await writeDashboard("dist/dashboard")
 await writeEmptyDatabase("dist/empty-database.tar.gz")

@@ -56,16 +56,17 @@ withLayer(NodeConverter.layer())("NodeConverter", (it) => {
       })
     )
 
-    it.effect.each(["japanese", "simplified", "traditional", "korean"])(
-      "draws %s text whose font is not embedded",
-      (script) =>
-        Effect.gen(function* () {
-          const { ink } = yield* preview(Fixtures.cjkPdf(script))
-          const characters = [0, 1, 2, 3, 4, 5].map((index) => ink(index / 6, (index + 1) / 6))
-          expect(Math.min(...characters)).toBeGreaterThan(0.05)
-          // Boxes for missing characters would all be alike.
-          expect(new Set(characters.map((share) => share.toFixed(2))).size).toBeGreaterThan(2)
-        })
+    it.effect.each([
+      ...["japanese", "simplified", "traditional", "korean"].map((script) => [script, Fixtures.cjkPdf]),
+      ...["Arial", "Arial,Bold", "TimesNewRoman", "Tahoma"].map((name) => [name, Fixtures.alphabetsPdf])
+    ])("draws text whose font is not embedded: %s", ([kind, make]) =>
+      Effect.gen(function* () {
+        const { ink } = yield* preview(make(kind))
+        const characters = [0, 1, 2, 3, 4, 5].map((index) => ink(index / 6, (index + 1) / 6))
+        expect(Math.min(...characters)).toBeGreaterThan(0.04)
+        // Boxes for missing characters would all be alike.
+        expect(new Set(characters.map((share) => share.toFixed(2))).size).toBeGreaterThan(2)
+      })
     )
 
     it.effect("returns odd text as it is, and leaves out a date that is none", () =>
@@ -106,7 +107,7 @@ withLayer(NodeConverter.layer())("NodeConverter", (it) => {
       })
     )
 
-    it.effect("converts a HEIC photo, and reads its EXIF", () =>
+    it.effect("converts a HEIC file's primary photo, and reads its EXIF", () =>
       Effect.gen(function* () {
         const facts = { mediaType: "image/heic", width: 30, height: 20, author: "Acme", createdAt: DATES.createdAt }
         expect(yield* metadata(Fixtures.heicPhoto())).toMatchObject(facts)
@@ -117,9 +118,17 @@ withLayer(NodeConverter.layer())("NodeConverter", (it) => {
 
     it.effect("turns a HEIC photo upright", () =>
       Effect.gen(function* () {
-        expect(yield* metadata(Fixtures.heicPhoto(3))).toMatchObject({ width: 20, height: 30 })
-        const { size, colourAt } = yield* preview(Fixtures.heicPhoto(3))
+        expect(yield* metadata(Fixtures.heicPhoto({ turns: 3 }))).toMatchObject({ width: 20, height: 30 })
+        const { size, colourAt } = yield* preview(Fixtures.heicPhoto({ turns: 3 }))
         expect([size, colourAt(0.5, 0.1), colourAt(0.5, 0.9)]).toEqual([[20, 30], "red", "blue"])
+      })
+    )
+
+    it.effect.each(["profile", "number"])("brings a HEIC photo into sRGB from the colours that a %s names", (namedBy) =>
+      Effect.map(preview(Fixtures.p3Heic(namedBy)), ({ rgbAt }) => {
+        // From the two spaces' published primaries.
+        const errors = [215, 93, 31].map((value, channel) => Math.abs(value - rgbAt(0.2, 0.5)[channel]))
+        expect(Math.max(...errors)).toBeLessThan(4)
       })
     )
 

@@ -33,10 +33,16 @@ export const look = ({ image }) =>
     expect({ format, hasAlpha }).toEqual({ format: "png", hasAlpha: false })
     const { data, info } = await sharp(image).raw().toBuffer({ resolveWithObject: true })
     const { width, height } = info
-    const colourAt = (x, y) => {
+    const rgbAt = (x, y) => {
       const at = (Math.floor(y * height) * width + Math.floor(x * width)) * 3
-      return NAMES[[...data.subarray(at, at + 3)].map((value) => (value > 110 ? 1 : 0)).join("")]
+      return [...data.subarray(at, at + 3)]
     }
+    const colourAt = (x, y) =>
+      NAMES[
+        rgbAt(x, y)
+          .map((value) => (value > 110 ? 1 : 0))
+          .join("")
+      ]
     /** The share of dark pixels in a vertical strip. */
     const ink = (left = 0, right = 1) => {
       let dark = 0
@@ -45,7 +51,7 @@ export const look = ({ image }) =>
       }
       return dark / (height * width * (right - left))
     }
-    return { size: [width, height], colourAt, ink }
+    return { size: [width, height], colourAt, rgbAt, ink }
   })
 
 /** Processes that can still run: a zombie that waits for its parent does not count. */

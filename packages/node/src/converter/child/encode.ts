@@ -33,6 +33,11 @@ const samplesOf = ({ height, pixels, width }: Bitmap): Samples => {
   return { width, height, channels: 3, data }
 }
 
+export const samplesFrom = async (image: Sharp): Promise<Samples> => {
+  const { data, info } = await image.raw().toBuffer({ resolveWithObject: true })
+  return { width: info.width, height: info.height, channels: info.channels, data }
+}
+
 const ENCODERS: Readonly<Record<Previews.Format, (image: Sharp) => Sharp>> = {
   png: (image) => image.png({ compressionLevel: 3 }),
   webp: (image) => image.webp({ quality: 80, effort: 2 }),

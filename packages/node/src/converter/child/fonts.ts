@@ -7,6 +7,10 @@ export const FONT_FILES = {
   mono: "DejaVuSansMono.ttf",
   bold: "DejaVuSansMono-Bold.ttf",
   sans: "DejaVuSans.ttf",
+  arimo: "Arimo_400Regular.ttf",
+  arimoBold: "Arimo_700Bold.ttf",
+  arimoItalic: "Arimo_400Regular_Italic.ttf",
+  arimoBoldItalic: "Arimo_700Bold_Italic.ttf",
   han: "NotoSansHans-Regular.otf",
   hangul: "NotoSansKR-Regular.otf"
 } as const

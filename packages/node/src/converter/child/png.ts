@@ -20,6 +20,15 @@ const chunk = (type: string, data: Uint8Array): Buffer => {
   return bytes
 }
 
+/** The signature and the IHDR chunk. */
+const HEAD_BYTES = 33
+
+/** Says which colours a PNG's numbers stand for, and changes none of them. */
+export const withProfile = (png: Buffer, icc: Uint8Array): Buffer => {
+  const profile = chunk("iCCP", Buffer.concat([Buffer.from("icc\0\0"), deflateSync(icc)]))
+  return Buffer.concat([png.subarray(0, HEAD_BYTES), profile, png.subarray(HEAD_BYTES)])
+}
+
 /** Most of a page is paper, so rows start white and only the other pixels are written. */
 const WHITE = -1
 

@@ -1,6 +1,6 @@
 /** JPEG, PNG, WebP, GIF, TIFF, AVIF and HEIC, through sharp. */
 import sharp, { type Metadata, type Sharp, type SharpOptions } from "sharp"
-import { fit, loadSharp, type Samples } from "../child/encode.js"
+import { fit, loadSharp, type Samples, samplesFrom } from "../child/encode.js"
 import { describe, type Format, type Opened } from "../child/format.js"
 import { type Input, read, readThrough, withInput } from "../child/input.js"
 import { describeXmp } from "../child/xmp.js"
@@ -50,10 +50,7 @@ const isFlat = ({ channels, data }: Samples): boolean => data.every((value, at) 
 /** Shows what is left of a damaged image, as a viewer would, unless nothing is. */
 const samplesOf = async (input: Input, page: number, size: number): Promise<Samples> => {
   const shrink = (failOn: "warning" | "none"): Promise<Samples> =>
-    decode(input, { failOn, page: page - 1 }, async (image) => {
-      const { data, info } = await fit(image.autoOrient(), size).raw().toBuffer({ resolveWithObject: true })
-      return { width: info.width, height: info.height, channels: info.channels, data }
-    })
+    decode(input, { failOn, page: page - 1 }, (image) => samplesFrom(fit(image.autoOrient(), size)))
   try {
     return await shrink("warning")
   } catch (failure) {
@@ -65,7 +62,10 @@ const samplesOf = async (input: Input, page: number, size: number): Promise<Samp
 }
 
 const open = async ({ maxPixels }: Setup, input: Input): Promise<Opened> => {
-  const header = await headerOf(input, 1)
+  const first = await headerOf(input, 1)
+  // A HEIC or AVIF file may hold several pictures, and names the one to show.
+  const skipped = first.pagePrimary ?? 0
+  const header = skipped > 0 ? await headerOf(input, skipped + 1) : first
   // An animation's frames are not pages.
   const pages = header.format === "tiff" ? (header.pages ?? 1) : 1
   return {
@@ -76,7 +76,9 @@ const open = async ({ maxPixels }: Setup, input: Input): Promise<Opened> => {
         const message = `The image has ${width} x ${height} pixels, over the limit of ${maxPixels}.`
         throw new Failure("pixel_limit", `${message} Raise ${SETTINGS.maxPixels}.`)
       }
-      const samples = await (header.compression === "hevc" ? decodeHevc(input) : samplesOf(input, page, size))
+      const samples = await (header.compression === "hevc"
+        ? decodeHevc(input, header.icc, size)
+        : samplesOf(input, skipped + page, size))
       if (samples === undefined) throw corrupt()
       return samples
     },

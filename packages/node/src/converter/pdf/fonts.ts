@@ -1,4 +1,4 @@
-/** Supplies the Chinese, Japanese and Korean fonts that a PDF names but does not embed. PDFium has its own Latin ones. */
+/** Supplies fonts that a PDF names but does not embed. PDFium's own have only the letters of Western Europe. */
 import { readFileSync } from "node:fs"
 import { FONT_FILES, withFont } from "../child/fonts.js"
 import { type Pdfium, struct, view } from "./pdfium.js"
@@ -6,23 +6,36 @@ import { type Pdfium, struct, view } from "./pdfium.js"
 interface Font {
   readonly file: string
   /** Windows character sets. */
-  readonly charsets: ReadonlyArray<number>
+  readonly charsets?: ReadonlyArray<number>
+  /** PDFium's name for one of the standard fonts. */
+  readonly name?: string
 }
 
 const [SHIFT_JIS, HANGUL, GB2312, BIG5] = [128, 129, 134, 136]
 
 const FONTS: ReadonlyArray<Font> = [
   { file: FONT_FILES.han, charsets: [SHIFT_JIS, GB2312, BIG5] },
-  { file: FONT_FILES.hangul, charsets: [HANGUL] }
+  { file: FONT_FILES.hangul, charsets: [HANGUL] },
+  // PDFium also turns to Helvetica for each letter that any other font lacks. Arimo has the same widths.
+  { file: FONT_FILES.arimo, name: "Helvetica" },
+  { file: FONT_FILES.arimoBold, name: "Helvetica-Bold" },
+  { file: FONT_FILES.arimoItalic, name: "Helvetica-Oblique" },
+  { file: FONT_FILES.arimoBoldItalic, name: "Helvetica-BoldOblique" }
 ]
 
 /** Registers an FPDF_SYSFONTINFO. A font's handle is its place in the list, counted from 1. */
 export const installFonts = (library: Pdfium): void => {
-  const { addFunction } = library.pdfium
+  const { addFunction, UTF8ToString } = library.pdfium
   const loaded: Array<Buffer> = []
 
-  const mapFont = (_self: number, _weight: number, _italic: number, charset: number): number =>
-    FONTS.findIndex(({ charsets }) => charsets.includes(charset)) + 1
+  const mapFont = (
+    _self: number,
+    _weight: number,
+    _italic: number,
+    charset: number,
+    _pitch: number,
+    face: number
+  ): number => FONTS.findIndex(({ charsets, name }) => charsets?.includes(charset) ?? name === UTF8ToString(face)) + 1
 
   const getFontData = (_self: number, handle: number, table: number, target: number, room: number): number => {
     const font = FONTS[handle - 1]

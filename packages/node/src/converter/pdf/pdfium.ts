@@ -10,6 +10,7 @@ interface Runtime {
   readonly HEAP32: Int32Array
   readonly HEAPF32: Float32Array
   readonly wasmExports: { readonly malloc: (bytes: number) => number; readonly free: (pointer: number) => void }
+  readonly UTF8ToString: (pointer: number) => string
   /** `signature` has a letter for the result and for each argument: `i` for a 32-bit value, `v` for none. */
   readonly addFunction: (callback: (...values: Array<never>) => unknown, signature: string) => number
 }
