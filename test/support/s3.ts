@@ -19,7 +19,10 @@ export const scratchPrefix = () => {
     const { Contents = [] } = await client.listObjectsV2({ Bucket: BUCKET, Prefix })
     return Contents.map(({ Key = "" }) => Key.slice(Prefix.length)).filter((key) => !key.startsWith(".probe"))
   }
-  const uploads = async () => (await client.listMultipartUploads({ Bucket: BUCKET, Prefix })).Uploads ?? []
+  const uploads = async () => {
+    const { Uploads = [] } = await client.listMultipartUploads({ Bucket: BUCKET })
+    return Uploads.filter(({ Key }) => Key?.startsWith(Prefix))
+  }
   const textOf = async (key: string) => (await (await client.getObject(at(key))).Body?.transformToString()) ?? ""
   return {
     url: `s3://${BUCKET}/${Prefix.slice(0, -1)}`,

@@ -65,20 +65,21 @@ describe.skipIf(!hasS3)("on an S3 server", () => {
     })
   )
 
-  it.scoped("reclaims a dead writer's parts with their prefix, or after a day", () =>
+  it.scoped("reclaims a dead writer's parts with their key or after a day, and no other store's", () =>
     Effect.gen(function* () {
       const { at, blobs, client, holdings } = yield* open()
-      for (const name of ["a/b", "ab/c"]) {
-        const { UploadId } = yield* Effect.promise(() => client.createMultipartUpload(at(name)))
-        yield* Effect.promise(() => client.uploadPart({ ...at(name), UploadId, PartNumber: 1, Body: "half" }))
+      const other = scratchPrefix()
+      for (const object of [at("a/b"), at("a/bc"), other.at("a/b")]) {
+        const { UploadId } = yield* Effect.promise(() => client.createMultipartUpload(object))
+        yield* Effect.promise(() => client.uploadPart({ ...object, UploadId, PartNumber: 1, Body: "half" }))
       }
-      yield* blobs.removeAll("a")
+      yield* blobs.remove("a/b")
       yield* TestClock.setTime(Date.now() + 23 * 3_600_000)
       expect(yield* blobs.sweep({ before: 0 })).toEqual({ files: 0, bytes: 0 })
       yield* TestClock.adjust("2 hours")
       expect(yield* blobs.sweep({ before: 0, dryRun: true })).toEqual({ files: 1, bytes: 4 })
       expect(yield* blobs.sweep({ before: 0 })).toEqual({ files: 1, bytes: 4 })
-      expect(yield* holdings).toEqual([])
+      expect([yield* holdings, yield* other.holdings]).toEqual([[], ["unfinished upload"]])
     })
   )
 
@@ -102,9 +103,10 @@ describe.skipIf(!hasS3)("on an S3 server", () => {
           const reply = await fetch(url, { method, body, headers: given })
           return reply.status
         })
-      expect(yield* Effect.all([send("longer"), send("whole"), send("again"), send("again", {})])).toEqual([
-        403, 200, 412, 403
-      ])
+      expect(yield* Effect.all([send("longer"), send("whole"), send("again")])).toEqual([403, 200, 412])
+      // Servers differ in how they refuse a request that lacks a signed header.
+      expect([400, 403]).toContain(yield* send("other", {}))
+      expect(yield* textAt(blobs, key)).toBe("whole")
     })
   )
 

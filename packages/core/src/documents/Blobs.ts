@@ -113,7 +113,7 @@ export interface Service {
   readonly remove: (key: string) => Effect.Effect<void, BlobError>
   /** The blobs under `prefix`, or all for `""`, in no set order and in bounded memory. They may be removed as they come. */
   readonly list: (prefix: string) => Stream.Stream<Listed, BlobError>
-  /** Removes the blobs under `prefix`, and whatever else the store keeps for such keys, unfinished writes included. */
+  /** Removes the blobs under `prefix`, and whatever else the store keeps of artifacts there, unfinished ones included. */
   readonly removeAll: (prefix: string) => Effect.Effect<void, BlobError>
   /** Reclaims what `list` never shows: copies that were set aside, and writes whose writer is gone. */
   readonly sweep: (options: SweepOptions) => Effect.Effect<Swept, BlobError>

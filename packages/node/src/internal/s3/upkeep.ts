@@ -57,15 +57,18 @@ export const objects = (bucket: Bucket, start: string): Stream.Stream<Blobs.List
   )
 }
 
-const uploads = (bucket: Bucket, start: string): Stream.Stream<MultipartUpload, Blobs.BlobError> =>
-  paged<ListMultipartUploadsCommandOutput, MultipartUpload>(
+/** The store's unfinished uploads, or one key's. MinIO lists them by a whole key or a whole bucket, and by no prefix. */
+const uploads = (bucket: Bucket, key?: string): Stream.Stream<MultipartUpload, Blobs.BlobError> => {
+  const only = key && bucket.at(key).Key
+  return paged<ListMultipartUploadsCommandOutput, MultipartUpload>(
     (last) => {
       const from = { KeyMarker: last?.NextKeyMarker, UploadIdMarker: last?.NextUploadIdMarker }
-      const command = new ListMultipartUploadsCommand({ Bucket: bucket.bucket, Prefix: bucket.prefix + start, ...from })
+      const command = new ListMultipartUploadsCommand({ Bucket: bucket.bucket, Prefix: only, ...from })
       return request(bucket, (options) => bucket.client.send(command, options))
     },
-    (page) => page.Uploads
+    (page) => page.Uploads?.filter(({ Key = "" }) => (only ? Key === only : Key.startsWith(bucket.prefix)))
   )
+}
 
 /** Not every server says when an upload began. Without that or a part, `modifiedAt` is 0. */
 const progressOf = (
@@ -103,14 +106,16 @@ const removeObjects = (bucket: Bucket, start: string): Effect.Effect<void, Blobs
     Effect.forEach(page, ({ key }) => removeObject(bucket, key), { concurrency: REMOVALS_AT_ONCE, discard: true })
   )
 
+/** A killed writer's parts hold the same bytes, so they go too. */
 export const remove = (bucket: Bucket, key: string): Effect.Effect<void, Blobs.BlobError> =>
-  Effect.zipRight(removeObjects(bucket, asideOf(key)), removeObject(bucket, key))
-
-export const removeAll = (bucket: Bucket, start: string): Effect.Effect<void, Blobs.BlobError> =>
-  Stream.runForEach(uploads(bucket, start), (upload) => abortUpload(bucket, upload)).pipe(
-    Effect.zipRight(removeObjects(bucket, start)),
-    Effect.zipRight(removeObjects(bucket, ASIDE + start))
+  Stream.runForEach(uploads(bucket, key), (upload) => abortUpload(bucket, upload)).pipe(
+    Effect.zipRight(removeObjects(bucket, asideOf(key))),
+    Effect.zipRight(removeObject(bucket, key))
   )
+
+/** An artifact goes up in one request, and so leaves no parts. */
+export const removeAll = (bucket: Bucket, start: string): Effect.Effect<void, Blobs.BlobError> =>
+  Effect.zipRight(removeObjects(bucket, start), removeObjects(bucket, ASIDE + start))
 
 /** No machine can tell whether another's upload still runs, so one counts as abandoned after a day without a part. */
 export const sweep = Effect.fnUntraced(function* (
@@ -122,7 +127,7 @@ export const sweep = Effect.fnUntraced(function* (
     Stream.filter(({ modifiedAt }) => modifiedAt < before),
     Stream.mapEffect(({ bytes, key }) => Effect.as(dryRun ? Effect.void : removeObject(bucket, key), bytes))
   )
-  const abandoned = uploads(bucket, "").pipe(
+  const abandoned = uploads(bucket).pipe(
     Stream.mapEffect((upload) => Effect.map(progressOf(bucket, upload), (progress) => ({ ...progress, upload }))),
     Stream.filter(({ modifiedAt }) => modifiedAt > 0 && now - modifiedAt > ABANDONED_AFTER_MS),
     Stream.mapEffect(({ bytes, upload }) => Effect.as(dryRun ? Effect.void : abortUpload(bucket, upload), bytes))
