@@ -1,5 +1,4 @@
 /** Sends notifications by HTTP POST, signed as Standard Webhooks. */
-import * as QueryString from "node:querystring"
 import { Notifier } from "docflow"
 import * as Clock from "effect/Clock"
 import * as Config from "effect/Config"
@@ -11,6 +10,7 @@ import type * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { Webhook } from "standardwebhooks"
+import { basicCredentials } from "./internal/credentials.js"
 import { reveal } from "./internal/reveal.js"
 import { type Answer, makePost } from "./internal/webhook/post.js"
 import { retryAfterMs } from "./internal/webhook/retryAfter.js"
@@ -60,11 +60,6 @@ const parseSecret = (secret: string): Effect.Effect<Webhook, WebhookConfigError>
   })
 }
 
-const authorization = ({ username, password }: URL): Record<string, string> =>
-  username === "" && password === ""
-    ? {}
-    : { authorization: `Basic ${Buffer.from(QueryString.unescape(`${username}:${password}`)).toString("base64")}` }
-
 const classify = (receiver: string, answer: Answer, now: number): Effect.Effect<string, Notifier.NotifierError> => {
   const { status } = answer
   if (status >= 200 && status < 300) return Effect.succeed(`HTTP ${status}`)
@@ -88,7 +83,12 @@ export const make: (options: Options) => Effect.Effect<Notifier.Service, Webhook
     const signers = yield* Effect.forEach(secrets, parseSecret)
     const timeout = Duration.decode(options.timeout ?? "15 seconds")
     const post = yield* makePost(new URL(url.origin + url.pathname + url.search))
-    const fixedHeaders = { "content-type": "application/json", "user-agent": "docflow", ...authorization(url) }
+    const authorization = basicCredentials(url)
+    const fixedHeaders = {
+      "content-type": "application/json",
+      "user-agent": "docflow",
+      ...(authorization && { authorization })
+    }
     // Only the origin is named, since many services put a token in the path.
     const receiver = `The receiver at ${url.origin}`
 

@@ -6,6 +6,8 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
+import { makeHttpsAgent } from "../httpsAgent.js"
+import { variable } from "../variable.js"
 import type { Location, Options } from "./location.js"
 
 /** How long a connection may be silent. */
@@ -76,16 +78,11 @@ export const requestUnless = <A>(
 ): Effect.Effect<A | undefined, Blobs.BlobError> =>
   request(bucket, (options) => send(options).catch((error) => (expected(error) ? undefined : Promise.reject(error))))
 
-const variable = (name: string): Effect.Effect<string | undefined> =>
-  Effect.map(Effect.option(Config.nonEmptyString(name)), Option.getOrUndefined)
-
 /** The client has no variable for this, and few servers other than Amazon's give each bucket a host name. */
 const usesPathStyle = Effect.fnUntraced(function* ({ endpoint, forcePathStyle }: Options): Effect.fn.Return<boolean> {
   const forced =
     forcePathStyle ?? Option.getOrUndefined(yield* Effect.option(Config.boolean("AWS_S3_FORCE_PATH_STYLE")))
-  return (
-    forced ?? Boolean(endpoint ?? (yield* variable("AWS_ENDPOINT_URL_S3")) ?? (yield* variable("AWS_ENDPOINT_URL")))
-  )
+  return forced ?? Boolean(endpoint ?? (yield* variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")))
 })
 
 export const openBucket = Effect.fnUntraced(function* (
@@ -94,7 +91,8 @@ export const openBucket = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Bucket, never, Scope.Scope> {
   const { credentials, endpoint, region } = options
   // With the default of 50 sockets, slow downloads would keep every other request waiting.
-  const agent = { maxSockets: Number.POSITIVE_INFINITY }
+  const httpAgent = { keepAlive: true, maxSockets: Number.POSITIVE_INFINITY }
+  const httpsAgent = yield* makeHttpsAgent(httpAgent)
   const client = new S3Client({
     ...(endpoint && { endpoint }),
     ...(region && { region }),
@@ -105,7 +103,7 @@ export const openBucket = Effect.fnUntraced(function* (
     // A write's signature covers the SHA-256 of its body already. A presigned URL would carry an empty body's checksum.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
-    requestHandler: { connectionTimeout: CONNECT_MS, socketTimeout: SILENCE_MS, httpAgent: agent, httpsAgent: agent }
+    requestHandler: { connectionTimeout: CONNECT_MS, socketTimeout: SILENCE_MS, httpAgent, httpsAgent }
   })
   yield* Effect.addFinalizer(() => Effect.sync(() => client.destroy()))
   return { ...location, client, at: (name) => ({ Bucket: location.bucket, Key: location.prefix + name }) }

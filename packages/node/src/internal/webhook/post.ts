@@ -3,6 +3,7 @@ import * as Http from "node:http"
 import * as Https from "node:https"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { makeHttpsAgent } from "../httpsAgent.js"
 
 export interface Answer {
   readonly status: number
@@ -30,8 +31,9 @@ const discardBody = (response: Http.IncomingMessage): void => {
 /** Posts to `url` over connections that stay open until the scope closes. */
 export const makePost = (url: URL): Effect.Effect<Post, never, Scope.Scope> => {
   const transport = url.protocol === "https:" ? Https : Http
+  const settings = { keepAlive: true, timeout: idleMs }
   const connections = Effect.acquireRelease(
-    Effect.sync(() => new transport.Agent({ keepAlive: true, timeout: idleMs })),
+    transport === Https ? makeHttpsAgent(settings) : Effect.sync(() => new Http.Agent(settings)),
     (agent) => Effect.sync(() => agent.destroy())
   )
   return Effect.map(
