@@ -1,5 +1,6 @@
 /** Databases that an administrator has set up for other purposes. */
 import { describe, expect, it } from "@effect/vitest"
+import { NodeDocflow } from "docflow/node"
 import { Effect } from "effect"
 import { type SqlDatabase, sqlDatabase } from "../../../test/support/backends.js"
 import { makeInstallation, upload } from "../../../test/support/installation.js"
@@ -30,6 +31,14 @@ describe.skipIf(!hasPostgres)("a database", () => {
       const url = yield* scratchDatabaseWith("encoding 'LATIN1' locale 'C'")
       const error = yield* Effect.flip(sqlDatabase({ url }).connect)
       expect(error).toMatchObject({ reason: "bad_encoding", message: expect.stringContaining("UTF8") })
+    })
+  )
+
+  it.scoped("is refused, with the remedy, to a role that lacks rights", () =>
+    Effect.gen(function* () {
+      const { options } = yield* withDefaults({ role: "pg_monitor" })
+      const { message } = yield* Effect.flip(NodeDocflow.migrate({ databaseUrl: options.url }))
+      expect(message).toMatch(/permission denied.*grant the rights/)
     })
   )
 
@@ -68,6 +77,19 @@ describe.skipIf(!hasPostgres)("a database", () => {
           initially deferred for each row execute function note()`)
       yield* completesADocument(database)
       expect(yield* database.query("select distinct setting from commits")).toEqual([{ setting: "on" }])
+    })
+  )
+
+  it.scopedLive("is not healthy once it takes no writes", () =>
+    Effect.gen(function* () {
+      const database = yield* withDefaults({})
+      const { open } = yield* makeInstallation(database)
+      yield* open()
+      const name = new URL(database.options.url).pathname.slice(1)
+      yield* database.query(`alter database ${name} set default_transaction_read_only = on`)
+      const docflow = yield* open()
+      expect(yield* docflow.health).toMatchObject({ ready: false, problems: [expect.stringContaining("standby")] })
+      expect(yield* docflow.doctor()).toMatchObject({ ok: false, findings: [{ check: "database", level: "error" }] })
     })
   )
 

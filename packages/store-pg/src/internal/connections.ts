@@ -12,10 +12,9 @@ import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import pg from "pg"
-import { classify, codeOf } from "./errors.js"
+import { classify, codeOf, READ_ONLY } from "./errors.js"
 
 const CONNECT_TIMEOUT_MS = 10_000
-const READ_ONLY = "25006"
 
 export interface Address {
   readonly url: Redacted.Redacted<string> | string

@@ -47,15 +47,19 @@ const activity = (s: string, since: string, stepMs: string): string => `
     where at >= (select ${since})) periods
   group by step, queue order by step, queue`
 
-/** A transaction that has written holds back vacuum in every database; one that has only read, in its own. */
-const health = (hints: string): string => `
+/**
+ * A transaction that has written holds back vacuum in every database; one that has only read, in its own.
+ * The last line locks nothing, but fails where a write would, as on a standby.
+ */
+const health = (s: string, hints: string): string => `
   select json_strip_nulls(json_build_object('hints', ${hints}::text, 'oldestTransaction', (
     select json_build_object(
       'pid', pid, 'application', application_name, 'ageMs', round(date_part('epoch', clock_timestamp() - xact_start) * 1000))
     from pg_stat_activity
     where pid <> pg_backend_pid() and backend_type = 'client backend' and xact_start is not null
       and (backend_xid is not null or backend_xmin is not null and datname = current_database())
-    order by xact_start limit 1)))::text`
+    order by xact_start limit 1)))::text
+  where not exists(select from ${s}.published where false for key share)`
 
 export const makeReader = (
   s: string,
@@ -80,7 +84,7 @@ export const makeReader = (
     now: one(select(Replies.number, (sql) => `select ${s}.epoch_ms(${clock(sql)})::text`)),
     queues: select(Replies.queueLoad, ({ bind }) => `select ${s}.queue_loads(${bind(now())})`),
     workers: select(Replies.worker, (sql) => workers(s, clock(sql))),
-    health: one(select(Replies.health, ({ bind }) => health(bind(hints())))),
+    health: one(select(Replies.health, ({ bind }) => health(s, bind(hints())))),
     activity: ({ sinceMs, stepMs }) =>
       select(Replies.activity, (sql) =>
         activity(s, `${clock(sql)} - ${sql.bind(sinceMs)} * interval '1 ms'`, `${sql.bind(stepMs)}::bigint`)

@@ -68,11 +68,14 @@ const serverOf = (url: string): Effect.Effect<string, SettingError> => {
       )
 }
 
-/** The driver checks the certificate under `sslmode=require` too, which libpq does not. */
+const REMEDIES: ReadonlyArray<readonly [RegExp, string]> = [
+  // The driver checks the certificate under `sslmode=require` too, which libpq does not.
+  [/certificate/i, "Name its authority's file in DOCFLOW_DATABASE_URL, as in ?sslmode=verify-full&sslrootcert=ca.pem."],
+  [/permission denied/i, "Connect as the schema's owner, or grant the rights that docs/deployment.md lists."]
+]
+
 const remedyFor = (message: string): string =>
-  /certificate/i.test(message)
-    ? "Name its authority's file in DOCFLOW_DATABASE_URL, as in ?sslmode=verify-full&sslrootcert=ca.pem."
-    : "Check DOCFLOW_DATABASE_URL, and that the server is up."
+  REMEDIES.find(([sign]) => sign.test(message))?.[1] ?? "Check DOCFLOW_DATABASE_URL, and that the server is up."
 
 /** Starts the embedded database if that is the one, and adds the remedy to an error from a server. */
 export const withDatabase = Effect.fnUntraced(function* <A, E, R>(
