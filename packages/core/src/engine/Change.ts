@@ -70,7 +70,7 @@ export interface RunChange {
 
 /** One unit of a commit. */
 export interface Change {
-  /** A record that must have this revision, or 0 if it must not exist. It is read, not locked. */
+  /** A record that must have this revision, or 0 if it must not exist. It may still be rewritten before this commits. */
   readonly guard?: RecordRef & { readonly revision: number }
   /** Revision 1 requires that the id and the key are free; any other, that the stored revision is one less. */
   readonly record?: StoredRecord & { readonly remove?: boolean }

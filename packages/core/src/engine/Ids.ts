@@ -26,6 +26,9 @@ const TIME_DIGITS = 9
 const COUNTER_DIGITS = 3
 const COUNTER_SPAN = 36 ** COUNTER_DIGITS
 
+/** How the ids of one millisecond begin. */
+export const prefixAt = (ms: number): string => Math.floor(ms).toString(36).padStart(TIME_DIGITS, "0")
+
 /** When an id was made, by its maker's clock. */
 export const timeOf = (id: string): number => Number.parseInt(id.slice(0, TIME_DIGITS), 36)
 
@@ -39,7 +42,7 @@ export const generator: Effect.Effect<() => string> = Effect.gen(function* () {
   return () => {
     const nowMs = Math.floor(clock.unsafeCurrentTimeMillis())
     counter = nowMs === lastMs ? (counter + 1) % COUNTER_SPAN : 0
-    if (nowMs !== lastMs) time = nowMs.toString(36).padStart(TIME_DIGITS, "0")
+    if (nowMs !== lastMs) time = prefixAt(nowMs)
     lastMs = nowMs
     // Joined, since `+` would make a rope, which every later use has to flatten.
     return [time, counter.toString(36).padStart(COUNTER_DIGITS, "0"), entropy()].join("")

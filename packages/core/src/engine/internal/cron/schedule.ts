@@ -1,6 +1,7 @@
 /** A schedule's record, and its rules as pure functions. Times are epoch ms, by the store's clock. */
 import * as Schema from "effect/Schema"
 import type { Change } from "../../Change.js"
+import * as Ids from "../../Ids.js"
 import { RunOptions, type StoredRecord } from "../../Model.js"
 import * as Calendar from "./calendar.js"
 
@@ -94,8 +95,7 @@ export const attend = (state: State, own: Definition, now: number): State => {
 }
 
 /** Begins with the slot, and so sorts among other ids by that time. */
-export const runIdOf = (name: string, slot: number): string =>
-  `${Math.floor(slot).toString(36).padStart(9, "0")}-cron-${name}`
+export const runIdOf = (name: string, slot: number): string => `${Ids.prefixAt(slot)}-cron-${name}`
 
 export const slotIn = (run: string): number | undefined =>
-  /^[0-9a-z]{9}-cron-/.test(run) ? Number.parseInt(run, 36) : undefined
+  /^[0-9a-z]{9}-cron-/.test(run) ? Ids.timeOf(run) : undefined
