@@ -1,8 +1,10 @@
+import { once } from "node:events"
 import { createReadStream, readFileSync } from "node:fs"
 import { IncomingMessage } from "node:http"
 import { Socket } from "node:net"
 import { PassThrough, Readable } from "node:stream"
 import { buffer, text } from "node:stream/consumers"
+import { Busboy } from "@fastify/busboy"
 import {
   Cancel,
   type Client,
@@ -105,6 +107,16 @@ describe("documents", () => {
     expect(await failure(docflow.download("k", "preview"))).toBeInstanceOf(NotFound)
     expect(await failure(open())).toBeInstanceOf(SettingError)
     expect(await failure(install({ webhook: { url: undefined } }))).toBeInstanceOf(WebhookConfigError)
+  })
+
+  it("are not made of a file that a form's parser has cut off", async () => {
+    const docflow = await install()
+    const headers = { "content-type": "multipart/form-data; boundary=b" }
+    const form = new Busboy({ headers, limits: { fileSize: 5 } })
+    const file = once(form, "file")
+    form.end('--b\r\nContent-Disposition: form-data; name="f"; filename="a"\r\n\r\nsix or more\r\n--b--\r\n')
+    expect(await failure(docflow.submit({ filename: "a", content: (await file)[1] }))).toBeInstanceOf(TooLarge)
+    expect((await docflow.list()).documents).toEqual([])
   })
 
   it("are not made of a stream that has been read, or of a request that declares too much", async () => {

@@ -1,7 +1,7 @@
 /** Takes bytes in the forms that Node and web servers hand out. */
 import { IncomingMessage } from "node:http"
 import { Readable } from "node:stream"
-import { InvalidInput, type Upload } from "docflow"
+import { InvalidInput, TooLarge, type Upload } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
@@ -32,6 +32,12 @@ const SPENT =
 const isSpent = (content: Content): boolean =>
   content instanceof Readable ? content.readableEnded : Readable.isDisturbed(content as Readable)
 
+const CUT = "The form's parser cut the file off at its own size limit. Raise its limits.fileSize."
+
+/** Busboy, and so @fastify/multipart at 1 MiB by default, ends a file at its limit as if it were whole. */
+const endOf = (source: object): Option.Option<TooLarge> =>
+  "truncated" in source && source.truncated === true ? Option.some(new TooLarge({ message: CUT })) : Option.none()
+
 /** `Stream.fromAsyncIterable` awaits `return`, which never settles behind a read that has stalled. */
 const streamOf = (source: AsyncIterable<unknown>): Stream.Stream<Uint8Array, unknown> =>
   Stream.acquireRelease(
@@ -43,7 +49,7 @@ const streamOf = (source: AsyncIterable<unknown>): Stream.Stream<Uint8Array, unk
         Effect.flatMap(
           Effect.tryPromise({ try: async () => iterator.next(), catch: Option.some }),
           ({ done, value }) => {
-            if (done) return Effect.fail(Option.none())
+            if (done) return Effect.fail<Option.Option<unknown>>(endOf(source))
             return value instanceof Uint8Array ? Effect.succeed(value) : Effect.fail(Option.some(notBytes()))
           }
         )
