@@ -35,6 +35,7 @@ describe("the command line", () => {
     ["process", "Missing argument <file or folder>"],
     ["stat", 'Did you mean "status"?'],
     ["stauts", 'Did you mean "status"?'],
+    ["tokens delete shop", 'There is no subcommand "delete". Use: list, create, revoke.'],
     ["tokens create shop", "Missing flag --role"],
     ["submit in --key k", "--key names one document"],
     ["list --stuck-for 20", "--stuck-for must be a time"],
@@ -60,8 +61,8 @@ describe("the command line", () => {
 
   it("calls an application that gives no name by its script's", async () => {
     const application = fileURLToPath(new URL("support/outage.mjs", import.meta.url))
-    const { stderr } = await site.start(["queues", "list", "extra"], {}, application).ended
-    expect(stderr).toBe('outage.mjs: Unexpected argument "extra".\nUsage: outage.mjs queues\n')
+    const { stderr } = await site.start(["workers", "extra"], {}, application).ended
+    expect(stderr).toBe('outage.mjs: Unexpected argument "extra".\nUsage: outage.mjs workers\n')
   })
 
   it("creates no home for a command that has nothing to put in one", async () => {

@@ -38,6 +38,7 @@ const dispatch = Effect.fnUntraced(function* (
     return yield* Output.result({ version }, version)
   }
   if (flags.has("help")) return yield* printHelp(command)
+  yield* CommandLine.checkSubcommand(line, commands)
   yield* CommandLine.checkFlags(line, command ? [command] : commands)
   if (command) return yield* execute(command, line)
   const [name, ...topic] = positionals

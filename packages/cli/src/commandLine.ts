@@ -12,8 +12,8 @@ import { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { type AnyCommand, isUnder, nameOf, packPaths, partsOf } from "./commands/definition.js"
-import { misuse, type UsageError } from "./errors.js"
-import { plain } from "./terminal/help.js"
+import { misuse, UsageError } from "./errors.js"
+import { plain, verbsOf } from "./terminal/help.js"
 import { suggestion } from "./terminal/suggestion.js"
 
 type Flags = Record<string, { readonly type: "string" | "boolean"; readonly short?: string }>
@@ -88,6 +88,17 @@ const objection = (known: Flags, { inlineValue, name, rawName, value }: Flag): s
   if (value === undefined || (value === "" && !mayBeEmpty)) return `${rawName} needs a value.`
   if (inlineValue || !/^-./.test(value)) return undefined
   return `${rawName} needs a value. Write one that starts with a dash as ${rawName}=VALUE.`
+}
+
+/** A listing takes no arguments, so a word after it is a subcommand that it does not have. */
+export const checkSubcommand = (
+  { command, positionals: [word] }: CommandLine,
+  commands: ReadonlyArray<AnyCommand>
+): Effect.Effect<void, UsageError> => {
+  const verbs = command ? verbsOf(command, commands) : []
+  return word === undefined || verbs.length === 0
+    ? Effect.void
+    : new UsageError({ message: `There is no subcommand ${JSON.stringify(word)}. Use: list, ${verbs.join(", ")}.` })
 }
 
 export const checkFlags = (line: CommandLine, among: ReadonlyArray<AnyCommand>): Effect.Effect<void, UsageError> => {

@@ -1,14 +1,8 @@
 /** Of the blockers that `why` finds, those that other commands remark on. */
-import { Diagnosis, Docflow, Engine, Reader, type Store } from "docflow"
+import { Diagnosis, Engine, Reader, type Store } from "docflow"
 import * as Effect from "effect/Effect"
-import * as Application from "./Application.js"
 import type * as Installation from "./installation.js"
 import { remark } from "./terminal/troubleViews.js"
-
-export const documentWorkflow: Effect.Effect<string> = Effect.map(
-  Application.Current,
-  ({ options }) => options?.workflow ?? Docflow.DEFAULT_WORKFLOW
-)
 
 /** For each run, what keeps its jobs from every worker. Holds that end by the time `after` do not count. */
 export const obstaclesOf = Effect.fnUntraced(function* (

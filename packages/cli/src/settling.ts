@@ -1,10 +1,10 @@
 /** Ends a worker's last wait when all that is left is events which it cannot send, and explains any other. */
-import { Engine, Plan, Reader, Rules, type Store, Text } from "docflow"
+import { Docflow, Engine, Plan, Reader, Rules, type Store, Text } from "docflow"
 import { NodeDocflow } from "docflow/node"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import { type EngineServices, options } from "./installation.js"
-import { documentWorkflow, obstaclesOf } from "./obstacles.js"
+import { obstaclesOf } from "./obstacles.js"
 import * as Output from "./terminal/Output.js"
 import { count, pairs } from "./terminal/text.js"
 import { beside } from "./working.js"
@@ -37,11 +37,11 @@ export const settle = Effect.fnUntraced(function* (
   idle: Effect.Effect<void, Store.StoreError>,
   filter: Reader.RunFilter
 ): Effect.fn.Return<void, Store.StoreError, EngineServices | Output.Output> {
-  const [engine, reader, name] = yield* Effect.all([Engine.Engine, Reader.Reader, documentWorkflow])
+  const [engine, reader] = yield* Effect.all([Engine.Engine, Reader.Reader])
   const plans = yield* engine.plans
   const hooksOf = (names: ReadonlyArray<string>): Array<string> =>
     plans.flatMap((plan) => (names.includes(plan.workflow) ? Plan.hooksOf(plan) : [])).map(({ workflow }) => workflow)
-  const announcing = hooksOf([name])
+  const announcing = hooksOf([Docflow.DEFAULT_WORKFLOW])
   const workflows = filter.workflows && [...filter.workflows, ...hooksOf(filter.workflows)]
   const active = (limit?: number): Settling<Array<Reader.RunView>> =>
     Effect.zipWith(reader.runs({ ...filter, workflows, states: ["active"], limit }), reader.now, (views, now) =>

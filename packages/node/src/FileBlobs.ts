@@ -24,7 +24,10 @@ const failure = (root: string, error: unknown): Blobs.BlobError => {
   const cause = error instanceof Error ? error.message : String(error)
   return hasCode(error, ["ENOSPC", "EDQUOT"])
     ? new Blobs.BlobError({ reason: "disk_full", message: `No room for blobs in ${root} (${cause}). Free some space` })
-    : new Blobs.BlobError({ reason: "blobs_unavailable", message: `Cannot use the blob folder ${root}: ${cause}` })
+    : new Blobs.BlobError({
+        reason: "blobs_unavailable",
+        message: `Cannot use the blob folder ${root} (${cause}). Check DOCFLOW_BLOBS, its mount and its permissions.`
+      })
 }
 
 const attempt = <A>(root: string, step: () => Promise<A>): Effect.Effect<A, Blobs.BlobError> =>

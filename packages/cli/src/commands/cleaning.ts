@@ -35,7 +35,7 @@ const period = (text: string): Retention.Period | undefined => {
 }
 
 const periodFlag = (name: string, description: string): Options.Options<Retention.Period | undefined> =>
-  optional(parsed(name, A_PERIOD, period), "30d", description)
+  optional(parsed(name, A_PERIOD, period), "30d", `${description}: a time, or forever`)
 
 const keepFlags = {
   replaced: periodFlag("keep-replaced", "How long the files of a replaced version are kept"),
@@ -75,7 +75,7 @@ const cleanup: AnyCommand = Command.make(
       message: `${count(report.errors, "item")} could not be removed. Run it again once that is mended.`
     })
   }, Installation.read)
-).pipe(Command.withDescription("List expired uploads and unused files, and with --apply remove them"))
+).pipe(Command.withDescription("List unused files and what is past its retention, and with --apply remove them"))
 
 const retention: AnyCommand = Command.make(
   "retention",

@@ -73,7 +73,7 @@ const show: AnyCommand = Command.make(
     const entry = yield* (yield* service(tenant)).show(id)
     yield* Output.result(entry, ...Views.letter(entry))
   }, Installation.openExistingEngine)
-).pipe(Command.withDescription("Show one, with every attempt's error"))
+).pipe(Command.withDescription("Show a dead letter, with every attempt's error"))
 
 const stats: AnyCommand = Command.make(
   "dlq stats",
@@ -82,7 +82,7 @@ const stats: AnyCommand = Command.make(
     const stats = yield* (yield* service()).stats(filter)
     yield* Output.result(stats, ...Views.letterStats(stats))
   }, Installation.openExistingEngine)
-).pipe(Command.withDescription("Count them, by error and by stage"))
+).pipe(Command.withDescription("Count dead letters, by error and by stage"))
 
 /** No command line that names entries may still be valid, and wider, when the names are left out, as by an empty `$ID`. */
 const checkOrder = (order: DeadLetters.Order): Effect.Effect<void, UsageError> => {
@@ -145,13 +145,13 @@ const exporting: AnyCommand = Command.make(
     const counts = dryRun ? { matched, dry_run: true } : { exported: matched, out }
     yield* Output.result({ dryRun, matched, exported: dryRun ? 0 : matched, out }, pairs(counts))
   }, Installation.openExistingEngine)
-).pipe(Command.withDescription("Write each to a JSON file, and leave it in place"))
+).pipe(Command.withDescription("Write each dead letter to a JSON file, and leave it in place"))
 
 export const deadLetters: ReadonlyArray<AnyCommand> = [
   list,
   show,
   stats,
-  acting("retry", "retried", "Queue their failed stages again"),
-  acting("remove", "removed", "Take them off the list; they stay failed, and can be retried"),
+  acting("retry", "retried", "Queue dead letters' failed stages again"),
+  acting("remove", "removed", "Take dead letters off the list; they stay failed, and can be retried"),
   exporting
 ]

@@ -26,7 +26,7 @@ export const limitFlag: Options.Options<number | undefined> = optional(
 )
 
 export const momentFlag = (name: string, description: string): Options.Options<Date | undefined> =>
-  optional(parsed(name, A_MOMENT, moment), "TIME", description)
+  optional(parsed(name, A_MOMENT, moment), "TIME", `${description}, as in 2026-03-01 or 2h`)
 
 type Page<A> = readonly [items: ReadonlyArray<A>, next: string | undefined]
 

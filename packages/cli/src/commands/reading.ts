@@ -4,7 +4,7 @@ import { Docflow, Document, Engine, type Plan, type Store } from "docflow"
 import * as Effect from "effect/Effect"
 import { UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
-import { documentWorkflow, obstaclesOf } from "../obstacles.js"
+import { obstaclesOf } from "../obstacles.js"
 import * as Output from "../terminal/Output.js"
 import { A_TIME, milliseconds } from "../terminal/values.js"
 import * as Views from "../terminal/views.js"
@@ -56,9 +56,11 @@ const checkStage = Effect.fnUntraced(function* (
   stage: string | undefined
 ): Effect.fn.Return<void, UsageError | Store.StoreError, Engine.Engine> {
   if (stage === undefined) return
-  const [engine, name] = yield* Effect.all([Engine.Engine, documentWorkflow])
+  const engine = yield* Engine.Engine
   const stagesOf = (plans: ReadonlyArray<Plan.Plan>): Array<string> =>
-    plans.flatMap(({ stages, workflow }) => (workflow === name ? stages.map((each) => each.name) : []))
+    plans.flatMap(({ stages, workflow }) =>
+      workflow === Docflow.DEFAULT_WORKFLOW ? stages.map((each) => each.name) : []
+    )
   // A document may be at a stage that has been dropped since.
   if (stagesOf(yield* engine.plans).includes(stage)) return
   const known = stagesOf(yield* engine.currentPlans).join(", ")

@@ -8,7 +8,6 @@ import * as Application from "../Application.js"
 import { EXIT, exitWith, UsageError } from "../errors.js"
 import * as Installation from "../installation.js"
 import { hostFlag, listen, portFlag } from "../listening.js"
-import { documentWorkflow } from "../obstacles.js"
 import { settle } from "../settling.js"
 import * as Output from "../terminal/Output.js"
 import { remark } from "../terminal/troubleViews.js"
@@ -61,7 +60,7 @@ export const runWorker = Effect.fnUntraced(function* (
   // Slots that come later are left to the next worker, or there might never be an end.
   yield* outlast(Cron.catchUp([...upkeep.cron, ...cron]))
   // One question for both, since a job may submit a document, and a document's stage start a job.
-  const names = [yield* documentWorkflow, ...[...upkeep.jobs, ...workflows].map(({ plan }) => plan.workflow)]
+  const names = [Docflow.DEFAULT_WORKFLOW, ...[...upkeep.jobs, ...workflows].map(({ plan }) => plan.workflow)]
   const idle = Effect.zipRight(docflow.idle(), docflow.jobs.idle(names))
   const working = outlast(docflow.work({ queues, workflows, maintenance: false }))
   yield* beside(working, outlast(settle(idle, { workflows: names })))

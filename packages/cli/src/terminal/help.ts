@@ -68,9 +68,12 @@ export const rewording = (program: string, commands: ReadonlyArray<AnyCommand>):
   return (text) => text.replace(stock, () => program)
 }
 
+export const verbsOf = (command: AnyCommand, all: ReadonlyArray<AnyCommand>): Array<string> =>
+  all.filter((each) => isUnder(each, command)).map((each) => nameOf(each).slice(nameOf(command).length + 1))
+
 /** Subcommands are only named, after their parent. */
 const summaryOf = (command: AnyCommand, all: ReadonlyArray<AnyCommand>): Row => {
-  const verbs = all.filter((each) => isUnder(each, command)).map((each) => nameOf(each).split(" ").at(-1))
+  const verbs = verbsOf(command, all)
   return [nameOf(command), purposeOf(command) + (verbs.length > 0 ? `; also ${verbs.join(", ")}` : "")]
 }
 

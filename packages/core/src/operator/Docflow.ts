@@ -78,7 +78,7 @@ export interface Options<R = never> extends Omit<Previews.Settings, "pages">, Op
   readonly onDeadLetter?: DeadLetters.Hook<R> | undefined
   /** Past this many, a worker exports the oldest dead letters to the blob store and removes them. By default there is no cap. */
   readonly maxDeadLetters?: number | undefined
-  /** Workers and the webhook serve only documents that were submitted under the same name. Default `document`. */
+  /** @internal For the demo: workers and the webhook serve only documents that were submitted under the same name. */
   readonly workflow?: string | undefined
 }
 

@@ -38,9 +38,8 @@ const NAMES = Object.keys({
   text: true,
   tools: true,
   webhook: true,
-  worker: true,
-  workflow: true
-} satisfies Record<keyof Options, true>)
+  worker: true
+} satisfies Record<Exclude<keyof Options, "workflow">, true>)
 
 export const settingsOf = Effect.fnUntraced(function* ({
   env,
