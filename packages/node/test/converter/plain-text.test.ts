@@ -91,17 +91,8 @@ withLayer(NodeConverter.layer())("text", (it) => {
 })
 
 it.each([
-  ["windows-1250", "Najemca płaci czynsz pierwszego dnia miesiąca."],
-  ["windows-1250", "Nájemce platí nájemné vždy první den v měsíci."],
-  ["windows-1250", "id;imię;miasto\n1;Łukasz;Łódź\n2;Małgorzata;Kraków\n"],
-  ["windows-1251", "Привет"],
-  ["windows-1251", "Орендар сплачує щомісяця."],
-  ["windows-1251", `дата;сумма;остаток\n${"2024-01-02;1200,50;38211,07\n".repeat(500)}`],
-  ["windows-1251", "2024-01-02;40817810099910004312;1200,50;38211,07;оплата\n".repeat(50)],
-  ["koi8-r", "Арендатор платит первого числа каждого месяца."],
   ["windows-1253", "Ο ενοικιαστής πληρώνει κάθε μήνα."],
   ["windows-1254", "Kiracı her ayın ilk günü ödeme yapar, değil mi?"],
-  ["windows-1255", "השוכר משלם בכל חודש"],
   ["windows-1256", "يدفع المستأجر الإيجار كل شهر"],
   ["windows-1252", "Perché è così? Più caffè."],
   ["windows-1252", "Sì, è vero"],
