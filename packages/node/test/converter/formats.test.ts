@@ -58,6 +58,7 @@ withLayer(NodeConverter.layer())("NodeConverter", (it) => {
 
     it.effect.each([
       ...["japanese", "simplified", "traditional", "korean"].map((script) => [script, Fixtures.cjkPdf]),
+      ["japanese and korean", (scripts) => Fixtures.cjkPdf(scripts, "ArialUnicodeMS")],
       ...["Arial", "Arial,Bold", "TimesNewRoman", "Tahoma"].map((name) => [name, Fixtures.alphabetsPdf])
     ])("draws text whose font is not embedded: %s", ([kind, make]) =>
       Effect.gen(function* () {

@@ -110,7 +110,7 @@ describe("trouble that is not the document's", () => {
       for (const path of ["package.json", "dist", "node_modules/@embedpdf/pdfium"]) {
         cpSync(path, join(install, path), { recursive: true, dereference: true })
       }
-      rmSync(join(install, "dist/fonts"), { recursive: true })
+      rmSync(join(install, "dist/fonts/NotoSansHans-Regular.otf"))
       symlinkSync(resolve("node_modules/effect"), join(install, "node_modules/effect"), "junction")
       const { make } = createRequire(join(install, "any.js"))("./dist/node/src/NodeConverter.js")
       const converter = yield* make()

@@ -47,6 +47,13 @@ export const installFonts = (library: Pdfium): void => {
     return data.length
   }
 
+  // PDFium keeps a loaded font under this name. Under the PDF's own, two scripts that share one would get the same file.
+  const getFaceName = (_self: number, handle: number, target: number, room: number): number => {
+    const name = Buffer.from(`${FONTS[handle - 1]?.file}\0`)
+    if (target !== 0 && room >= name.length) name.copy(view(library, target, name.length))
+    return name.length
+  }
+
   const fields = {
     version: 1,
     release: 0,
@@ -54,7 +61,7 @@ export const installFonts = (library: Pdfium): void => {
     mapFont: addFunction(mapFont, "iiiiiiii"),
     getFont: 0,
     getFontData: addFunction(getFontData, "iiiiii"),
-    getFaceName: 0,
+    getFaceName: addFunction(getFaceName, "iiiii"),
     getFontCharset: 0,
     deleteFont: 0
   }
