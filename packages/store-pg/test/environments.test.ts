@@ -42,6 +42,13 @@ describe.skipIf(!hasPostgres)("a database", () => {
     })
   )
 
+  it.scoped("is refused, and no defect, if its URL names a file that is not there", () =>
+    Effect.gen(function* () {
+      const databaseUrl = `${yield* scratchDatabaseWith("")}?sslmode=verify-full&sslrootcert=absent.pem`
+      expect((yield* Effect.flip(NodeDocflow.migrate({ databaseUrl }))).message).toContain("absent.pem")
+    })
+  )
+
   it.scopedLive("works with no encoding", () =>
     Effect.flatMap(scratchDatabaseWith("encoding 'SQL_ASCII' locale 'C'"), (url) =>
       completesADocument(sqlDatabase({ url }))

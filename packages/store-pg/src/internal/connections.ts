@@ -28,13 +28,19 @@ export interface Pool {
   readonly query: (text: string, params: ReadonlyArray<unknown>) => Effect.Effect<Array<unknown>, Store.StoreError>
 }
 
+const urlOf = ({ url }: Address): string => (typeof url === "string" ? url : Redacted.value(url))
+
+/** The driver reads the files that a URL names, such as `sslrootcert`, as it makes a client, and throws if it cannot. */
+export const checkAddress = (address: Address): Effect.Effect<void, Store.StoreError> =>
+  Effect.try({ try: () => void new pg.Client(urlOf(address)), catch: classify })
+
 /** A socket that has been silent for `silenceMs` is closed, since a dead network gives no other sign. 0 is no limit. */
 export const clientConfig = (
   address: Address,
   silenceMs: number,
   opened: (socket: Socket) => void
 ): pg.ClientConfig => ({
-  connectionString: typeof address.url === "string" ? address.url : Redacted.value(address.url),
+  connectionString: urlOf(address),
   fallback_application_name: "docflow",
   connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
   stream: () => {
@@ -85,7 +91,8 @@ const makeDirect = (
 export const makePool = Effect.fnUntraced(function* (
   address: Address,
   limits: { readonly connections: number; readonly silenceMs: number }
-): Effect.fn.Return<Pool, never, Scope.Scope> {
+): Effect.fn.Return<Pool, Store.StoreError, Scope.Scope> {
+  yield* checkAddress(address)
   const sockets = new Set<Socket>()
   const hangUp = (): void => {
     for (const socket of sockets) socket.destroy()

@@ -71,6 +71,7 @@ const serverOf = (url: string): Effect.Effect<string, SettingError> => {
 const REMEDIES: ReadonlyArray<readonly [RegExp, string]> = [
   // The driver checks the certificate under `sslmode=require` too, which libpq does not.
   [/certificate/i, "Name its authority's file in DOCFLOW_DATABASE_URL, as in ?sslmode=verify-full&sslrootcert=ca.pem."],
+  [/password must be a string/, "The server wants a password: put it in DOCFLOW_DATABASE_URL or PGPASSWORD."],
   [/permission denied/i, "Connect as the schema's owner, or grant the rights that docs/deployment.md lists."]
 ]
 

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import pg from "pg"
-import { type Address, clientConfig } from "../connections.js"
+import { type Address, checkAddress, clientConfig } from "../connections.js"
 import { classify } from "../errors.js"
 
 type Call<A> = Effect.Effect<A, Store.StoreError>
@@ -21,6 +21,7 @@ const KEEP_ALIVE = "1 second"
 export const begin = Effect.fnUntraced(function* (
   address: Address
 ): Effect.fn.Return<Session, Store.StoreError, Scope.Scope> {
+  yield* checkAddress(address)
   const client = new pg.Client(clientConfig(address, 0, () => {})).on("error", () => {})
   yield* Effect.addFinalizer(() => Effect.promise(() => client.end()))
   yield* Effect.tryPromise({ try: () => client.connect(), catch: classify })
