@@ -7,10 +7,14 @@ import {
   Discard,
   Docflow,
   Engine,
+  EventLog,
   Job,
   Notifier,
   Reader,
   Retry,
+  Snooze,
+  Stages,
+  Store,
   Telemetry,
   Workflow
 } from "docflow"
@@ -26,9 +30,10 @@ import * as Stream from "effect/Stream"
 
 export const bytes = (text) => new TextEncoder().encode(text)
 
-/** Postgres opens only a data directory that has the same three numbers. */
-export const DATA_FORMAT = `select current_setting('server_version_num')::int / 10000 as major, pg_control_version, catalog_version_no
-  from pg_control_system()`
+/** Postgres opens only a data directory of its own version, and from a build with the same sizes. */
+export const DATA_FORMAT = `select current_setting('server_version_num')::int / 10000 as major, pg_control_version, catalog_version_no,
+  max_data_alignment, database_block_size, wal_block_size, max_identifier_length, max_toast_chunk_size, float8_pass_by_value
+  from pg_control_system(), pg_control_init()`
 
 /** A clock that starts at `time`. Timers keep to real time whether or not it `ticks`. */
 export const clockAt = (time, { ticks }) => {
@@ -48,14 +53,15 @@ export const clockAt = (time, { ticks }) => {
 const RETRY = { delay: "10 minutes" }
 
 /** While it is `troubled`, a piece of work whose name is one of these words fares accordingly. */
-const fate = (troubled, name, { failed, retrying }) =>
-  (troubled && { running: Effect.never, retrying, failed }[name]) || Effect.void
+const fate = (troubled, name, outcomes) => (troubled && { running: Effect.never, ...outcomes }[name]) || Effect.void
 
 const define = (troubled) => {
   const handled = []
   const outcomes = {
     failed: new Discard({ fault: "environment", reason: "no_disk" }),
-    retrying: new Retry({ reason: "busy" })
+    removed: new Discard({ fault: "environment", reason: "hopeless" }),
+    retrying: new Retry({ reason: "busy" }),
+    holding: new Snooze({ reason: "slow_down", delay: "10 minutes", hold: "tenant" })
   }
   const handle = (name) =>
     name === "rejected"
@@ -71,6 +77,7 @@ const define = (troubled) => {
     unique: { by: ["name"] },
     run: ({ name }) => handle(name)
   })
+  const whisper = Job.make("whisper", { args: Schema.Null, queue: "rationed", run: () => Effect.void })
   const chorus = Workflow.make("chorus", { input: Schema.Array(Schema.String) })
     .fanOut("voices", {
       queue: "voices",
@@ -88,8 +95,14 @@ const define = (troubled) => {
   const cron = ["nightly", "paused"].map((name) =>
     Cron.make(shout, { name, expression: "30 1 * * *", timeZone: "Europe/Berlin", args: { name } })
   )
-  return { handled, shout, chorus, cron }
+  return { handled, shout, whisper, chorus, cron }
 }
+
+const stages = Stages.make().stage("caption", {
+  after: ["validate"],
+  output: Schema.String,
+  run: ({ document, publish }) => Effect.as(publish("caption.txt", Effect.succeed(`about ${document}`)), document)
+})
 
 const makeConverter = (troubled) => {
   const nameOf = ({ content }) => new TextDecoder().decode(content)
@@ -97,7 +110,8 @@ const makeConverter = (troubled) => {
   return FakeConverter.make({
     validate: (call) => (nameOf(call) === "rejected" ? FakeConverter.error("corrupt") : undefined),
     preview: (call) => Effect.as(fate(troubled, nameOf(call), errors), { image: bytes(`picture of ${nameOf(call)}`) }),
-    metadata: (call) => Effect.succeed({ title: nameOf(call) })
+    metadata: (call) => Effect.succeed({ title: nameOf(call), pages: 2 }),
+    text: (call) => Effect.succeed({ utf8: bytes(`text of ${nameOf(call)}`) })
   })
 }
 
@@ -115,24 +129,26 @@ export const open = Effect.fnUntraced(function* ({ clock, database, folder, trou
     Layer.succeed(Converter.Converter, converter),
     Layer.succeed(Notifier.Notifier, notifier)
   )
-  const layer = Layer.provideMerge(Docflow.layer({ retry: { preview: RETRY } }), ports)
+  const layer = Layer.provideMerge(Docflow.layer({ retry: { preview: RETRY }, stages }), ports)
   const context = yield* Effect.withClock(Layer.build(layer), clock)
-  const [docflow, engine, reader] = [Docflow.Docflow, Engine.Engine, Reader.Reader].map((tag) =>
+  const [docflow, engine, reader, store] = [Docflow.Docflow, Engine.Engine, Reader.Reader, Store.Store].map((tag) =>
     Context.get(context, tag)
   )
   const { cron, ...jobs } = define(troubled)
   const work = docflow
-    .work({ workflows: [jobs.shout, jobs.chorus], cron, grace: 0, pollInterval: 50 })
+    .work({ workflows: [jobs.shout, jobs.whisper, jobs.chorus], cron, grace: 0, pollInterval: 50 })
     .pipe(Effect.provideService(Telemetry.LogOutcomes, false), Effect.withClock(clock), Effect.forkScoped)
-  return { ...jobs, converter, docflow, engine, notifier, reader, work }
+  const eventLog = yield* Effect.provide(EventLog.make, context)
+  return { ...jobs, converter, docflow, engine, eventLog, notifier, reader, store, work }
 })
 
 /** All that an operator can read, as JSON. `uploads` are ids. */
 export const readEverything = Effect.fnUntraced(function* (place, { time, uploads }) {
   const clock = clockAt(time, { ticks: false })
-  const { docflow } = yield* open({ ...place, clock })
+  const { docflow, engine } = yield* open({ ...place, clock })
   const { documents } = yield* docflow.list()
   const { jobs } = yield* docflow.jobs.list()
+  const collect = (stream) => Effect.map(Stream.runCollect(stream), Array.from)
   const describe = ({ document }) =>
     Effect.all({
       status: docflow.status(document),
@@ -142,14 +158,31 @@ export const readEverything = Effect.fnUntraced(function* (place, { time, upload
   const all = yield* Effect.all({
     documents: Effect.forEach(documents, describe),
     jobs: Effect.forEach(jobs, ({ id }) =>
-      Effect.all({ view: docflow.jobs.show(id), history: docflow.jobs.history(id) })
+      Effect.all({
+        view: docflow.jobs.show(id),
+        history: docflow.jobs.history(id),
+        live: Effect.map(engine.get(id), (view) => view.jobs)
+      })
     ),
-    deadLetters: Effect.map(Stream.runCollect(docflow.deadLetters.export()), Array.from),
-    events: Effect.map(Stream.runCollect(docflow.events()), Array.from),
+    deadLetters: collect(docflow.deadLetters.export()),
+    removedLetters: collect(docflow.deadLetters.export({ removed: true })),
+    events: collect(docflow.events()),
+    eventLog: collect(docflow.eventLog),
+    found: Effect.all({
+      byName: Effect.map(docflow.list({ name: "ETRYIN" }), ({ documents }) => documents.map(({ key }) => key)),
+      byReason: Effect.map(docflow.list({ reason: "corrupt" }), ({ documents }) => documents.map(({ key }) => key)),
+      byTenant: Effect.map(docflow.list({ tenant: "acme" }), ({ documents }) => documents.map(({ key }) => key)),
+      byTag: Effect.map(docflow.jobs.list({ tag: "failed" }), ({ jobs }) => jobs.map(({ id }) => id))
+    }),
+    summary: docflow.summary(),
+    overview: docflow.overview(),
+    workers: docflow.workers,
     uploads: Effect.forEach(uploads, (id) => docflow.uploads.show(id)),
     tokens: docflow.tokens.list,
     cron: Effect.map(docflow.cron.list, (views) => views.filter(({ name }) => !name.startsWith("docflow."))),
-    queues: Effect.forEach(["validation", "conversion", "default", "voices"], (name) => docflow.queues.show(name)),
+    queues: Effect.forEach(["validation", "conversion", "default", "voices", "rationed"], (name) =>
+      docflow.queues.show(name)
+    ),
     retention: docflow.retention.get,
     actions: docflow.actions()
   }).pipe(Effect.withClock(clock))

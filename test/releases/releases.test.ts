@@ -8,6 +8,7 @@ import { migrations } from "../../packages/store-pg/src/migrations/index.js"
 import { type SqlDatabase, scratchFolder, use } from "../support/backends.js"
 import { hasPostgres } from "../support/postgres.js"
 import { until } from "../support/time.js"
+import { textOf } from "../support/upkeep.js"
 import { bytes, clockAt, DATA_FORMAT, open, readEverything } from "./application.mjs"
 
 const releases = readdirSync(new URL(".", import.meta.url)).filter((name) => /^\d/.test(name))
@@ -20,6 +21,9 @@ const load = (release: string) => {
 }
 type Release = ReturnType<typeof load>
 
+const after = ({ time }, minutes: number) =>
+  clockAt(new Date(Date.parse(time) + minutes * 60_000).toISOString(), { ticks: true })
+
 const restore = Effect.fnUntraced(function* ({ options, query }: SqlDatabase, { blobs, rows, schema }: Release) {
   yield* query(["create schema docflow", ...schema, rows].join(";"))
   const folder = yield* scratchFolder
@@ -30,15 +34,16 @@ const restore = Effect.fnUntraced(function* ({ options, query }: SqlDatabase, { 
   return { database: { ...options, schema: "docflow" }, folder }
 })
 
-const finishDocuments = Effect.fnUntraced(function* ({ converter, docflow, notifier }, { facts }: Release) {
+const finishDocuments = Effect.fnUntraced(function* ({ converter, docflow, notifier }, { facts, read }: Release) {
   const [open, written] = facts.uploads
+  yield* docflow.tokens.verify(open, facts.signature)
   yield* docflow.uploads.write(open, { content: bytes("open") })
   for (const id of [open, written]) yield* docflow.uploads.complete(id)
   const submit = (key: string) => docflow.submit({ key, filename: "a.pdf", content: bytes(key) })
   expect([(yield* submit("completed")).created, (yield* submit("new")).created]).toEqual([false, true])
   yield* docflow.idle()
 
-  const finished = ["failed", "new", "notifying", "open", "queued", "retrying", "running", "written"]
+  const finished = ["failed", "new", "notifying", "open", "queued", "retrying", "running", "uploaded", "written"]
   const { documents } = yield* docflow.list()
   expect(Object.fromEntries(documents.map(({ key, state }) => [key, state]))).toEqual({
     ...Object.fromEntries([...finished, "completed", "replaced", "tenant's"].map((key) => [key, "completed"])),
@@ -48,14 +53,33 @@ const finishDocuments = Effect.fnUntraced(function* ({ converter, docflow, notif
   expect(notifier.calls.map(({ body }) => JSON.parse(body).data.key).sort()).toEqual(finished)
   expect(notifier.calls).toContainEqual(expect.objectContaining(facts.unconfirmed))
   // Only what had not begun needs its metadata read.
-  expect(converter.calls.filter(({ operation }) => operation === "metadata")).toHaveLength(4)
+  expect(converter.calls.filter(({ operation }) => operation === "metadata")).toHaveLength(5)
   expect(yield* docflow.attempts("running", { stage: "preview" })).toMatchObject([
     { outcome: "worker_lost" },
     { outcome: "succeeded" }
   ])
-  expect(yield* Stream.mkString(Stream.decodeText(docflow.download("replaced", "preview")))).toBe(
-    "picture of replacement"
-  )
+  const files = [
+    ["replaced", "preview"],
+    ["replaced", "text"],
+    ["completed", "pages/2"],
+    ["completed", "caption"]
+  ]
+  expect(yield* Effect.forEach(files, (file) => textOf(docflow.download(...file)))).toEqual([
+    "picture of replacement",
+    "text of replacement",
+    "picture of completed",
+    "about doc_1"
+  ])
+  // No number is given out again, not even the deleted document's.
+  const numbers = ({ document, stages }) => [Number(document.slice(4)), stages.validate.job]
+  const [mine, old] = [numbers(yield* docflow.status("new")), read.documents.map(({ status }) => numbers(status))]
+  expect(old.filter(([document, job]) => document >= mine[0] || job >= mine[1])).toEqual([])
+  for (const { history, status } of read.documents) {
+    expect((yield* docflow.history(status.document)).slice(0, history.length)).toMatchObject(history)
+  }
+  // What ends now comes after all that a consumer had seen.
+  const later = yield* Stream.runCollect(docflow.events({ after: read.events.at(-1).position }))
+  expect([...later].map(({ data }) => data.key).sort()).toEqual(finished)
 })
 
 const finishJobs = Effect.fnUntraced(function* ({ chorus, docflow, engine, handled }, { facts }: Release) {
@@ -64,12 +88,18 @@ const finishJobs = Effect.fnUntraced(function* ({ chorus, docflow, engine, handl
   yield* docflow.jobs.idle(["shout"])
   expect(handled.sort()).toEqual([
     "failed",
+    "holding",
     "nightly",
     "retrying",
     "retrying",
     "running",
     "running",
     'scheduled \0 "\\'
+  ])
+  // The day's ration is still used up.
+  expect((yield* docflow.jobs.list({ name: "whisper" })).jobs).toMatchObject([
+    { state: "queued" },
+    { state: "completed" }
   ])
 })
 
@@ -99,7 +129,7 @@ describe.each(releases)("what %s left", (name) => {
       expect(yield* readEverything(place, facts)).toMatchObject(read)
 
       // Past every lease, retry and delay, and the slot of the nightly schedule.
-      const clock = clockAt(new Date(Date.parse(facts.time) + 15 * 60_000).toISOString(), { ticks: true })
+      const clock = after(facts, 15)
       const application = yield* open({ ...place, clock })
       const { docflow, engine, shout } = application
       yield* Effect.gen(function* () {
@@ -111,7 +141,12 @@ describe.each(releases)("what %s left", (name) => {
         yield* finishDocuments(application, release)
         yield* finishJobs(application, release)
         expect((yield* docflow.doctor()).findings.filter(({ level }) => level === "error")).toEqual([])
-      }).pipe(Effect.withClock(clock))
+      }).pipe(Effect.scoped, Effect.withClock(clock))
+
+      // Once their week is over, the jobs of then are pruned with those of now.
+      const later = yield* open({ ...place, clock: after(facts, 8 * 24 * 60) })
+      yield* later.store.prune(1000)
+      expect((yield* later.docflow.jobs.list({ name: "shout" })).jobs).toEqual([])
     })
   )
 })

@@ -1,4 +1,5 @@
 // npm run release:dump. Writes this version's installation into a folder beside this file, for releases.test.ts.
+import { spawnSync } from "node:child_process"
 import * as fs from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
@@ -19,6 +20,9 @@ const START = "2027-01-01T00:20:00.000Z"
 const S = '"docflow"'
 
 const { version } = JSON.parse(fs.readFileSync(new URL("../../package.json", import.meta.url)))
+if (spawnSync("git", ["rev-parse", "--verify", `refs/tags/v${version}`]).status === 0) {
+  throw new Error(`${version} has been released, so its folder must not change. Raise the version first.`)
+}
 const target = new URL(`${version}/`, import.meta.url)
 const write = (name, text) => fs.writeFileSync(new URL(name, target), text)
 const writeJson = (name, value) => write(name, `${JSON.stringify(value, null, 1)}\n`)
@@ -33,6 +37,7 @@ const dumpRows = Effect.fnUntraced(function* (session) {
   ]
   for (const table of yield* tablesOf(session, S)) {
     const rows = (yield* session.rows(Text, selectRows(S, table))).map(({ text }) => `\n${pg.escapeLiteral(text)}`)
+    if (rows.length === 0) throw new Error(`The table ${table.name} is empty. Have populate.mjs fill it.`)
     statements.push(`truncate ${S}.${table.name};`, `${insertRows(S, table, `array[${rows}\n]`)};`)
   }
   return `${[...statements, ...(yield* sequencesOf(session, S))].join("\n")}\n`
