@@ -53,14 +53,17 @@ const create = async (template: URL): Promise<void> => {
   })
 }
 
+export const foreignData = (writer: string): Error =>
+  new Error(
+    `its data was written by ${writer}. ` +
+      'Run "docflow move" with the docflow that wrote it: every later one can open what is on a Postgres server.'
+  )
+
 export const prepareDataDirectory = async (template: URL): Promise<void> => {
   if (!existsSync(files.data)) await create(template)
   if (!existsSync(versionFile)) throw new Error(`${resolve(files.data)} exists but holds no Postgres database`)
   const found = (await readFile(versionFile, "utf8")).trim()
   if (found !== postgresVersion) {
-    throw new Error(
-      `its data was written by Postgres ${found}, and this docflow embeds Postgres ${postgresVersion}. ` +
-        'Run "docflow move" with the docflow that wrote it: every later one can open what is on a Postgres server.'
-    )
+    throw foreignData(`Postgres ${found}, and this docflow embeds Postgres ${postgresVersion}`)
   }
 }

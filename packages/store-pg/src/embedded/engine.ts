@@ -4,6 +4,7 @@ import { setFlagsFromString } from "node:v8"
 import { PGlite } from "@electric-sql/pglite"
 import { NodeFS } from "@electric-sql/pglite/nodefs"
 import { files, isWindows } from "./address.js"
+import { foreignData } from "./dataDirectory.js"
 
 interface OpenFile {
   readonly nfd: number
@@ -99,6 +100,7 @@ export const startEngine = async (): Promise<PGlite> => {
       return false
     }
   }).catch((cause: Error) => {
+    if (lastComplaint.includes("database files are incompatible")) throw foreignData("another build of Postgres")
     throw new Error(`Postgres did not start: ${lastComplaint || cause.message}`)
   })
   crashOnFault(pglite.Module as unknown as Runtime)

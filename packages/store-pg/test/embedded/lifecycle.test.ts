@@ -86,6 +86,19 @@ describe("starting and stopping", () => {
     expect(fs.readdirSync(join(directory, "data"))).toEqual([name])
   })
 
+  it("refuses data in another format of the same major version, and changes none of it", async () => {
+    const directory = scratchDirectory()
+    await (await newClient(directory)).query("CREATE TABLE kept AS SELECT 1 AS n")
+    await stop(directory)
+    const control = join(directory, "data/global/pg_control")
+    const own = fs.readFileSync(control)
+    // Its format's number follows the eight bytes of the system's id.
+    fs.writeFileSync(control, Buffer.from(own).fill(1, 8, 9))
+    expect((await failure(directory)).message).toMatch(/another build of Postgres.*docflow move/)
+    fs.writeFileSync(control, own)
+    expect(await value(await newClient(directory), "SELECT n FROM kept")).toBe(1)
+  })
+
   it("names a directory that cannot be made", async () => {
     const file = scratchDirectory()
     fs.writeFileSync(file, "")
