@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process"
 import { rmSync, symlinkSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect } from "vitest"
@@ -9,13 +8,13 @@ import { openSite, run } from "../support/site.mjs"
 import { canBreakPostgres, expectSound, open, scenario } from "../support/suite.js"
 import { until } from "../support/waiting.mjs"
 
-const NO_MOUNT = "a tmpfs cannot be mounted here"
+const NO_MOUNT = "This machine has no user namespaces, in which to mount a tmpfs."
 
 describe.skipIf(!canBreakPostgres).concurrent("a full disk", () => {
   scenario(
     "under the blobs refuses new documents, rejects none, and leaves no part of a file",
     async (scope, { skip }) => {
-      const disk = mountDisk(scope, 2) ?? skip(NO_MOUNT)
+      const disk = (await mountDisk(scope, 2)) ?? skip(NO_MOUNT)
       const retry = { preview: { maxAttempts: 1 }, metadata: { maxAttempts: 1000, backoff: "constant" } }
       const site = await open(scope, { blobs: join(disk.folder, "blobs"), retry })
       await site.submit("accepted")
@@ -35,10 +34,10 @@ describe.skipIf(!canBreakPostgres).concurrent("a full disk", () => {
   )
 
   scenario("under Postgres, first for its tables and then for its log, loses nothing", async (scope, { skip }) => {
-    const disk = mountDisk(scope, 128) ?? skip(NO_MOUNT)
     const server = await startServer(scope)
+    const disk = (await mountDisk(scope, 128, server.owner)) ?? skip(NO_MOUNT)
     await server.stop()
-    execFileSync("cp", ["-a", server.data, join(disk.folder, "data")])
+    await disk.copyIn(server.data)
     rmSync(server.data, { recursive: true })
     symlinkSync(join(disk.folder, "data"), server.data)
     await server.start()

@@ -1,26 +1,31 @@
-// A small file system that can really be filled.
-import { spawnSync } from "node:child_process"
-import * as fs from "node:fs"
-import { join } from "node:path"
+// A small file system that can really be filled: a tmpfs in namespaces of its own, which takes no root.
+import { execFile } from "node:child_process"
+import { promisify } from "node:util"
 import { scratchFolder } from "./database.mjs"
+import { launch } from "./processes.mjs"
+import { until } from "./waiting.mjs"
 
-/** Undefined where a tmpfs cannot be mounted: that takes root on Linux. */
-export function mountDisk(scope, mebibytes) {
-  const folder = scratchFolder(scope)
-  if (spawnSync("mount", ["-t", "tmpfs", "-o", `size=${mebibytes}m`, "tmpfs", folder]).status !== 0) return undefined
-  const unmount = () => void spawnSync("umount", ["--lazy", folder])
-  process.on("exit", unmount)
-  scope.defer(() => {
-    process.off("exit", unmount)
-    unmount()
-  })
-  const ballast = join(folder, "ballast")
+const HOLD = 'mount -t tmpfs -o "size=$1m" tmpfs "$2" && echo mounted && read -r _'
+
+/** Only its `owner` can write there. Undefined but on a Linux that allows user namespaces. */
+export async function mountDisk(scope, mebibytes, owner) {
+  if (process.platform !== "linux") return undefined
+  const point = scratchFolder(scope, owner)
+  const args = ["--map-root-user", "--mount", "sh", "-c", HOLD, "sh", String(mebibytes), point]
+  // The disk goes with this process, which ends when its input does.
+  const holder = launch(scope, "unshare", args, { ...owner, cwd: point, stdio: "pipe" })
+  await until(() => holder.log())
+  if (holder.log() !== "mounted\n") return undefined
+  const folder = `/proc/${holder.pid}/root${point}`
+  const asOwner = (program, ...args) =>
+    promisify(execFile)(program, args, { ...owner, cwd: point, env: { PATH: process.env.PATH } })
   return {
     folder,
+    copyIn: (path) => asOwner("cp", "-a", path, folder),
     fill: async () => {
-      const error = await fs.promises.appendFile(ballast, Buffer.alloc(mebibytes * 2 ** 20)).catch((error) => error)
-      if (error?.code !== "ENOSPC") throw new Error("The disk did not fill", { cause: error })
+      const error = await asOwner("cp", "/dev/zero", `${folder}/ballast`).catch((error) => error)
+      if (!error.stderr.includes("No space left")) throw new Error("The disk did not fill", { cause: error })
     },
-    free: () => fs.promises.rm(ballast)
+    free: () => asOwner("rm", `${folder}/ballast`)
   }
 }
