@@ -33,6 +33,7 @@ export default defineConfig({
     // Loading Effect and the sources afresh would cost each file two seconds. So a test must undo what it changes.
     isolate: false,
     globalSetup: "test/support/global-setup.ts",
+    setupFiles: "test/support/setup.ts",
     reporters: ["default", postgresReporter],
     maxWorkers: workers,
     // Retiring an idle worker that is not isolated ends the whole run with "Terminating worker thread".

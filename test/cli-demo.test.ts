@@ -61,9 +61,10 @@ describe("the demo on the embedded database", () => {
   })
 
   it("leaves no worker behind when it dies while one is still loading", async () => {
+    const { url } = await site.keep(makeReceiver())
     const worker = fork(new URL("../dist/bin/demo-worker.js", import.meta.url), { execArgv: [] })
     onTestFinished(() => void worker.kill("SIGKILL"))
-    const webhook = { url: "http://127.0.0.1:9/", secret: `whsec_${btoa("a secret of the right length")}` }
+    const webhook = { url, secret: `whsec_${btoa("a secret of the right length")}` }
     worker.send(JSON.stringify({ home: site.path(".docflow"), webhook, doomed: false }), () => worker.disconnect())
     expect(await once(worker, "exit")).toEqual([1, null])
   })

@@ -20,7 +20,7 @@ const fourWorkers = Effect.gen(function* () {
     (child) => Effect.sync(() => child.kill("SIGKILL"))
   )
   const children = yield* Effect.replicateEffect(addWorker, 4)
-  yield* until(database.query(`select from ${database.options.schema}.workers`), ({ length }) => length === 4)
+  yield* until(database.query(`select from ${database.options.schema}.leases`), ({ length }) => length === 4)
 
   /** Starts these jobs, and gives their attempts once all have ended. */
   const drain = Effect.fnUntraced(function* (job, starts) {

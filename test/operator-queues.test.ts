@@ -74,7 +74,6 @@ describe.each(MEMORY_AND_SQL)("queues on %s", (backend) => {
     yield* queues.limit("mail", limits)
     yield* queues.resume("mail")
     yield* queues.limit("other", { rate: null })
-    // The one change, and its entry in the audit log.
     // The change, and its audit entry before and after.
     expect(counts.commits).toBe(3)
     expect(yield* queues.limit("mail", { concurrency: null, tenantRate: undefined, tenantConcurrency: 1 })).toEqual({

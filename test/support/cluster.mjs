@@ -1,6 +1,6 @@
 // A private Postgres cluster made with the machine's own initdb. Plain JavaScript, so that scripts can import it too.
 import { execFile, execFileSync, spawn, spawnSync } from "node:child_process"
-import { randomBytes } from "node:crypto"
+import { randomBytes, randomInt } from "node:crypto"
 import { once } from "node:events"
 import * as fs from "node:fs"
 import { createServer } from "node:net"
@@ -34,10 +34,15 @@ export function unprivilegedUser() {
   return { uid: id("-u"), gid: id("-g") }
 }
 
+/** Below those that the system gives out, any of which another test could get while a server is starting or down. */
 export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1")
-  await once(server, "listening")
-  const { port } = server.address()
+  const [server, port] = [createServer(), randomInt(10_000, 32_768)]
+  try {
+    await once(server.listen(port, "127.0.0.1"), "listening")
+  } catch (error) {
+    if (error.code !== "EADDRINUSE") throw error
+    return freePort()
+  }
   await once(server.close(), "close")
   return port
 }

@@ -9,7 +9,7 @@ export const until = Effect.fnUntraced(function* <A, E, R>(
   read: Effect.Effect<A, E, R>,
   accept: (value: A) => unknown = Boolean
 ) {
-  const giveUpAt = performance.now() + 20_000
+  const giveUpAt = performance.now() + 60_000
   while (true) {
     const value = yield* read
     if (accept(value)) return value

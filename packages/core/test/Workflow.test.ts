@@ -1,10 +1,10 @@
-import { spawnSync } from "node:child_process"
 import { createRequire } from "node:module"
 import { dirname, join } from "node:path"
 import { fileURLToPath } from "node:url"
 import { Model, Plan, Workflow } from "docflow"
 import { Effect, Schema } from "effect"
 import { expect, it } from "vitest"
+import { outputOf } from "../../../test/support/processes.js"
 
 const run = () => Effect.void
 const empty = Workflow.make("flow", { input: Schema.Number })
@@ -50,9 +50,8 @@ it("brings its onStop workflow's handlers and queues, which cannot have an onSto
   expect(() => Workflow.make("outer", { input: Schema.Number, onStop: guarded })).toThrow("cannot have hooks")
 })
 
-it("has the types that types/workflow.ts expects", () => {
+it("has the types that types/workflow.ts expects", async () => {
   const tsc = join(dirname(createRequire(import.meta.url).resolve("typescript/package.json")), "bin/tsc")
   const project = fileURLToPath(new URL("types", import.meta.url))
-  const { status, stdout } = spawnSync(process.execPath, [tsc, "--project", project], { encoding: "utf8" })
-  expect({ status, stdout }).toEqual({ status: 0, stdout: "" })
+  expect(await outputOf(process.execPath, [tsc, "--project", project])).toBe("")
 })

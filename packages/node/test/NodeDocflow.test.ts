@@ -9,12 +9,15 @@ import { Embedded } from "docflow/store-pg"
 import { ConfigProvider, Duration, Effect, Layer, Schema } from "effect"
 import pg from "pg"
 import { validPdf } from "../../../fixtures/index.mjs"
+import { freePort } from "../../../test/support/cluster.mjs"
 import { hasPostgres, isPooled, scratchDatabase } from "../../../test/support/postgres.js"
+import { until } from "../../../test/support/time.js"
 
 const given = (variables: Record<string, string>) =>
   Effect.withConfigProvider(ConfigProvider.fromMap(new Map(Object.entries(variables))))
 
-const SERVER = { DOCFLOW_BLOBS: "unused", DOCFLOW_DATABASE_URL: "postgres://me:hunter2@127.0.0.1:1/db" }
+const NOBODY = `127.0.0.1:${await freePort()}`
+const SERVER = { DOCFLOW_BLOBS: "unused", DOCFLOW_DATABASE_URL: `postgres://me:hunter2@${NOBODY}/db` }
 
 describe("the settings", () => {
   it.effect("count as unset when empty", () =>
@@ -46,8 +49,8 @@ describe("the settings", () => {
     [{ ...SERVER, DOCFLOW_WEBHOOK_SECRET: "hunter2" }, "DOCFLOW_WEBHOOK_URL is not"],
     [{ ...SERVER, DOCFLOW_WEBHOOK_EVENTS: "failed,done" }, "DOCFLOW_WEBHOOK_EVENTS (--webhook-events) must be"],
     [{ ...SERVER, DOCFLOW_MAX_INPUT_BYTES: "1GB" }, "must be a whole number"],
-    [SERVER, "Cannot use the database at 127.0.0.1:1/db"],
-    [{ ...SERVER, DOCFLOW_DATABASE_URL: "postgres://127.0.0.1:1/hunter2@127.0.0.1/db" }, "percent-encoded"],
+    [SERVER, `Cannot use the database at ${NOBODY}/db`],
+    [{ ...SERVER, DOCFLOW_DATABASE_URL: `postgres://${NOBODY}/hunter2@127.0.0.1/db` }, "percent-encoded"],
     [{ ...SERVER, DOCFLOW_DATABASE_URL: "postgres://me:hunter2#@127.0.0.1/db" }, "percent-encoded"],
     [{ ...SERVER, DOCFLOW_DATABASE_URL: "host=127.0.0.1 password=hunter2" }, "must look like"]
   ] as const)("are refused with the cause and no password, case %#", ([variables, cause]) =>
@@ -103,6 +106,9 @@ it.scopedLive.skipIf(!hasPostgres || isPooled)("opens no more connections than i
     const observer = new pg.Pool({ connectionString: url })
     yield* Effect.addFinalizer(() => Effect.promise(() => observer.end()))
     const own = "select from pg_stat_activity where datname = current_database() and application_name = 'docflow'"
-    yield* Effect.promise(() => expect.poll(async () => (await observer.query(own)).rowCount).toBe(2))
+    yield* until(
+      Effect.promise(() => observer.query(own)),
+      ({ rowCount }) => rowCount === 2
+    )
   })
 )

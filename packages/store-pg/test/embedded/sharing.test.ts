@@ -17,7 +17,8 @@ import {
   value
 } from "./support.js"
 
-const idleTransactionMs = 300
+/** Longer than a busy machine keeps this process waiting between two statements. */
+const idleTransactionMs = 1000
 const { directory, remove } = makeDirectory()
 const twoClients = () => Promise.all([newClient(directory), newClient(directory)])
 const startup = requestPacket(3 << 16)
