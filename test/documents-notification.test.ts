@@ -56,9 +56,10 @@ describe.each(MEMORY_AND_SQL)("on %s", (backend) => {
       const { notifier } = yield* webhook(rateLimited(2, 13 * 3600))
       const docflow = yield* open({ notifier })
       const id = yield* docflow.add()
-      yield* docflow.work()
+      const { stop } = yield* docflow.work()
       yield* docflow.reaches(id, "notify", "retrying")
-      yield* advance("13 hours")
+      // A worker would wake twice a minute meanwhile, to prune.
+      yield* Effect.all([stop, advance("13 hours"), docflow.work()])
       expect(yield* docflow.wait(id)).toMatchObject({ state: "failed", reason: "receiver_rate_limited" })
       expect((yield* docflow.outcomes(id, "notify")).at(-1)).toBe("exhausted receiver_rate_limited")
     })

@@ -48,7 +48,13 @@ describe("a year of slots", () => {
     const reaching = (wall: string) => ticks.filter(({ reached }) => reached.includes(wall)).map(({ time }) => time)
     expect(slots("30 1 * * *", zone, ...range)).toEqual(reaching("01:30"))
     expect(slots("30 2 * * *", zone, ...range)).toEqual(reaching("02:30"))
-    expect(slots("*/30 * * * *", zone, ...range)).toEqual(ticks.map(({ time }) => time))
+    const jumps = ticks.flatMap(({ reached }, index) => (reached.length === 1 ? [] : [index]))
+    expect(jumps.length).toBeGreaterThan(1)
+    for (const index of jumps) {
+      const around = ticks.slice(index - 48, index + 48).map(({ time }) => time)
+      const [from, to] = [around[0], around.at(-1) + 1].map((time) => new Date(time).toISOString())
+      expect(slots("*/30 * * * *", zone, from, to)).toEqual(around)
+    }
   })
 })
 

@@ -1,4 +1,4 @@
-/** Freezes or fails a writer at each of its file system calls in turn. The calls themselves are real. */
+/** Freezes or fails a writer at each of its file system calls in turn. The calls are real, but for the syncs. */
 import fs, { promises, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { syncBuiltinESMExports } from "node:module"
 import { dirname, join } from "node:path"
@@ -17,14 +17,18 @@ const watch =
     return run(...args)
   }
 
+/** Only a power cut would tell it from a real one, and these tests make thousands. */
+const noSync = () => {}
+
 const real = { ...promises }
 
 const open = async (...args: Parameters<typeof real.open>) => {
   const file = await real.open(...args)
-  for (const call of ["sync", "writeFile"] as const) {
-    Object.assign(file, { [call]: watch(call, file[call].bind(file), String(args[0])) })
-  }
-  return file
+  const path = String(args[0])
+  return Object.assign(file, {
+    sync: watch("sync", noSync, path),
+    writeFile: watch("writeFile", file.writeFile.bind(file), path)
+  })
 }
 
 // Folders are synced by descriptor.
@@ -37,7 +41,7 @@ const callbacks = {
       done(null, descriptor)
     }, done),
   fsync: (descriptor: number, done) =>
-    watch("sync", fs.fsyncSync, opened.get(descriptor))(descriptor as never).then(() => done(null), done)
+    watch("sync", noSync, opened.get(descriptor))(descriptor as never).then(() => done(null), done)
 }
 
 const useCalls = (calls: object, byCallback: object) => {
