@@ -303,5 +303,11 @@ const withLostReplace = (history: History): History => {
   return { ...history, steps: [...history.steps, { when, do: "fail", how: REPLY_LOST }] }
 }
 
+/** As `process` gathers, or for longer than a worker's grace. */
+const withGathering = (history: History): History => {
+  const dice = makeDice(history.seed, "gathering")
+  return dice.odds(0.2) ? { ...history, setup: { ...history.setup, gatherMs: dice.pick([100, 700]) } } : history
+}
+
 export const generate = (seed: number): History =>
-  seed % 5 === 0 ? jobHistory(seed) : withLostReplace(documentHistory(seed))
+  withGathering(seed % 5 === 0 ? jobHistory(seed) : withLostReplace(documentHistory(seed)))

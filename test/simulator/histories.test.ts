@@ -1,22 +1,15 @@
-import { execFile } from "node:child_process"
-import { fileURLToPath } from "node:url"
 import { describe, expect, it } from "vitest"
 import { seeds } from "./campaign.js"
 import { generate } from "./generate.js"
 import { simulate } from "./simulate.js"
 import { COUNTED } from "./situations.js"
+import { runSimulator } from "./tools/run.js"
 
 describe("the simulator", () => {
   it("keeps every guarantee in 2,000 histories, which meet every fault and situation", {
     timeout: 600_000
   }, async () => {
-    // As a bundle, which runs them faster than the test runner's modules do.
-    const program = fileURLToPath(new URL("tools/simulate.mjs", import.meta.url))
-    const output = await new Promise<string>((resolve) =>
-      execFile(process.execPath, [program, "--histories", "2000", "--processes", "1"], (_, out, err) =>
-        resolve(out + err)
-      )
-    )
+    const output = await runSimulator("--histories", "2000", "--processes", "1")
     expect(output).toMatch(/^2000 histories from seed 1, in \d+ s: 0 failed\.$/m)
     const met = [...output.matchAll(/^ *[1-9]\d* {2}(.+)$/gm)].map(([, name]) => name)
     expect(COUNTED.filter((name) => !met.includes(name))).toEqual([])

@@ -34,6 +34,8 @@ export interface Setup {
   readonly timeSlice: number
   /** Workers take a single claim for a flood, and so use both lanes. */
   readonly twoLanes?: boolean
+  /** How long a worker may hold a commit back, for others to share it. */
+  readonly gatherMs?: number
   /** Whether documents have a custom stage before validate. */
   readonly scan?: boolean
   /** Whether the workers of jobs have a schedule. */

@@ -8,7 +8,8 @@ const PLAIN: Partial<Setup> = {
   timeSlice: 2048,
   hints: true,
   stopEvents: false,
-  concurrency: 4
+  concurrency: 4,
+  gatherMs: undefined
 }
 
 const without = <A>(list: ReadonlyArray<A>, index: number) => list.filter((_, other) => other !== index)

@@ -16,8 +16,8 @@ const USAGE = `npm run simulate -- [--histories 10000] [--seed 1] [--processes $
   With --jobs, only those among them that are of jobs, queues and schedules.
 npm run simulate -- --replay SEED [--shrink]
   Prints one history and all that happened in it.
-npm run simulate -- --crash-pairs
-  Crashes at every point of one document's path, and again at every later point, idle ones included.`
+npm run simulate -- --crash-pairs [--busy]
+  Crashes at every point of one document's path, and again at every later point, or with --busy at all but idle ones.`
 
 const BATCH = 250
 /** Fewer histories than this may miss a rare situation by chance. */
@@ -37,6 +37,7 @@ const readOptions = () => {
     replay: text,
     shrink: flag,
     "crash-pairs": flag,
+    busy: flag,
     jobs: flag,
     help: flag,
     child: flag
@@ -57,9 +58,7 @@ const runInChildren = async (first: number, histories: number, processes: number
   const tally = emptyTally()
   let given = 0
   const keepBusy = async () => {
-    const child = fork(fileURLToPath(import.meta.url), ["--child", ...(options.jobs ? ["--jobs"] : [])], {
-      execArgv: ["--max-semi-space-size=64"]
-    })
+    const child = fork(fileURLToPath(import.meta.url), ["--child", ...(options.jobs ? ["--jobs"] : [])])
     child.on("exit", (code) => code === 0 || process.exit(1))
     while (given < histories) {
       const count = Math.min(BATCH, histories - given)
@@ -100,11 +99,10 @@ if (options.help) {
     process.send?.(runAll(histories.filter(({ setup }) => !options.jobs || hasJobs(setup))))
   })
 } else if (options["crash-pairs"]) {
-  const { counts, failures, histories } = runAll(crashPairs("anywhere"))
-  if (failures[0]) console.log(explain(failures[0].history))
-  console.log(
-    `${histories} pairs of crashes: ${failures.length} broke a guarantee, ${counts["run failed"]} failed the document.`
-  )
+  const { counts, failures, histories } = runAll(crashPairs(options.busy ? "on the path" : "anywhere"))
+  if (failures[0]) console.log(explain(shrink(failures[0].history)))
+  console.log(`${histories} pairs made ${counts["fault: crash"]} crashes, and ${failures.length} broke a guarantee.`)
+  console.log(`The document completed ${counts["run completed"]} times, and failed ${counts["run failed"]} times.`)
   process.exitCode = failures.length === 0 && counts["run failed"] === 0 ? 0 : 1
 } else if (options.replay !== undefined) {
   const history = generate(whole("replay", options.replay, 0))

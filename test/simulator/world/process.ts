@@ -53,7 +53,7 @@ const program = Effect.fnUntraced(function* (
   onOpen: (services: Services) => void,
   mismatch: Mismatch | undefined
 ) {
-  const { concurrency, maxAttempts, scan, stopEvents } = world.history.setup
+  const { concurrency, gatherMs, maxAttempts, scan, stopEvents } = world.history.setup
   const { reader, store } = mismatch === "database" ? yield* MemoryStore.make() : connect(world, host)
   const ports = Context.make(Store.Store, store).pipe(
     Context.add(Reader.Reader, reader),
@@ -84,7 +84,7 @@ const program = Effect.fnUntraced(function* (
   )
   onOpen({ docflow, engine, tasks, jobs, queues: steering, runtime: yield* Effect.runtime<never>() })
 
-  const options = { name: host.name, lease: LEASE_MS, grace: GRACE_MS }
+  const options = { name: host.name, lease: LEASE_MS, grace: GRACE_MS, gather: gatherMs }
   if (host.spec.role === "client") return yield* forever
   if (host.spec.role === "tasks") {
     return yield* Effect.provide(Worker.run([tasks()], { ...options, queues: { default: concurrency } }), context)
