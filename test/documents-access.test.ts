@@ -3,9 +3,7 @@ import { Effect, Stream } from "effect"
 import { MEMORY_AND_SQL, memoryDatabase, use } from "./support/backends.js"
 import { makeInstallation, upload } from "./support/installation.js"
 import { scenarios } from "./support/scenario.js"
-
-const textOf = (stream) => Stream.mkString(Stream.decodeText(stream))
-const tagOf = (effect) => Effect.match(effect, { onFailure: ({ _tag }) => _tag, onSuccess: () => "succeeded" })
+import { tagOf, textOf } from "./support/upkeep.js"
 
 const callsOn = (client, name) => ({
   status: client.status(name),

@@ -1,11 +1,11 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Discard, Retry, Stages } from "docflow"
-import { Context, Effect, Schema, Stream } from "effect"
+import { Context, Effect, Schema } from "effect"
 import { MEMORY_AND_SQL, memoryDatabase, use } from "./support/backends.js"
 import { bytes, makeInstallation, upload, webhook } from "./support/installation.js"
 import { scenarios } from "./support/scenario.js"
+import { textOf } from "./support/upkeep.js"
 
-const textOf = (stream) => Stream.mkString(Stream.decodeText(stream))
 const idle = { run: () => Effect.void }
 
 const scanning = (version?: number) =>

@@ -1,24 +1,18 @@
-import * as Reactivity from "@effect/experimental/Reactivity"
-import { PgClient } from "@effect/sql-pg"
 import { describe, expect } from "@effect/vitest"
 import { Deferred, Effect, Fiber } from "effect"
-import pg from "pg"
 import { type SqlDatabase, use } from "./support/backends.js"
 import { makeInstallation, upload } from "./support/installation.js"
+import { clientOf } from "./support/jobs.js"
 import { HINTS_ALONE, hasPostgres } from "./support/postgres.js"
 import { scenarios } from "./support/scenario.js"
 import { until } from "./support/time.js"
 
 /** An application with a client and a table of its own, beside docflow. */
 const application = Effect.fnUntraced(function* (database: SqlDatabase) {
-  const { schema, socket, url } = database.options
+  const { schema } = database.options
   const installation = yield* makeInstallation(database)
   const docflow = yield* installation.open()
-  const acquire = Effect.acquireRelease(
-    Effect.sync(() => new pg.Pool({ connectionString: url, stream: socket }).on("error", () => {})),
-    (pool) => Effect.promise(() => pool.end())
-  )
-  const sql = yield* Effect.provide(PgClient.fromPool({ acquire }), Reactivity.layer)
+  const sql = yield* clientOf(database)
   const orders = sql(`${schema}.orders`)
   yield* sql`create table ${orders} (document text)`
   const order = (key: string) =>

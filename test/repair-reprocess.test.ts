@@ -5,8 +5,8 @@ import { MEMORY_AND_SQL, use } from "./support/backends.js"
 import { converterError, makeInstallation, upload } from "./support/installation.js"
 import { scenarios } from "./support/scenario.js"
 import { until } from "./support/time.js"
+import { textOf } from "./support/upkeep.js"
 
-const textOf = (stream) => Stream.mkString(Stream.decodeText(stream))
 const keysOf = ({ artifacts }) => artifacts.map(({ key }) => key)
 
 /** A converter whose previews are of a later transform. */
