@@ -86,6 +86,17 @@ describe.each(MEMORY_AND_SQL)("erasure on %s", (backend) => {
     ])
   })
 
+  test("sweeps away a document that its submit has sent again", function* ({ advance, docflow, open }) {
+    const slow = yield* open()
+    slow.link.loseReply(({ changes }) => changes[0].record?.kind === "document")
+    const resend = yield* slow.link.stall(() => slow.link.repliesLost() > 0)
+    const late = yield* Effect.fork(slow.submit({ ...upload(), key: "k" }))
+    yield* Effect.all([resend.reached, docflow.delete("k"), resend.release, late])
+    yield* Effect.all([advance("1 day"), docflow.work(MAINTENANCE)])
+    yield* until(docflow.reader.runs({ workflows: ["docflow.erase"], states: ["completed"] }), ({ length }) => length)
+    expect([yield* tagOf(docflow.status("k")), yield* runsOf(docflow, "doc_1")]).toEqual(["NotFound", []])
+  })
+
   test("of a tenant takes what had begun and commits afterwards", function* ({ advance, docflow, keys, open }) {
     const slow = yield* open()
     const stalled = yield* slow.link.stall(({ changes }) => changes[0].record?.kind === "document")

@@ -44,8 +44,12 @@ const finish = Effect.fnUntraced(function* (
   const { document } = named
   const idle = new Set((yield* reader.runs({ ...runsOf(document), jobless: true })).map(({ run }) => run.id))
   const views = yield* reader.runs(runsOf(document))
-  // Only a restored database gives an id out again.
-  if ((yield* reader.records({ kind: DOCUMENT, id: document })).length > 0) return true
+  const [record] = yield* reader.records({ kind: DOCUMENT, id: document })
+  if (record) {
+    // With the same run, a submit whose reply was lost has sent its commit again. With another, it is a new document.
+    const resent = named.runs.find((run) => run === record.run)
+    return resent === undefined || (yield* eraseDocument(dependencies, document, resent))?.state !== "erasing"
+  }
   const found = remainsOf(document, views)
   const runs = [...new Set([...named.runs, ...found.runs])]
 
