@@ -299,6 +299,28 @@ describe("reprocess", () => {
     expect(converter.calls.preview).toBe(5)
   })
 
+  test("a range of pages that was cancelled does not come back with a repair", function* (given) {
+    const docflow = yield* given.open({ converter: { ...given.converter(), countPages: () => Effect.succeed(3) } })
+    const { document: id } = (yield* docflow.submit({ ...upload(), pages: "1" })).document
+    yield* drain(docflow)
+    yield* Effect.zipRight(docflow.reprocess({ stage: "pages", pages: "all" }), docflow.cancel(id))
+    yield* given.blobs.remove("pages/doc_1/v1/transform-v2/1.png")
+    yield* Effect.zipRight(docflow.doctor({ fix: true }), drain(docflow))
+    expect([(yield* docflow.status(id)).settings, given.keys("pages/").length]).toEqual([{ pages: "1" }, 1])
+  })
+
+  test("the dead letter hook can tell a failed rebuild from a failed document", function* (given) {
+    const id = yield* completed(yield* given.open())
+    const told = {}
+    const docflow = yield* given.open({
+      converter: upgraded(given.converter({ preview: () => converterError("memory_limit") })),
+      onDeadLetter: ({ document, rebuild }) => Effect.sync(() => Object.assign(told, { [document]: rebuild }))
+    })
+    yield* docflow.reprocess()
+    const failed = yield* completed(docflow)
+    expect(told).toEqual({ [id]: true, [failed]: false })
+  })
+
   test("pages that were backfilled carry over to a replacement", function* (given) {
     const docflow = yield* given.open()
     const id = yield* completed(docflow)

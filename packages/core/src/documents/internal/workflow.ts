@@ -134,9 +134,17 @@ const letterHook = <R>({
   onDeadLetter && {
     queue: MAINTENANCE_QUEUE,
     retry: NOTIFYING,
-    run: ({ input, message, reason, run, stage }) =>
+    run: ({ input: { document, rebuild, version }, message, reason, run, stage }) =>
       Effect.provide(
-        onDeadLetter({ id: run, document: input.document, inputVersion: input.version, stage, reason, message }),
+        onDeadLetter({
+          id: run,
+          document,
+          inputVersion: version,
+          rebuild: rebuild !== undefined,
+          stage,
+          reason,
+          message
+        }),
         context
       )
   }

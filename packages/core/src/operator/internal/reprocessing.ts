@@ -36,9 +36,10 @@ interface Job extends Dependencies {
   readonly begin: Audit.Begin
 }
 
-/** It keeps the settings of the last rebuild, which may have asked for pages. */
+/** With the document's settings, or those of the rebuild whose work it takes over, which may have asked for pages. */
 const inputFor = ({ request }: Job, view: Rebuilds.View): Input => {
-  const input = Schema.decodeUnknownSync(Input)((view.rebuilds?.at(-1) ?? view).run.input)
+  const open = Rebuilds.openOf(view)
+  const input = Schema.decodeUnknownSync(Input)((open && !open.dismissed ? open : Rebuilds.settingRun(view)).input)
   if (!paired([request.stage ?? ""]).includes(PAGES)) return input
   const pages = request.pages ?? (wantedOf(input) ? input.settings?.pages : "all")
   return { ...input, settings: { ...input.settings, pages } }
