@@ -1,9 +1,9 @@
 /**
  * An upload service in plain Node, on the embedded database. It has no authentication, so it listens on loopback.
  *
- *   curl --data-binary @fixtures/samples/invoice.pdf "http://127.0.0.1:3000/documents?filename=invoice.pdf"
- *   curl http://127.0.0.1:3000/documents/doc_1
- *   curl --output preview.png http://127.0.0.1:3000/documents/doc_1/preview
+ *   curl --data-binary @fixtures/samples/invoice.pdf "http://127.0.0.1:3000/documents?filename=invoice.pdf&key=invoice"
+ *   curl http://127.0.0.1:3000/documents/invoice
+ *   curl --output preview.png http://127.0.0.1:3000/documents/invoice/preview
  */
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http"
 import type { AddressInfo } from "node:net"
