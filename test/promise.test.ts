@@ -119,6 +119,16 @@ describe("documents", () => {
     expect((await docflow.list()).documents).toEqual([])
   })
 
+  it("let a form be read to its end when they refuse its file", async () => {
+    const docflow = await install({ maxInputBytes: 10 })
+    const form = new Busboy({ headers: { "content-type": "multipart/form-data; boundary=b" } })
+    const [file, finished] = [once(form, "file"), once(form, "finish")]
+    form.write(`--b\r\nContent-Disposition: form-data; name="f"; filename="a"\r\n\r\n${"a".repeat(99)}`)
+    expect(await failure(docflow.submit({ filename: "a", content: (await file)[1] }))).toBeInstanceOf(TooLarge)
+    form.end(`${"a".repeat(1e6)}\r\n--b--\r\n`)
+    await finished
+  })
+
   it("are not made of a stream that has been read, or of a request that declares too much", async () => {
     const docflow = await install({ maxInputBytes: 10 })
     const submit = (content) => docflow.submit({ filename: "a", content })

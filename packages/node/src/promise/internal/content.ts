@@ -34,9 +34,9 @@ const isSpent = (content: Content): boolean =>
 
 const CUT = "The form's parser cut the file off at its own size limit. Raise its limits.fileSize."
 
-/** Busboy, and so @fastify/multipart at 1 MiB by default, ends a file at its limit as if it were whole. */
-const endOf = (source: object): Option.Option<TooLarge> =>
-  "truncated" in source && source.truncated === true ? Option.some(new TooLarge({ message: CUT })) : Option.none()
+/** A file in a multipart form, from busboy. */
+const isPart = (content: Content): content is Readable & { readonly truncated: unknown } =>
+  content instanceof Readable && "truncated" in content
 
 /** `Stream.fromAsyncIterable` awaits `return`, which never settles behind a read that has stalled. */
 const streamOf = (source: AsyncIterable<unknown>): Stream.Stream<Uint8Array, unknown> =>
@@ -49,7 +49,7 @@ const streamOf = (source: AsyncIterable<unknown>): Stream.Stream<Uint8Array, unk
         Effect.flatMap(
           Effect.tryPromise({ try: async () => iterator.next(), catch: Option.some }),
           ({ done, value }) => {
-            if (done) return Effect.fail<Option.Option<unknown>>(endOf(source))
+            if (done) return Effect.fail(Option.none())
             return value instanceof Uint8Array ? Effect.succeed(value) : Effect.fail(Option.some(notBytes()))
           }
         )
@@ -58,12 +58,14 @@ const streamOf = (source: AsyncIterable<unknown>): Stream.Stream<Uint8Array, unk
   )
 
 /** The rest of a refused request is dropped, as Node does with an unread one, so that its connection stays usable. */
-async function* bodyOf(request: IncomingMessage): AsyncIterable<unknown> {
+async function* bodyOf(body: Readable): AsyncIterable<unknown> {
   try {
-    yield* request.iterator({ destroyOnReturn: false })
+    yield* body.iterator({ destroyOnReturn: false })
   } finally {
-    request.resume()
+    body.resume()
   }
+  // Busboy, and so @fastify/multipart at 1 MiB by default, ends a file at its limit as if it were whole.
+  if (isPart(body) && body.truncated) throw new TooLarge({ message: CUT })
 }
 
 const uploadOf = ({
@@ -77,11 +79,12 @@ const uploadOf = ({
     const length = content.headers["content-length"]
     return Effect.succeed({ bytes: bytes ?? (length ? Number(length) : undefined), content: streamOf(bodyOf(content)) })
   }
+  if (isPart(content)) return Effect.succeed({ bytes, content: streamOf(bodyOf(content)) })
   const [source, size] = isBlob(content) ? [content.stream(), content.size] : [content]
   return isIterable(source) ? Effect.succeed({ bytes: bytes ?? size, content: streamOf(source) }) : notBytes()
 }
 
-/** A Node stream is destroyed at the end, read or not; but not a request, whose socket must carry the answer. */
+/** A Node stream is destroyed at the end, read or not; but not a request or a part of one, whose socket must carry the answer. */
 export const withContent = <Rest, A, E>(
   given: Given<Rest>,
   use: (upload: Upload<unknown> & Omit<Given<Rest>, "content">) => Effect.Effect<A, E>
@@ -90,7 +93,8 @@ export const withContent = <Rest, A, E>(
   // An error that comes before the first read would otherwise end the process. The read still gets it.
   if (content instanceof Readable) content.on("error", () => {})
   const release = Effect.sync(() => {
-    if (content instanceof Readable && !(content instanceof IncomingMessage)) content.destroy()
+    if (isPart(content)) content.resume()
+    else if (content instanceof Readable && !(content instanceof IncomingMessage)) content.destroy()
   })
   return Effect.ensuring(
     Effect.flatMap(uploadOf(given), (upload) => use({ ...given, ...upload })),
