@@ -171,6 +171,48 @@ withLayer(NodeConverter.layer())("NodeConverter", (it) => {
       })
     )
 
+    it.effect.each([
+      ["a fax", { resolution: [204, 98] }, [200, 208]],
+      ["a fax that is larger than the preview", { resolution: [204, 98], size: [1728, 1078] }, [789, 1024]],
+      ["a fax on its side", { resolution: [204, 98], tags: { 274: 6 } }, [208, 200]],
+      ["a superfine fax", { resolution: [204, 391] }, [383, 100]],
+      ["a TIFF with an absurd resolution", { resolution: [300, 1] }, [200, 100]]
+    ] as const)("gives %s its shape on paper", ([, page, expected]) =>
+      Effect.map(preview(Fixtures.tiff(page)), ({ size }) => expect(size).toEqual(expected))
+    )
+
+    it.effect("does not take a TIFF's thumbnails for pages", () =>
+      Effect.gen(function* () {
+        const thumbnail = { size: [20, 10], tags: { 254: 1 } }
+        const file = Fixtures.tiff(thumbnail, {}, thumbnail, { tags: { 254: 2 } })
+        expect(yield* metadata(file)).toMatchObject({ pages: 2, width: 200, height: 100 })
+        expect((yield* preview(file)).size).toEqual([200, 100])
+        expect((yield* preview(Fixtures.tiff(thumbnail))).size).toEqual([20, 10])
+      })
+    )
+
+    it.effect.each([
+      ["28 tags", Object.fromEntries(Array.from({ length: 16 }, (_, at) => [40_000 + at, 1]))],
+      ["a tag for printers", { 50341: 1 }]
+    ])("tells a TIFF with %s from a camera's raw file", ([, tags]) =>
+      Effect.gen(function* () {
+        expect(yield* validate(Fixtures.tiff({ tags }))).toEqual({ mediaType: "image/tiff" })
+        const { 40000: _, ...others } = tags
+        const { message } = yield* Effect.flip(validate(Fixtures.tiff({ tags: { ...others, 330: 8 } })))
+        expect(message).toMatch(/nikon|sony/)
+      })
+    )
+
+    it.effect("shows a blank TIFF whose tags are out of order", () =>
+      Effect.map(preview(Fixtures.tiff({ isSorted: false })), ({ ink }) => expect(ink()).toBe(0))
+    )
+
+    it.effect("does not call an encoding that it lacks damage", () =>
+      Effect.map(Effect.flip(preview(Fixtures.tiff({ tags: { 259: 34_712 } }))), ({ reason }) =>
+        expect(reason).toBe("unsupported_type")
+      )
+    )
+
     it.effect("reads XMP and EXIF", () =>
       Effect.gen(function* () {
         expect(yield* metadata(Fixtures.xmpJpeg())).toMatchObject(FROM_XMP)
@@ -192,8 +234,12 @@ withLayer(NodeConverter.layer())("NodeConverter", (it) => {
       })
     )
 
-    it.effect("makes no preview from a header alone", () =>
-      Effect.map(Effect.flip(preview(Fixtures.truncatedImage("png").then((png) => png.subarray(0, 100)))), (error) =>
+    it.effect.each([
+      ["PNG", () => Fixtures.truncatedImage("png"), () => 100],
+      ["JPEG", () => Fixtures.validImage({ format: "jpeg" }), (file) => file.indexOf("ffda", "hex") + 14],
+      ["TIFF", async () => Fixtures.tiff({}), (file) => file.length - 200 * 100]
+    ] as const)("makes no preview from a %s's header alone", ([, make, headerBytes]) =>
+      Effect.map(Effect.flip(preview(make().then((file) => file.subarray(0, headerBytes(file))))), (error) =>
         expect(error.reason).toBe("corrupt")
       )
     )

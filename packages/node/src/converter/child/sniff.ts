@@ -1,5 +1,6 @@
 /** Tells a file's type from its content. */
 import { lazily } from "../failure.js"
+import { picturesOf } from "../image/tiff.js"
 import { type Bytes, read } from "./input.js"
 
 const HEAD_BYTES = 65_536
@@ -62,7 +63,9 @@ export const sniff = async (source: Bytes): Promise<Sniffed> => {
   // Camera raw files begin like TIFFs, and an archive may hold a PDF near its start.
   const { fileTypeFromBuffer } = await fileType()
   const known = await fileTypeFromBuffer(read(source, 0, HEAD_BYTES)).catch(() => undefined)
-  if (known) return sniffed(known.mime)
+  // file-type takes any TIFF with 28 tags for Nikon's, and any with a tag for printers for Sony's.
+  const isMistaken = (known?.ext === "nef" || known?.ext === "arw") && !picturesOf(source, 1)[0]?.hasChildren
+  if (known && !isMistaken) return sniffed(known.mime)
   if (TIFF.test(signature)) return sniffed("image/tiff")
   return sniffed(holdsPdf ? "application/pdf" : undefined)
 }
