@@ -1,22 +1,19 @@
 /** Every example is type-checked against the build, and run as examples/README.md says. */
-import { execFile, spawn } from "node:child_process"
+import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
-import { promisify } from "node:util"
 import { Embedded } from "docflow/store-pg"
 import { Effect } from "effect"
 import sharp from "sharp"
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
 import { cleanEnv, makeSite } from "./support/cli.js"
 import { hasPoppler } from "./support/poppler.js"
+import { outputOf } from "./support/processes.js"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
-const node = (args: Array<string>, cwd = root) =>
-  promisify(execFile)(process.execPath, args, { cwd, env: cleanEnv }).catch((error) => {
-    throw new Error(`${error.message}\n${error.stdout}`)
-  })
+const node = (args: Array<string>, cwd = root) => outputOf(process.execPath, args, { cwd, env: cleanEnv })
 
 const names = readdirSync(join(root, "examples")).flatMap((file) => /^(.*)\.ts$/.exec(file)?.[1] ?? [])
 const SERVER = "plain-node"
@@ -52,20 +49,14 @@ const canRun = (name: string) => name !== "pdftoppm" || hasPoppler
 it.each(names.filter((name) => name !== SERVER && !name.endsWith(".test") && canRun(name)))(
   "%s runs to its end",
   async (name) => {
-    const { stdout } = await node([join(compiled, `${name}.js`)], await workingFolder(name))
+    const stdout = await node([join(compiled, `${name}.js`)], await workingFolder(name))
     for (const pattern of PRINTS[name] ?? [/\S/]) expect(stdout).toMatch(pattern)
   }
 )
 
 for (const name of names.filter((name) => name.endsWith(".test"))) {
   it(`${name} passes`, async () => {
-    const { stdout } = await node([
-      "node_modules/vitest/vitest.mjs",
-      "run",
-      "--config",
-      "examples/vitest.config.mjs",
-      name
-    ])
+    const stdout = await node(["node_modules/vitest/vitest.mjs", "run", "--config", "examples/vitest.config.mjs", name])
     expect(stdout).toContain("passed")
   })
 }

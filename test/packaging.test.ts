@@ -1,12 +1,11 @@
-import { execFile } from "node:child_process"
 import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath, pathToFileURL } from "node:url"
-import { promisify } from "node:util"
 import sharp from "sharp"
 import { expect, it, onTestFinished } from "vitest"
 import { cjkPdf, docx } from "../fixtures/index.mjs"
 import { cleanEnv, makeSite, type Site } from "./support/cli.js"
+import { outputOf } from "./support/processes.js"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
 const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
@@ -16,13 +15,8 @@ const env = Object.fromEntries(
   Object.entries(cleanEnv).filter(([name]) => !/^npm_(config_local_prefix|package|lifecycle)/.test(name))
 )
 
-const run = async (cwd: string, command: string, ...args: Array<string>) => {
-  const options = { cwd, env, shell: process.platform === "win32" && command.startsWith("np") }
-  const { stdout } = await promisify(execFile)(command, args, options).catch((error) => {
-    throw new Error(`${error.message}\n${error.stdout}`)
-  })
-  return stdout
-}
+const run = (cwd: string, command: string, ...args: Array<string>) =>
+  outputOf(command, args, { cwd, env, shell: process.platform === "win32" && command.startsWith("np") })
 
 /** The working tree without what is built or installed. Packing builds, and other tests are using dist/. */
 const copySources = async (target: string) => {

@@ -1,20 +1,16 @@
 /** Every `ts` block in the README and the docs is a whole program. Each is type-checked against the build, and run. */
-import { execFile } from "node:child_process"
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
-import { promisify } from "node:util"
 import { afterAll, beforeAll, expect, it } from "@effect/vitest"
 import { Embedded } from "docflow/store-pg"
 import { Effect } from "effect"
 import { writeFixture } from "../fixtures/index.mjs"
 import { hasPostgres, scratchDatabase } from "./support/postgres.js"
+import { outputOf } from "./support/processes.js"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
-const node = (args: Array<string>, options = {}) =>
-  promisify(execFile)(process.execPath, args, options).catch((error) => {
-    throw new Error(`${error.message}\n${error.stdout}`)
-  })
+const node = (args: Array<string>, options = {}) => outputOf(process.execPath, args, options)
 
 const pages = ["README.md", ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`)]
 const samples = pages
@@ -54,7 +50,7 @@ for (const { code, name, prints } of samples) {
         DOCFLOW_HOME: home,
         DATABASE_URL: needsServer ? yield* scratchDatabase : ""
       }
-      const { stdout } = yield* Effect.promise(() => node([join(folder, `${name}.js`)], { cwd, env }))
+      const stdout = yield* Effect.promise(() => node([join(folder, `${name}.js`)], { cwd, env }))
       for (const text of prints) expect(stdout).toContain(text)
     })
   )

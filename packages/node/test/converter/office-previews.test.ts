@@ -12,6 +12,7 @@ import sharp from "sharp"
 import { beforeAll, onTestFinished } from "vitest"
 import * as Fixtures from "../../../../fixtures/index.mjs"
 import { withLayer } from "../../../../test/support/layer.js"
+import { outputOf } from "../../../../test/support/processes.js"
 import { fileInput } from "../../src/converter/child/input.js"
 import { confined } from "../../src/converter/office/confine.js"
 import { identify } from "../../src/converter/office/identify.js"
@@ -34,10 +35,9 @@ const saveAs = (folder, type, documents, [command, ...args] = [soffice]) => {
   const names = Object.keys(documents).map((name) => `${type}-${name}`)
   for (const [index, content] of Object.values(documents).entries()) writeFileSync(join(folder, names[index]), content)
   const profile = `-env:UserInstallation=${pathToFileURL(join(folder, "profile"))}`
-  execFileSync(command, [...args, profile, "--headless", "--convert-to", type, ...names], {
+  return outputOf(command, [...args, profile, "--headless", "--convert-to", type, ...names], {
     cwd: folder,
-    env: { ...process.env, HOME: folder, TMPDIR: folder },
-    stdio: "ignore"
+    env: { ...process.env, HOME: folder, TMPDIR: folder }
   })
 }
 
@@ -48,10 +48,10 @@ describe.skipIf(!soffice)("with LibreOffice", () => {
   beforeAll(async () => {
     for (const name of Object.keys(Fixtures.linked)) await Fixtures.writeFixture(folder, name, Fixtures.linked)
     const linking = (name) => Fixtures.linking[name](pathToFileURL(folder).href)
-    saveAs(folder, "doc", { plain: Fixtures.docx(), linking: linking("odt picture") })
+    await saveAs(folder, "doc", { plain: Fixtures.docx(), linking: linking("odt picture") })
     // Encrypted, with the password that every reader knows.
-    saveAs(folder, "xls", { plain: Fixtures.xlsx({ isProtected: true }), linking: linking("ods picture") })
-    saveAs(folder, "ppt", { plain: Fixtures.pptx(), linking: linking("odp picture") })
+    await saveAs(folder, "xls", { plain: Fixtures.xlsx({ isProtected: true }), linking: linking("ods picture") })
+    await saveAs(folder, "ppt", { plain: Fixtures.pptx(), linking: linking("odp picture") })
   })
 
   withLayer(NodeConverter.layer({ processes: 4 }))("on one pool", (it) => {
@@ -174,8 +174,13 @@ describe.skipIf(!soffice)("with LibreOffice", () => {
         newFolder(),
         { raw: Fixtures.linking["odt background"](pathToFileURL(folder).href) }
       ]
-      saveAs(folder, "png", documents)
-      saveAs(scratch, "png", documents, await confined({ scratch, memoryMiB: 1024, maxOutputBytes: 1024 }, soffice))
+      await saveAs(folder, "png", documents)
+      await saveAs(
+        scratch,
+        "png",
+        documents,
+        await confined({ scratch, memoryMiB: 1024, maxOutputBytes: 1024 }, soffice)
+      )
       const shows = (place) => hasGreen({ image: readFileSync(join(place, "png-raw.png")) })
       expect([await shows(folder), await shows(scratch)]).toEqual([true, false])
     }
