@@ -11,7 +11,7 @@ export const MINUTES = 60
 
 export const layer = (folder) =>
   Layer.provideMerge(
-    Docflow.layer(),
+    Docflow.layer({ knownQueues: ["mail"] }),
     Layer.mergeAll(
       MemoryStore.layer(),
       FileBlobs.layer(folder),
