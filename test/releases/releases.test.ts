@@ -2,6 +2,7 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
+import { PgStore } from "docflow/store-pg"
 import { Effect, Redacted, Stream } from "effect"
 import manifest from "../../package.json"
 import { migrations } from "../../packages/store-pg/src/migrations/index.js"
@@ -33,6 +34,13 @@ const restore = Effect.fnUntraced(function* ({ options, query }: SqlDatabase, { 
   }
   return { database: { ...options, schema: "docflow" }, folder }
 })
+
+/** What only later claims and notifications depend on, so that no reading shows its loss. */
+const unseen = ({ query }: SqlDatabase) =>
+  Effect.all([
+    query("select id, priority, tenant from docflow.jobs order by id"),
+    query("select kind, id from docflow.records order by kind, id")
+  ])
 
 const finishDocuments = Effect.fnUntraced(function* ({ converter, docflow, notifier }, { facts, read }: Release) {
   const [open, written] = facts.uploads
@@ -125,7 +133,11 @@ describe.each(releases)("what %s left", (name) => {
 
   it.scopedLive("reads as it did then, and its work is finished", () =>
     Effect.gen(function* () {
-      const place = yield* restore(yield* database, release)
+      const sql = yield* database
+      const place = yield* restore(sql, release)
+      const [jobs, records] = yield* unseen(sql)
+      yield* PgStore.migrate(place.database)
+      expect(yield* unseen(sql)).toEqual([jobs, expect.arrayContaining(records)])
       expect(yield* readEverything(place, facts)).toMatchObject(read)
 
       // Past every lease, retry and delay, and the slot of the nightly schedule.
