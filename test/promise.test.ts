@@ -32,12 +32,13 @@ import { makeSite, type Site } from "./support/cli.js"
 import { makeReceiver } from "./support/receiver.js"
 
 let site: Site
-let pdf: { path: string; filename: string; content: Buffer }
+let path: string
+let pdf: { filename: string; content: Buffer }
 let schemas = 0
 beforeAll(async () => {
   site = await makeSite()
-  const path = await writeFixture(site.folder, "valid.pdf")
-  pdf = { path, filename: "valid.pdf", content: readFileSync(path) }
+  path = await writeFixture(site.folder, "valid.pdf")
+  pdf = { filename: "valid.pdf", content: readFileSync(path) }
 })
 afterAll(() => site.remove())
 
@@ -72,7 +73,7 @@ const outcomes = async (docflow: Client, id: string) =>
 describe("documents", () => {
   it("are taken as any kind of content", async () => {
     const docflow = await install()
-    const { content, filename, path } = pdf
+    const { content, filename } = pdf
     const kinds = [
       content,
       new Uint8Array(content).buffer,
@@ -97,12 +98,12 @@ describe("documents", () => {
     expect(conflict).toBeInstanceOf(KeyConflict)
     expect([conflict._tag, conflict.document]).toEqual(["KeyConflict", "doc_1"])
     expect(await submit(new Blob([pdf.content]))).toBeInstanceOf(TooLarge)
-    for (const content of [pdf.path, undefined, { size: 1 }, Readable.from(["text"])]) {
+    for (const content of [path, undefined, { size: 1 }, Readable.from(["text"])]) {
       expect(await submit(content)).toBeInstanceOf(InvalidInput)
     }
     expect(await submit(Buffer.from("a"), { filename: undefined })).toBeInstanceOf(InvalidInput)
     expect((await submit(createReadStream(site.path("missing.pdf")))).code).toBe("ENOENT")
-    const unread = createReadStream(pdf.path)
+    const unread = createReadStream(path)
     expect([(await submit(unread, { key: "" }))._tag, unread.destroyed]).toEqual(["InvalidInput", true])
     expect(await failure(docflow.download("k", "preview"))).toBeInstanceOf(NotFound)
     expect(await failure(open())).toBeInstanceOf(SettingError)
@@ -375,6 +376,63 @@ describe("a client", () => {
       message: expect.stringContaining('no option "webhookUrl"')
     })
     expect(await failure((await install()).submit("contract.pdf"))).toBeInstanceOf(InvalidInput)
+  })
+
+  it("refuses a misspelt option of any call, which would otherwise widen it", async () => {
+    const docflow = await install()
+    const job = defineJob("job", { run: () => {} })
+    const stream = createReadStream(path)
+    const calls = {
+      tenantId: () => docflow.tokens.create({ name: "acme", roles: ["read"], tenantId: "acme" }),
+      Tenant: () => docflow.list({ Tenant: "acme" }),
+      tenant: () => docflow.events({ tenant: "acme" })[Symbol.asyncIterator]().next(),
+      Key: () => docflow.forTenant("acme").submit({ filename: "a.pdf", content: stream, Key: "a" }),
+      dry_run: () => docflow.deadLetters.remove({ all: true, dry_run: true }),
+      "keep.document": () => docflow.cleanup({ apply: true, keep: { document: "forever" } }),
+      idempotencyKey: () => docflow.jobs.start(job, {}, { idempotencyKey: "a" }),
+      args: () => docflow.jobs.startMany(job, [{ args: {} }]),
+      jobs: async () => docflow.work({ jobs: [job] }),
+      "retry.attempts": async () => defineJob("job", { run: () => {}, retry: { attempts: 1 } }),
+      dependsOn: async () => defineWorkflow("flow").stage("b", { run: () => {}, dependsOn: ["a"] }),
+      befor: async () => defineStages().stage("scan", { run: () => {}, befor: "validate" }),
+      timezone: async () => defineSchedule(job, { expression: "@daily", args: {}, timezone: "Asia/Tokyo" }),
+      "webhook.secrets": () => install({ webhook: { url: "http://127.0.0.1:1", secrets: "whsec_AAAA" } })
+    }
+    for (const [name, call] of Object.entries(calls)) {
+      const error = await failure(call())
+      expect(error, name).toBeInstanceOf(InvalidInput)
+      expect(error.message).toContain(`There is no option "${name}". Use: `)
+    }
+    expect(stream.destroyed).toBe(true)
+    await expect(docflow.reprocess("doc_1")).rejects.toThrow("The options must be an object.")
+    expect(() => defineJob("job", { run: () => {}, retry: 1 })).toThrow("The option retry must be an object.")
+  })
+
+  it("names the cause of a wrong log level, webhook timeout or outcome", async () => {
+    await expect(install({ logLevel: "warning" })).rejects.toThrow("logLevel must be debug, info, warn, error or none")
+    for (const timeout of ["5s", 0, Number.NaN]) {
+      const error = await failure(install({ webhook: { url: "http://127.0.0.1:1", timeout } }))
+      expect(error).toMatchObject({ _tag: "WebhookConfigError", setting: "timeout" })
+    }
+    const docflow = await install()
+    const job = defineJob("job", { run: () => Promise.reject(new Retry("busy")), retry: { maxAttempts: 1 } })
+    docflow.work({ workflows: [job] })
+    const { run } = await docflow.jobs.start(job, {})
+    await expect(docflow.jobs.result(job, run)).rejects.toThrow("An outcome needs a reason")
+  })
+
+  it("takes no promise for a value, and takes a number for an actor", async () => {
+    const docflow = await install()
+    const job = defineJob("job", { run: () => [1].map(async (n) => n), retry: { maxAttempts: 1 } })
+    await expect(docflow.jobs.start(job, { user: Promise.resolve(1) })).rejects.toThrow(
+      "a promise that was not awaited"
+    )
+    docflow.work({ workflows: [job], name: process.pid })
+    const { run } = await docflow.jobs.start(job, { user: {} })
+    await expect(docflow.jobs.result(job, run)).rejects.toThrow("a promise that was not awaited")
+    await expect(docflow.deadLetters.remove({ where: async () => false })).rejects.toThrow("cannot be async")
+    expect(await docflow.deadLetters.remove({ where: () => true, actor: 42 })).toMatchObject({ done: 1 })
+    expect((await docflow.actions()).actions).toMatchObject([{ actor: "42" }])
   })
 
   it("gives its metrics", async () => {

@@ -76,6 +76,9 @@ const LEVELS = {
 /** The least level that is logged. */
 export type Level = keyof typeof LEVELS
 
+/** @internal */
+export const isLevel = (name: unknown): name is Level => Object.hasOwn(LEVELS, String(name))
+
 /** @internal From `DOCFLOW_LOG_LEVEL`. */
 export const logLevel: Reading<Level> = read(
   settings.logLevel.variable,

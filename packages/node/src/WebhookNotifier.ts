@@ -1,5 +1,5 @@
 /** Sends notifications by HTTP POST, signed as Standard Webhooks. */
-import { Notifier } from "docflow"
+import { millisOf, Notifier } from "docflow"
 import * as Clock from "effect/Clock"
 import * as Config from "effect/Config"
 import type { ConfigError } from "effect/ConfigError"
@@ -27,9 +27,9 @@ export interface Options {
   readonly timeout?: Duration.DurationInput | undefined
 }
 
-/** The URL or the secret is malformed. */
+/** The URL, the secret or the timeout is malformed. */
 export class WebhookConfigError extends Schema.TaggedError<WebhookConfigError>()("WebhookConfigError", {
-  setting: Schema.Literal("url", "secret"),
+  setting: Schema.Literal("url", "secret", "timeout"),
   /** Never the setting's value. */
   message: Schema.String
 }) {}
@@ -60,6 +60,17 @@ const parseSecret = (secret: string): Effect.Effect<Webhook, WebhookConfigError>
   })
 }
 
+const parseTimeout = (timeout: Duration.DurationInput): Effect.Effect<number, WebhookConfigError> =>
+  Effect.filterOrFail(
+    Effect.succeed(millisOf(timeout)),
+    (ms) => ms > 0,
+    () =>
+      new WebhookConfigError({
+        setting: "timeout",
+        message: 'The webhook timeout must be a duration above 0, such as "15 seconds".'
+      })
+  )
+
 const classify = (receiver: string, answer: Answer, now: number): Effect.Effect<string, Notifier.NotifierError> => {
   const { status } = answer
   if (status >= 200 && status < 300) return Effect.succeed(`HTTP ${status}`)
@@ -81,7 +92,7 @@ export const make: (options: Options) => Effect.Effect<Notifier.Service, Webhook
     const url = yield* parseUrl(options.url)
     const secrets = options.secret === undefined ? [] : reveal(options.secret).trim().split(/\s+/)
     const signers = yield* Effect.forEach(secrets, parseSecret)
-    const timeout = Duration.decode(options.timeout ?? "15 seconds")
+    const timeout = yield* parseTimeout(options.timeout ?? "15 seconds")
     const post = yield* makePost(new URL(url.origin + url.pathname + url.search))
     const authorization = basicCredentials(url)
     const fixedHeaders = {

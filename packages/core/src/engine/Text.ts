@@ -4,11 +4,13 @@
 const NUL = /\u0000/g
 const LONE_SURROGATE = /\p{Surrogate}/gu
 
-/** Cuts `text` to `maxLength`, drops NUL and replaces lone surrogates. */
-export const clean = (text: string, maxLength: number): string =>
-  (text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text)
+/** Cuts `text` to `maxLength`, drops NUL and replaces lone surrogates. Plain JavaScript may give a number or an Error. */
+export const clean = (given: string, maxLength: number): string => {
+  const text = String(given)
+  return (text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text)
     .replace(NUL, "")
     .replace(LONE_SURROGATE, "\uFFFD")
+}
 
 /** True if `text` is not empty and `clean` would leave it as it is. */
 export const isClean = (text: string, maxLength: number): boolean => text !== "" && clean(text, maxLength) === text

@@ -23,7 +23,9 @@ import * as NodeTelemetry from "../NodeTelemetry.js"
 import { makeRunner, type Promised, promised, type Run, unwrap } from "./internal/bridge.js"
 import { type Documents, makeDocuments } from "./internal/documents.js"
 import { type Jobs as JobCalls, type JobEvents, makeJobEvents, makeJobs } from "./internal/jobs.js"
+import { CLIENT, ENGINE, SERVICE, WORKING } from "./internal/names.js"
 import { type Options, settingsOf } from "./internal/options.js"
+import { checked, only, strict } from "./internal/strict.js"
 
 /** What can join a transaction. */
 export interface Transaction extends Pick<Documents, "submit" | "status"> {
@@ -92,6 +94,8 @@ type Services = Docflow.Docflow | Engine.Engine
 
 const CLOSED = "The client has been closed."
 
+const WORK = only<WorkOptions>()(["workflows", ...WORKING, "maintenance"])
+
 const makeScoped = (run: Run, docflow: Docflow.Client<unknown>, engine: Engine.Client): TenantClient => ({
   ...makeDocuments(run, docflow),
   jobs: makeJobs(run, engine, docflow.jobs),
@@ -108,14 +112,15 @@ const makeClient = (
   runtime: Runtime.Runtime<never>,
   release: Effect.Effect<void>
 ): Client => {
-  const docflow = Context.get(services, Docflow.Docflow)
-  const engine = Context.get(services, Engine.Engine)
+  const docflow = strict(Context.get(services, Docflow.Docflow), SERVICE)
+  const engine = strict(Context.get(services, Engine.Engine), ENGINE)
   const { cron, queues } = docflow
   const { close: endCalls, run } = makeRunner(runtime, CLOSED)
   const workers = new Set<Worker>()
   let closing: Promise<void> | undefined
 
-  const work: Client["work"] = ({ workflows: served = [], ...options } = {}) => {
+  const work: Client["work"] = (given = {}) => {
+    const { workflows: served = [], ...options } = checked(WORK, given)
     const controller = new AbortController()
     const { signal } = controller
     const workflows = served.map(({ workflow }) => workflow)
@@ -136,11 +141,11 @@ const makeClient = (
     await Effect.runPromise(Effect.zipRight(endCalls, release))
   }
 
-  const whole = makeScoped(run, docflow, engine)
+  const whole = makeScoped(run, strict(docflow, CLIENT), engine)
   return {
     ...whole,
     jobs: { ...whole.jobs, ...makeJobEvents(run, engine) },
-    forTenant: (tenant) => makeScoped(run, docflow.forTenant(tenant), engine.forTenant(tenant)),
+    forTenant: (tenant) => makeScoped(run, strict(docflow.forTenant(tenant), CLIENT), engine.forTenant(tenant)),
     queues: {
       ...promised(run, queues, ["show", "pause", "resume", "scale", "limit"]),
       list: () => run(() => queues.list)
@@ -172,9 +177,10 @@ export const open = async (options: Options = {}): Promise<Client> => {
   const scope = Effect.runSync(Scope.make())
   const release = Scope.close(scope, Exit.void)
   const opening = Effect.gen(function* () {
+    const settings = yield* settingsOf(options)
     const level = options.logLevel ?? (options.env ? yield* NodeTelemetry.logLevel : undefined)
     const runtime = yield* Layer.toRuntime(Layer.merge(NodeTelemetry.layerOtlp, NodeTelemetry.layerLogLevel(level)))
-    const services = yield* Layer.build(NodeDocflow.layer(yield* settingsOf(options)))
+    const services = yield* Layer.build(NodeDocflow.layer(settings))
     return makeClient(services, runtime, release)
   })
   return unwrap(await Effect.runPromiseExit(Effect.onError(Scope.extend(opening, scope), () => release)))

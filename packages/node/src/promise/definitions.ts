@@ -3,6 +3,8 @@ import { Cron, Workflow as Flow, Job, type Model, type Outcome } from "docflow"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { fromAsync } from "./internal/bridge.js"
+import { retryPolicy as retry } from "./internal/names.js"
+import { checked, only } from "./internal/strict.js"
 import { parse, type Validator } from "./internal/validation.js"
 
 export interface Reporting {
@@ -75,11 +77,21 @@ export interface JobOptions<Args, Output, Given>
   readonly onDeadLetter?: Hook<Model.DeadLetter, NoInfer<Args>> | undefined
 }
 
+type AnyJob = JobOptions<unknown, unknown, unknown>
+
+const PLACED = ["run", "queue", "retry"] as const
+const KEPT = ["version", "concurrency", "retain", "onFailure", "onDeadLetter"] as const
+const JOB = only<AnyJob>()([...PLACED, "args", "unique", "priority", "tags", ...KEPT], {
+  retry,
+  unique: only<AnyJob["unique"]>()(["by", "states", "period"])
+})
+
 /** Throws if the job is not well defined. */
 export const defineJob = <Args, Output = unknown, Given = Args>(
   name: string,
-  { args: validator, onDeadLetter, onFailure, run, ...options }: JobOptions<Args, Output, Given>
+  given: JobOptions<Args, Output, Given>
 ): Definition<Given, Output> => {
+  const { args: validator, onDeadLetter, onFailure, run, ...options } = checked(JOB, given)
   const handler = adapt<Args, Flow.Context<Given>, Output>(validator, (context) => run(context.input, context))
   const workflow = Job.make(name, {
     ...options,
@@ -128,6 +140,15 @@ export interface WorkflowOptions<Input, Given>
   readonly onDeadLetter?: (Flow.Placement & { readonly run: Hook<Model.DeadLetter, NoInfer<Input>> }) | undefined
 }
 
+type AnyWorkflow = WorkflowOptions<unknown, unknown>
+
+const STAGE = only<Placement<string> & { run: unknown }>()([...PLACED, "after"], { retry })
+const FAN_OUT = only<FanOutOptions<unknown, unknown, string, unknown, unknown>>()(["items", ...PLACED, "after"], {
+  retry
+})
+const HOOK = only<AnyWorkflow["onFailure"]>()(PLACED, { retry })
+const WORKFLOW = only<AnyWorkflow>()(["input", "events", "onStop", ...KEPT], { onFailure: HOOK, onDeadLetter: HOOK })
+
 const build = <Input, Given, Outputs>(
   workflow: Flow.Workflow<Given, Outputs, never>,
   validator: Validator<unknown, Input> | undefined
@@ -135,18 +156,21 @@ const build = <Input, Given, Outputs>(
   workflow,
   validator,
   stage: (name, options) =>
-    build(workflow.stage(name, { ...options, output: json(), run: adapt(validator, options.run) }), validator),
+    build(
+      workflow.stage(name, { ...checked(STAGE, options), output: json(), run: adapt(validator, options.run) }),
+      validator
+    ),
   fanOut: <Name extends string, Item, Output, After extends keyof Outputs & string>(
     name: Name,
-    { items, run, ...options }: FanOutOptions<Input, Pick<Outputs, After>, After, Item, Output>
+    options: FanOutOptions<Input, Pick<Outputs, After>, After, Item, Output>
   ) =>
     build(
       workflow.fanOut<Name, Item, Item, After, Output>(name, {
-        ...options,
+        ...checked(FAN_OUT, options),
         item: json(),
         output: json(),
-        items: adapt(validator, items),
-        run: adapt(validator, run)
+        items: adapt(validator, options.items),
+        run: adapt(validator, options.run)
       }),
       validator
     )
@@ -155,9 +179,10 @@ const build = <Input, Given, Outputs>(
 /** A workflow with no stages yet. */
 export const defineWorkflow = <Input, Given = Input>(
   name: string,
-  { input: validator, onDeadLetter, onFailure, onStop, ...options }: WorkflowOptions<Input, Given> = {}
-): Workflow<Input, Given, Record<never, never>> =>
-  build(
+  given: WorkflowOptions<Input, Given> = {}
+): Workflow<Input, Given, Record<never, never>> => {
+  const { input: validator, onDeadLetter, onFailure, onStop, ...options } = checked(WORKFLOW, given)
+  return build(
     Flow.make<Given, Given>(name, {
       ...options,
       input: json<Given>(),
@@ -170,9 +195,12 @@ export const defineWorkflow = <Input, Given = Input>(
     }),
     validator
   )
+}
+
+const SCHEDULE = only<Cron.Options<unknown>>()(["expression", "args", "name", "timeZone", "tenant"])
 
 /** Give it to a worker as `cron`. Throws if the schedule is not well defined. */
 export const defineSchedule = <Given>(
   job: Definition<Given, unknown>,
   options: Cron.Options<NoInfer<Given>>
-): Cron.Schedule => Cron.make(job.workflow, options)
+): Cron.Schedule => Cron.make(job.workflow, checked(SCHEDULE, options))

@@ -5,6 +5,8 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { json, type Reporting, reporting } from "./definitions.js"
 import { fromAsync, makeRunner, readableOf } from "./internal/bridge.js"
+import { retryPolicy as retry } from "./internal/names.js"
+import { checked, only } from "./internal/strict.js"
 
 type Made = Uint8Array | string
 
@@ -71,9 +73,15 @@ const adapt = <Results, Output>(
     )
   })
 
+const STAGE = only<Effectful.Placement<string, string> & { run: unknown }>()(
+  ["run", "after", "before", "queue", "concurrency", "retry", "transform"],
+  { retry }
+)
+
 const build = <Outputs>(stages: Effectful.Stages<Outputs, never>): Stages<Outputs> => ({
   ...stages,
-  stage: (name, options) => build(stages.stage(name, { ...options, output: json(), run: adapt(options.run) }))
+  stage: (name, options) =>
+    build(stages.stage(name, { ...checked(STAGE, options), output: json(), run: adapt(options.run) }))
 })
 
 /** No stages yet. Raise `version`, from 1, to drop a stage or an edge from an installation's plan. */

@@ -1,6 +1,7 @@
 /** Encodes and decodes users' values with messages that name the place of a fault, but never quote a value. */
 import * as Either from "effect/Either"
 import * as ParseResult from "effect/ParseResult"
+import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 
 const MAX_JSON_LENGTH = 256 * 1024
@@ -16,6 +17,16 @@ const nestsWithin = (value: unknown, levels: number): boolean =>
   value === null ||
   (levels > 0 && Object.values(value).every((inner) => nestsWithin(inner, levels - 1)))
 
+/** JSON would store it as `{}`. */
+const holdsPromise = (value: unknown): boolean => {
+  let found = false
+  JSON.stringify(value, (_, inner: unknown) => {
+    found ||= Predicate.isPromise(inner)
+    return inner
+  })
+  return found
+}
+
 const storable = (value: unknown): Either.Either<unknown, string> => {
   let text: string
   try {
@@ -26,6 +37,7 @@ const storable = (value: unknown): Either.Either<unknown, string> => {
   if (text.length > MAX_JSON_LENGTH) {
     return Either.left(`is over the limit of ${MAX_JSON_LENGTH / 1024} KiB; store it elsewhere and pass its key`)
   }
+  if (text.includes("{}") && holdsPromise(value)) return Either.left("holds a promise that was not awaited")
   // A copy, so that nothing the handler does later can change what is stored.
   const stored: unknown = JSON.parse(text)
   return nestsWithin(stored, MAX_JSON_DEPTH)

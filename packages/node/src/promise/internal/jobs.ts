@@ -3,6 +3,8 @@ import type { Engine, Jobs as Operator, Reader } from "docflow"
 import * as Effect from "effect/Effect"
 import type { Definition } from "../definitions.js"
 import { type Abortable, iterableOf, type Promised, promised, type Run } from "./bridge.js"
+import * as Names from "./names.js"
+import { checked } from "./strict.js"
 import { check } from "./validation.js"
 
 const PLAIN = ["list", "show", "history", "cancel", "retry"] as const
@@ -29,12 +31,12 @@ export const makeJobs = (run: Run, engine: Engine.Client, operator: Operator.Cli
     run(() =>
       Effect.zipRight(
         check(validator, `The input of ${workflow.plan.workflow}`, input),
-        engine.start(workflow, input, options)
+        engine.start(workflow, input, checked(Names.start, options))
       )
     ),
   startMany: ({ validator, workflow }, given) =>
     run(() => {
-      const starts = [...given]
+      const starts = Array.from(given, (start) => checked(Names.oneOfMany, start))
       const checks = Effect.forEach(validator ? starts : [], ({ input }, index) =>
         check(validator, `At index ${index}: The input of ${workflow.plan.workflow}`, input)
       )

@@ -1,10 +1,12 @@
 /** The client's options, as those of the Layer. */
 import { type DeadLetters, InvalidInput } from "docflow"
 import * as Effect from "effect/Effect"
-import { withVariables } from "../../internal/docflow/settings.js"
+import { settings, withVariables } from "../../internal/docflow/settings.js"
 import type * as NodeDocflow from "../../NodeDocflow.js"
-import type * as NodeTelemetry from "../../NodeTelemetry.js"
+import * as NodeTelemetry from "../../NodeTelemetry.js"
 import { type Abortable, fromAsync } from "./bridge.js"
+import { WORKING } from "./names.js"
+import { checked, only } from "./strict.js"
 
 /** For `open` and `migrate`. */
 export interface Options extends Omit<NodeDocflow.Options, "onDeadLetter"> {
@@ -16,41 +18,53 @@ export interface Options extends Omit<NodeDocflow.Options, "onDeadLetter"> {
   readonly logLevel?: NodeTelemetry.Level | undefined
 }
 
-/** Plain JavaScript has no compiler to notice a misspelt option, and would go on without its server or its webhook. */
-const NAMES = Object.keys({
-  blobs: true,
-  converter: true,
-  databaseMaxConnections: true,
-  databaseSchema: true,
-  databaseUrl: true,
-  env: true,
-  events: true,
-  home: true,
-  knownQueues: true,
-  logLevel: true,
-  maxDeadLetters: true,
-  maxInputBytes: true,
-  onDeadLetter: true,
-  previewFormat: true,
-  previewSize: true,
-  retry: true,
-  stages: true,
-  text: true,
-  tools: true,
-  webhook: true,
-  worker: true
-} satisfies Record<Exclude<keyof Options, "workflow">, true>)
+const check = only<Omit<Options, "workflow">>()(
+  [
+    "blobs",
+    "converter",
+    "databaseMaxConnections",
+    "databaseSchema",
+    "databaseUrl",
+    "env",
+    "events",
+    "home",
+    "knownQueues",
+    "logLevel",
+    "maxDeadLetters",
+    "maxInputBytes",
+    "onDeadLetter",
+    "previewFormat",
+    "previewSize",
+    "retry",
+    "stages",
+    "text",
+    "tools",
+    "webhook",
+    "worker"
+  ],
+  {
+    converter: only<Options["converter"]>()([
+      "deadline",
+      "memoryMiB",
+      "maxPixels",
+      "maxOutputBytes",
+      "processes",
+      "libreOffice",
+      "confineLibreOffice"
+    ]),
+    logLevel: (level = "info") =>
+      NodeTelemetry.isLevel(level)
+        ? undefined
+        : new InvalidInput({ message: `The option logLevel must be ${settings.logLevel.expected}.` }),
+    webhook: only<Options["webhook"]>()(["url", "secret", "timeout"]),
+    worker: only<Options["worker"]>()(WORKING)
+  }
+)
 
-export const settingsOf = Effect.fnUntraced(function* ({
-  env,
-  onDeadLetter,
-  ...rest
-}: Options): Effect.fn.Return<NodeDocflow.Options, InvalidInput | NodeDocflow.SettingError> {
-  const unknown = Object.keys(rest).find((name) => !NAMES.includes(name))
-  if (unknown !== undefined)
-    return yield* new InvalidInput({
-      message: `There is no option ${JSON.stringify(unknown)}. Use: ${NAMES.join(", ")}.`
-    })
+export const settingsOf = Effect.fnUntraced(function* (
+  given: Options
+): Effect.fn.Return<NodeDocflow.Options, NodeDocflow.SettingError> {
+  const { env, onDeadLetter, ...rest } = checked(check, given)
   const options: NodeDocflow.Options = {
     ...rest,
     onDeadLetter: onDeadLetter && ((added) => fromAsync((signal) => onDeadLetter(added, { signal })))

@@ -7,12 +7,15 @@ import type { Ending } from "../../Event.js"
 import { Cancel, Discard, type Outcome, Retry, Snooze } from "../../Outcome.js"
 import { millisOf } from "../millis.js"
 
+const MALFORMED =
+  'An outcome needs a reason, as in new Retry({ reason: "busy" }), and a Snooze a delay such as "5 minutes".\n'
+
 /** Anything can be thrown, including values that cannot be printed. */
 const defect = (cause: Cause.Cause<unknown>): Ending => ({
   _tag: "Retry",
   reason: "defect",
   message: Either.getOrElse(
-    Either.try(() => Cause.pretty(cause)),
+    Either.try(() => (Cause.isFailure(cause) ? MALFORMED : "") + Cause.pretty(cause)),
     () => "The handler threw something that cannot be printed."
   )
 })

@@ -2,6 +2,7 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { Engine, InvalidInput, NotFound, type Reader, type Store } from "../../../engine/index.js"
@@ -100,8 +101,12 @@ export const pagesOf = (
   )
   if (where === undefined) return pages
   return Stream.mapEffect(pages, (views) =>
-    Effect.map(entriesOf(reader, views), (entries) =>
-      Arr.zip(views, entries).flatMap(([view, entry]) => (where(entry) ? [view] : []))
-    )
+    Effect.flatMap(entriesOf(reader, views), (entries) => {
+      const verdicts = entries.map((entry) => where(entry))
+      // Each would count as a match.
+      return verdicts.some(Predicate.isPromise)
+        ? new InvalidInput({ message: "The option where must give true or false, and cannot be async." })
+        : Effect.succeed(views.filter((_, index) => verdicts[index]))
+    })
   )
 }
