@@ -404,6 +404,7 @@ describe("a client", () => {
       expect(error.message).toContain(`There is no option "${name}". Use: `)
     }
     expect(stream.destroyed).toBe(true)
+    await expect(docflow.deadLetters.retry({ ids: "12" })).rejects.toThrow("The option ids must be a list.")
     await expect(docflow.reprocess("doc_1")).rejects.toThrow("The options must be an object.")
     expect(() => defineJob("job", { run: () => {}, retry: 1 })).toThrow("The option retry must be an object.")
   })

@@ -1,27 +1,28 @@
 /** The options that each call takes. */
-import type {
-  Audit,
-  Cleanup,
-  DeadLetters,
-  Docflow,
-  Doctor,
-  Engine,
-  Event,
-  Events,
-  Jobs,
-  Previews,
-  Reprocess,
-  Retention,
-  RetryPolicy,
-  Search,
-  StagedSubmission,
-  Submission,
-  Tokens,
-  Upload,
-  Uploads
+import {
+  type Audit,
+  type Cleanup,
+  type DeadLetters,
+  type Docflow,
+  type Doctor,
+  type Engine,
+  type Event,
+  type Events,
+  InvalidInput,
+  type Jobs,
+  type Previews,
+  type Reprocess,
+  type Retention,
+  type RetryPolicy,
+  type Search,
+  type StagedSubmission,
+  type Submission,
+  type Tokens,
+  type Upload,
+  type Uploads
 } from "docflow"
 import type { Abortable } from "./bridge.js"
-import { only, type Rules } from "./strict.js"
+import { type Check, only, type Rules } from "./strict.js"
 
 const BY = ["actor", "message"] as const
 const PAGING = ["limit", "cursor"] as const
@@ -33,10 +34,14 @@ const LETTERS = ["class", "reason", "stage", "workflow", "tenant", "since", "unt
 const STARTING = ["key", "unique", "tenant", "priority", "tags", "runAt", "delay"] as const
 export const WORKING = ["queues", "lease", "pollInterval", "grace", "gather", "name", "cron"] as const
 
+/** Text would be taken letter by letter, and "12" act on the documents with the keys 1 and 2. */
+const ids: Check = (given = []) =>
+  Array.isArray(given) ? undefined : new InvalidInput({ message: "The option ids must be a list." })
+
 const by = only<Event.Author>()(BY)
 const retry = only<Parameters<Jobs.Client["retry"]>[1]>()(["stage", ...BY])
 const letters = only<Parameters<DeadLetters.Client["list"]>[0]>()([...LETTERS, ...PAGING])
-const order = only<DeadLetters.Order>()(["ids", "all", ...LETTERS, "dryRun", ...BY])
+const order = only<DeadLetters.Order>()(["ids", "all", ...LETTERS, "dryRun", ...BY], { ids })
 const periods = only<Retention.Changes>()(["replaced", "documents"])
 const unique = only<Engine.Unique>()(["key", "states", "period"])
 
@@ -70,7 +75,7 @@ export const CLIENT: Rules<Docflow.Client<unknown>> = {
   deadLetters: {
     list: [letters],
     stats: [letters],
-    export: [only<DeadLetters.Selection>()(["ids", ...LETTERS])],
+    export: [only<DeadLetters.Selection>()(["ids", ...LETTERS], { ids })],
     retry: [order],
     remove: [order]
   },
