@@ -405,6 +405,8 @@ describe("a client", () => {
     }
     expect(stream.destroyed).toBe(true)
     await expect(docflow.deadLetters.retry({ ids: "12" })).rejects.toThrow("The option ids must be a list.")
+    await expect(docflow.deadLetters.remove({ all: "false" })).rejects.toThrow("The option all must be true or false.")
+    await expect(docflow.cleanup({ apply: "false" })).rejects.toThrow("The option apply must be true or false.")
     await expect(docflow.reprocess("doc_1")).rejects.toThrow("The options must be an object.")
     expect(() => defineJob("job", { run: () => {}, retry: 1 })).toThrow("The option retry must be an object.")
   })

@@ -38,10 +38,19 @@ export const WORKING = ["queues", "lease", "pollInterval", "grace", "gather", "n
 const ids: Check = (given = []) =>
   Array.isArray(given) ? undefined : new InvalidInput({ message: "The option ids must be a list." })
 
+/** The text "false", as from a query string, would count as true. */
+const flag: Check = (given = false, name) =>
+  typeof given === "boolean" ? undefined : new InvalidInput({ message: `The option ${name} must be true or false.` })
+
 const by = only<Event.Author>()(BY)
 const retry = only<Parameters<Jobs.Client["retry"]>[1]>()(["stage", ...BY])
 const letters = only<Parameters<DeadLetters.Client["list"]>[0]>()([...LETTERS, ...PAGING])
-const order = only<DeadLetters.Order>()(["ids", "all", ...LETTERS, "dryRun", ...BY], { ids })
+const order = only<DeadLetters.Order>()(["ids", "all", ...LETTERS, "dryRun", ...BY], {
+  ids,
+  all: flag,
+  removed: flag,
+  dryRun: flag
+})
 const periods = only<Retention.Changes>()(["replaced", "documents"])
 const unique = only<Engine.Unique>()(["key", "states", "period"])
 
@@ -70,7 +79,9 @@ export const CLIENT: Rules<Docflow.Client<unknown>> = {
   retry: [undefined, retry],
   delete: [undefined, by],
   list: [only<Search.Filter>()([...SEARCH, ...PAGING])],
-  reprocess: [only<Reprocess.Request>()(["document", ...SEARCH, "warning", "pages", "limit", "dryRun", ...BY])],
+  reprocess: [
+    only<Reprocess.Request>()(["document", ...SEARCH, "warning", "pages", "limit", "dryRun", ...BY], { dryRun: flag })
+  ],
   events: [only<Events.Options & Abortable>()(["after", "follow", "signal"])],
   deadLetters: {
     list: [letters],
@@ -88,9 +99,9 @@ export const CLIENT: Rules<Docflow.Client<unknown>> = {
 
 export const SERVICE: Rules<Docflow.Service> = {
   deleteTenant: [undefined, by],
-  cleanup: [only<Cleanup.Options>()(["apply", "olderThan", "keep", ...BY], { keep: periods })],
+  cleanup: [only<Cleanup.Options>()(["apply", "olderThan", "keep", ...BY], { apply: flag, keep: periods })],
   retention: { set: [periods, by] },
-  doctor: [only<Doctor.Options>()(["fix", "transactionAge", ...BY])],
+  doctor: [only<Doctor.Options>()(["fix", "transactionAge", ...BY], { fix: flag })],
   actions: [only<Audit.Filter>()(["tenant", ...PAGING])],
   tokens: { create: [only<Tokens.Request>()(["name", "roles", "tenant", ...BY])] }
 }
