@@ -1,6 +1,7 @@
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
+import { checkServerIdentity } from "node:tls"
 import { inspect } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
 import { Docflow, Engine, Reader, Worker, Workflow } from "docflow"
@@ -12,6 +13,7 @@ import { validPdf } from "../../../fixtures/index.mjs"
 import { freePort } from "../../../test/support/cluster.mjs"
 import { hasPostgres, isPooled, scratchDatabase } from "../../../test/support/postgres.js"
 import { until } from "../../../test/support/time.js"
+import { remedyFor } from "../src/internal/docflow/places.js"
 
 const given = (variables: Record<string, string>) =>
   Effect.withConfigProvider(ConfigProvider.fromMap(new Map(Object.entries(variables))))
@@ -112,3 +114,9 @@ it.scopedLive.skipIf(!hasPostgres || isPooled)("opens no more connections than i
     )
   })
 )
+
+it("tells a certificate for another name from one of an unknown authority", () => {
+  const { message } = checkServerIdentity("127.0.0.1", { subject: {}, subjectaltname: "DNS:localhost" })
+  expect(remedyFor(message)).toContain("a name that its certificate has")
+  expect(remedyFor("unable to verify the first certificate")).toContain("sslrootcert")
+})

@@ -29,8 +29,11 @@ export const errorOf = (
   exit: Converter.ExitClass
 ): Converter.ConverterError => new Converter.ConverterError({ reason, message, exit })
 
-const notStarted = (cause: unknown): Converter.ConverterError =>
-  errorOf(unavailable("Cannot start a converter process", cause), "not_started")
+const notStarted = (cause: unknown): Converter.ConverterError => {
+  const hasNoScratch = (cause as NodeJS.ErrnoException).syscall === "mkdtemp"
+  const remedy = hasNoScratch ? ` (set ${isWindows ? "TEMP" : "TMPDIR"} to a writable folder)` : ""
+  return errorOf(unavailable(`Cannot start a converter process${remedy}`, cause), "not_started")
+}
 
 /** What a program needs to find its libraries. The rest of the environment may hold secrets. */
 const INHERITED = ["PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SystemRoot", "ELECTRON_RUN_AS_NODE"]

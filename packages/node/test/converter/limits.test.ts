@@ -133,6 +133,7 @@ describe("trouble that is not the document's", () => {
         Effect.scoped
       )
       expect(error).toMatchObject({ reason: "converter_unavailable", exit: "not_started" })
+      expect(error.message).toContain("set TMPDIR")
       yield* stillWorks(converter)
     })
   )

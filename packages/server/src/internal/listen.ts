@@ -56,10 +56,14 @@ const create = (handler: RequestListener): Server => {
   })
 }
 
-const cannotListen = ({ host, port }: Place, error: unknown): ListenError => {
-  const { code, message } = error as NodeJS.ErrnoException
-  const cause = code === "EADDRINUSE" ? "it is in use. Choose another port" : message
-  return new ListenError({ message: `Cannot listen on ${host}, port ${port}: ${cause}.` })
+const CAUSES: Record<string, string> = {
+  EADDRINUSE: "it is in use. Choose another port",
+  EACCES: "this user may not. Choose another port, above 1023, and put a proxy in front of it if need be"
+}
+
+export const cannotListen = ({ host, port }: Place, error: unknown): ListenError => {
+  const { code = "", message } = error as NodeJS.ErrnoException
+  return new ListenError({ message: `Cannot listen on ${host}, port ${port}: ${CAUSES[code] ?? message}.` })
 }
 
 /** In place of the library's span, which would hold the whole URL, and so a filename or key. */

@@ -69,13 +69,14 @@ const serverOf = (url: string): Effect.Effect<string, SettingError> => {
 }
 
 const REMEDIES: ReadonlyArray<readonly [RegExp, string]> = [
+  [/certificate's altnames/, "In DOCFLOW_DATABASE_URL, call the server by a name that its certificate has."],
   // The driver checks the certificate under `sslmode=require` too, which libpq does not.
   [/certificate/i, "Name its authority's file in DOCFLOW_DATABASE_URL, as in ?sslmode=verify-full&sslrootcert=ca.pem."],
   [/password must be a string/, "The server wants a password: put it in DOCFLOW_DATABASE_URL or PGPASSWORD."],
   [/permission denied/i, "Connect as the schema's owner, or grant the rights that docs/deployment.md lists."]
 ]
 
-const remedyFor = (message: string): string =>
+export const remedyFor = (message: string): string =>
   REMEDIES.find(([sign]) => sign.test(message))?.[1] ?? "Check DOCFLOW_DATABASE_URL, and that the server is up."
 
 /** Starts the embedded database if that is the one, and adds the remedy to an error from a server. */
