@@ -2,10 +2,12 @@
 import fs, { promises, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { syncBuiltinESMExports } from "node:module"
 import { dirname, join } from "node:path"
+import { runInNewContext } from "node:vm"
 import { beforeEach, expect, it } from "@effect/vitest"
 import type { Blobs } from "docflow"
 import { Effect, Either, Option } from "effect"
 import { bytes, infoOf, key, source, streamOf, textAt } from "../../../test/support/blobs-conformance.js"
+import { absent, tolerate } from "../src/internal/blobs/disk.js"
 import { freshStore, holdingsOf, pathsIn } from "./blob-folder.js"
 
 const disk: { before?: (call: string, path: string) => unknown } = {}
@@ -211,3 +213,9 @@ it.scoped.skipIf(process.platform === "win32")(
       expect(yield* callsOf(blobs.remove(key))).toEqual(syncsOf(root, join(root, "preview"), ...lineage()))
     })
 )
+
+it("knows a missing file by an error from another realm, as all of Node's are under Jest", async () => {
+  const missing = Object.assign(runInNewContext("new Error()"), { code: "ENOENT" })
+  await expect(tolerate(absent, Promise.reject(missing))).resolves.toBeUndefined()
+  await expect(tolerate(["EEXIST"], Promise.reject(missing))).rejects.toBe(missing)
+})

@@ -5,6 +5,7 @@ import { link, mkdir, open, opendir, readdir } from "node:fs/promises"
 import { dirname, join } from "node:path"
 import { setImmediate } from "node:timers/promises"
 import type { Blobs } from "docflow"
+import * as Predicate from "effect/Predicate"
 
 // The umask decides about the group, so that several users can share a store. Others get nothing.
 export const fileMode = 0o660
@@ -15,8 +16,9 @@ export const chunkBytes = 256 * 1024
 /** Error codes that mean there is no file at a path. */
 export const absent: ReadonlyArray<string> = ["ENOENT", "ENOTDIR", "EISDIR"]
 
+/** By shape: under Jest, the errors of Node's modules are not instances of the global `Error`. */
 export const hasCode = (error: unknown, codes: ReadonlyArray<string>): boolean =>
-  error instanceof Error && "code" in error && codes.includes(String(error.code))
+  Predicate.hasProperty(error, "code") && codes.includes(String(error.code))
 
 /** The step's result, or undefined if it fails with one of `codes`. */
 export const tolerate = <A>(codes: ReadonlyArray<string>, step: Promise<A>): Promise<A | undefined> =>
