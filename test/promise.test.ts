@@ -396,6 +396,10 @@ describe("a client", () => {
       dependsOn: async () => defineWorkflow("flow").stage("b", { run: () => {}, dependsOn: ["a"] }),
       befor: async () => defineStages().stage("scan", { run: () => {}, befor: "validate" }),
       timezone: async () => defineSchedule(job, { expression: "@daily", args: {}, timezone: "Asia/Tokyo" }),
+      digest: () => docflow.uploads.write("upload", { content: Buffer.from("a"), digest: "sha256:00" }),
+      "retry.previews": () => install({ retry: { previews: { maxAttempts: 1 } } }),
+      "retry.preview.attempts": () => install({ retry: { preview: { attempts: 1 } } }),
+      "tools.previews": () => install({ tools: { transform: "v1", previews: () => undefined } }),
       "webhook.secrets": () => install({ webhook: { url: "http://127.0.0.1:1", secrets: "whsec_AAAA" } })
     }
     for (const [name, call] of Object.entries(calls)) {

@@ -78,7 +78,9 @@ export const makeDocuments = (run: Run, docflow: Docflow.Client<unknown>): Docum
   uploads: {
     ...promised(run, docflow.uploads, ON_UPLOADS),
     write: (id, given) =>
-      run(() => withContent({ ...given, filename: id }, (upload) => docflow.uploads.write(id, upload)))
+      run(() =>
+        withContent({ ...given, filename: id }, ({ filename: _, ...upload }) => docflow.uploads.write(id, upload))
+      )
   },
   replace: (document, given) => run(() => withContent(given, (upload) => docflow.replace(document, upload))),
   download: (document, artifact) =>

@@ -72,6 +72,7 @@ export const CLIENT: Rules<Docflow.Client<unknown>> = {
   replace: [undefined, only<Upload & Previews.Settings & Event.Author>()(["content", ...FILE, ...SETTINGS, ...BY])],
   uploads: {
     create: [only<Uploads.Request>()([...FILE, ...LABELS, "ttl"])],
+    write: [undefined, only<Parameters<Uploads.Client["write"]>[1]>()(["content", "bytes"])],
     complete: [undefined, only<Uploads.Completion>()(["bytes", "digest", "key", "ref", ...SETTINGS])],
     abort: [undefined, by]
   },

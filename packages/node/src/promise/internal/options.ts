@@ -5,7 +5,7 @@ import { settings, withVariables } from "../../internal/docflow/settings.js"
 import type * as NodeDocflow from "../../NodeDocflow.js"
 import * as NodeTelemetry from "../../NodeTelemetry.js"
 import { type Abortable, fromAsync } from "./bridge.js"
-import { WORKING } from "./names.js"
+import { retryPolicy, WORKING } from "./names.js"
 import { checked, only } from "./strict.js"
 
 /** For `open` and `migrate`. */
@@ -17,6 +17,8 @@ export interface Options extends Omit<NodeDocflow.Options, "onDeadLetter"> {
   /** The least level that is logged. Default `info`. */
   readonly logLevel?: NodeTelemetry.Level | undefined
 }
+
+const STAGES = ["validate", "preview", "metadata", "pages", "manifest", "finalize", "notify"] as const
 
 const check = only<Omit<Options, "workflow">>()(
   [
@@ -56,6 +58,8 @@ const check = only<Omit<Options, "workflow">>()(
       NodeTelemetry.isLevel(level)
         ? undefined
         : new InvalidInput({ message: `The option logLevel must be ${settings.logLevel.expected}.` }),
+    retry: only<Options["retry"]>()(STAGES, Object.fromEntries(STAGES.map((stage) => [stage, retryPolicy]))),
+    tools: only<Options["tools"]>()(["transform", "validate", "preview", "metadata"]),
     webhook: only<Options["webhook"]>()(["url", "secret", "timeout"]),
     worker: only<Options["worker"]>()(WORKING)
   }
