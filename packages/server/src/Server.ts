@@ -66,11 +66,12 @@ export const makeProbes = ({ adminToken }: Options = {}): Make => assemble(probe
 /** Serves until the scope closes, and gives the URL. */
 export const listen = Effect.fnUntraced(function* (
   makeApp: Make,
-  { grace = "10 seconds", host = "127.0.0.1", port }: ListenOptions
+  { grace = "10 seconds", host, port }: ListenOptions
 ): Effect.fn.Return<string, Listening.ListenError, Docflow.Docflow | Scope.Scope> {
   const scope = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential)
   const app = yield* Scope.extend(makeApp, scope)
-  const place = { host, port, graceMs: Duration.toMillis(grace) }
+  // Node would take an empty host for every address.
+  const place = { host: host || "127.0.0.1", port, graceMs: Duration.toMillis(grace) }
   return yield* Listening.listen(app, place, Scope.close(scope, Exit.void))
 })
 
