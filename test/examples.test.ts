@@ -50,7 +50,9 @@ it.each(names.filter((name) => name !== SERVER && !name.endsWith(".test") && can
   "%s runs to its end",
   async (name) => {
     const stdout = await node([join(compiled, `${name}.js`)], await workingFolder(name))
-    for (const pattern of PRINTS[name] ?? [/\S/]) expect(stdout).toMatch(pattern)
+    // A worker's log lines may come between any two of the program's.
+    const printed = stdout.replace(/^timestamp=.*\n/gm, "")
+    for (const pattern of PRINTS[name] ?? [/\S/]) expect(printed).toMatch(pattern)
   }
 )
 
