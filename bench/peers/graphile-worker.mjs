@@ -3,8 +3,9 @@ import { count, createPool, INSERT_DOCUMENT, STAGES } from "../database.mjs"
 
 export const presets = {
   default: {},
-  // The settings on graphile-worker's performance page.
+  // The settings on graphile-worker's performance page, and plans that Postgres does not make again for each add_job.
   tuned: {
+    genericPlans: true,
     concurrentJobs: 24,
     maxPoolSize: 25,
     localQueue: { size: 500 },
@@ -51,8 +52,10 @@ const logger = new Logger(() => (level, message) => {
 })
 
 export async function open(url, settings) {
-  const producerPool = createPool(url, settings.maxPoolSize)
-  const workerPool = createPool(url, settings.maxPoolSize)
+  const connection = new URL(url)
+  if (settings.genericPlans) connection.searchParams.set("options", "-c plan_cache_mode=force_generic_plan")
+  const producerPool = createPool(connection.href, settings.maxPoolSize)
+  const workerPool = createPool(connection.href, settings.maxPoolSize)
   const utils = await makeWorkerUtils({ pgPool: producerPool, logger })
   await utils.migrate()
 
