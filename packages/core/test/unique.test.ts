@@ -1,5 +1,5 @@
 import { describe, expect } from "@effect/vitest"
-import { Discard, Job, Retry } from "docflow"
+import { Cron, Discard, Job, Retry } from "docflow"
 import { Effect, Schema, TestClock } from "effect"
 import { numbered, onMemory as test } from "../../../test/support/jobs.js"
 import { until } from "../../../test/support/time.js"
@@ -26,6 +26,22 @@ describe("a unique key", () => {
     const started = yield* Effect.forEach(inputs, (input) => engine.start(job, input))
     expect(started.map(({ created }) => created)).toEqual([true, false, true, true, true])
     expect((yield* engine.get(started[1].run)).run.input.note).toBe("first")
+  })
+
+  test("is not made from a field that neither the arguments nor their Schema has", function* ({ engine }) {
+    const untyped = Job.make("untyped", { args: Schema.Unknown, unique: { by: ["acount"] }, run: () => Effect.void })
+    const starts = [
+      [sync({ by: ["account", "acount"] }), { account: 1 }],
+      [untyped, { account: 1 }],
+      [untyped, null]
+    ]
+    for (const [job, args] of starts) {
+      const refusal = yield* Effect.flip(engine.start(job, args))
+      expect(refusal).toMatchObject({ _tag: "InvalidInput", message: expect.stringContaining('unique by "acount"') })
+      expect(() => Cron.make(job, { expression: "* * * * *", args })).toThrow(refusal.message)
+    }
+    expect((yield* engine.start(untyped, { acount: null })).created).toBe(true)
+    expect((yield* engine.start(untyped, { acount: null })).created).toBe(false)
   })
 
   test("may be as long as the arguments", function* ({ engine }) {

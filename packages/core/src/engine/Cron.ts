@@ -44,7 +44,7 @@ export const make = <Args>(job: Startable<Args>, given: Options<NoInfer<Args>>):
   const expression = given.expression.trim().split(/\s+/).join(" ")
   const calendar = Calendar.make({ expression, timeZone })
   const input = Either.getOrThrowWith(encodeInput(job, args), (error) => error)
-  const defaults = job.defaults?.(args)
+  const defaults = job.defaults && Either.getOrThrowWith(job.defaults(args), (error) => error)
   const start = { ...defaults, tenant: given.tenant, tags: [...(defaults?.tags ?? []), `cron:${name}`] }
   const { options, tenant } = Either.getOrThrowWith(Start.check(start), (error) => error)
   return {

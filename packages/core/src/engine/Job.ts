@@ -1,7 +1,10 @@
 /** Defines a job: a workflow of one stage, started, steered and awaited through the `Engine` like any other. */
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
+import * as SchemaAST from "effect/SchemaAST"
+import { InvalidInput } from "./Errors.js"
 import type { Outcome } from "./Outcome.js"
 import type { StartOptions, Unique } from "./Start.js"
 import * as Workflow from "./Workflow.js"
@@ -48,6 +51,23 @@ const canonical = (value: unknown): string =>
       : inner
   )
 
+/** A misspelt field would give every start the same key, and so drop all but the first. */
+const keyMaker = <Args, EncodedArgs>(
+  name: string,
+  args: Schema.Schema<Args, EncodedArgs>,
+  by: ReadonlyArray<keyof EncodedArgs & string>
+): ((value: Args) => Either.Either<string, InvalidInput>) => {
+  const encode = Schema.encodeSync(args)
+  const declared = SchemaAST.getPropertySignatures(SchemaAST.encodedAST(args.ast)).map((property) => property.name)
+  return (value) => {
+    const encoded = encode(value)
+    const missing = by.find((field) => !declared.includes(field) && encoded?.[field] === undefined)
+    if (missing === undefined) return Either.right(canonical(by.map((field) => encoded[field])))
+    const message = `The job ${name} is unique by ${JSON.stringify(missing)}, which its arguments lack. Correct the name, or give it as null.`
+    return Either.left(new InvalidInput({ message }))
+  }
+}
+
 /** Throws if the job is not well defined. */
 export const make = <Args, EncodedArgs, Output = void, Encoded = Output, R1 = never, R2 = never, R3 = never>(
   name: string,
@@ -81,14 +101,13 @@ export const make = <Args, EncodedArgs, Output = void, Encoded = Output, R1 = ne
     events: false
   }).stage(STAGE, { queue, retry, output, run: (attempt) => run(attempt.input, attempt) })
 
-  const encode = Schema.encodeSync(args)
-  const keyOf = (value: Args, by: ReadonlyArray<keyof EncodedArgs>): string => {
-    const encoded = encode(value)
-    return canonical(by.map((field) => encoded[field]))
-  }
+  const keyOf = unique && keyMaker(name, args, unique.by)
   return {
     ...workflow,
-    defaults: (value) => ({ priority, tags, unique: unique && { ...unique, key: keyOf(value, unique.by) } }),
+    defaults: (value) =>
+      keyOf
+        ? Either.map(keyOf(value), (key) => ({ priority, tags, unique: { ...unique, key } }))
+        : Either.right({ priority, tags }),
     resultOf: (outputs) => workflow.resultOf(outputs)[STAGE]
   }
 }

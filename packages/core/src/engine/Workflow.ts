@@ -1,7 +1,9 @@
 /** Defines a workflow: a graph of typed stages, which compiles to a plan and the handlers that a worker needs. */
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
+import type * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
+import type { InvalidInput } from "./Errors.js"
 import { checkName } from "./internal/definitions.js"
 import { millisOf } from "./internal/millis.js"
 import * as Model from "./Model.js"
@@ -109,7 +111,7 @@ export interface Startable<Input> {
   readonly plan: Plan.Plan
   readonly input: Schema.Schema<Input, unknown>
   /** Options for a start that does not give its own. */
-  readonly defaults?: ((input: Input) => StartOptions) | undefined
+  readonly defaults?: ((input: Input) => Either.Either<StartOptions, InvalidInput>) | undefined
 }
 
 /** What someone who awaits a result needs. */

@@ -118,7 +118,9 @@ export const makeStarts = (dependencies: Dependencies): Pick<Service, "start" | 
   ): Rules.Seed | InvalidInput => {
     const input = encodeInput(workflow, value)
     if (Either.isLeft(input)) return input.left
-    const checked = Start.check(withDefaults(workflow.defaults?.(value), given))
+    const defaults = workflow.defaults?.(value)
+    if (defaults && Either.isLeft(defaults)) return defaults.left
+    const checked = Start.check(withDefaults(defaults?.right, given))
     if (Either.isLeft(checked)) return checked.left
     const { due, options, tenant } = checked.right
     return { id: dependencies.newId(), input: input.right, tenant, options, due }
