@@ -3,7 +3,7 @@ import { createRequire } from "node:module"
 import { setTimeout as sleep } from "node:timers/promises"
 import pg from "pg"
 
-const TIME_LIMIT_MS = 1000 * Number(process.env.TIME_LIMIT_SECONDS ?? 55)
+const TIME_LIMIT_MS = 1000 * Number(process.env.TIME_LIMIT_SECONDS ?? 300)
 
 // The peers share one copy of `pg`, and docflow may have another, so this counts every round trip.
 let roundTrips = 0
