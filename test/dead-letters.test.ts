@@ -246,6 +246,21 @@ describe.each(MEMORY_AND_SQL)("dead letters on %s", (backend) => {
     expect(calls[1]).toMatchObject({ id: run, document: id, stage: "preview", reason: "converter_unavailable" })
   })
 
+  for (const order of ["before", "after"]) {
+    test(`the hook holds when a process with only retry opens ${order} it`, function* ({ converter, open }) {
+      const calls: Array<string> = []
+      const onDeadLetter = ({ document }) => Effect.sync(() => calls.push(document))
+      const refusing = converter({ preview: () => converterError("pixel_limit") })
+      if (order === "before") yield* open({ retry: ONCE })
+      const application = yield* open({ onDeadLetter, converter: refusing })
+      if (order === "after") yield* open({ retry: ONCE })
+      const id = yield* application.add()
+      yield* application.work()
+      yield* application.idle()
+      expect(calls).toEqual([id])
+    })
+  }
+
   test("the cap exports the oldest before they leave", function* ({ advance, blobs, converter, keys, open, textAt }) {
     let full = true
     const put = (key, content) =>

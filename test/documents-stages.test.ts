@@ -147,9 +147,22 @@ describe("a custom stage", () => {
     expect(yield* hasScan).toBe(true)
     yield* open({ stages: Stages.make({ version: 2 }) })
     yield* open({ stages: scanning() })
-    expect([yield* hasScan, logs.at(-1)]).toEqual([false, expect.stringContaining("WARN New documents skip scan")])
+    expect([yield* hasScan, logs.at(-1)]).toEqual([
+      false,
+      expect.stringContaining("WARN New documents go without scan:")
+    ])
     yield* open({ stages: scanning(3) })
     expect(yield* hasScan).toBe(true)
+  })
+
+  test("at a higher version outranks a hook and a policy, and the log names them", function* ({ logs, open }) {
+    const kept = { notify: { maxAttempts: 3 } }
+    yield* open({ stages: Stages.make({ version: 2 }), retry: kept })
+    yield* open()
+    yield* open({ retry: kept })
+    expect(logs.filter((line) => line.includes("WARN"))).toEqual([])
+    yield* open({ onDeadLetter: () => Effect.void, retry: { ...kept, preview: { maxAttempts: 1 } } })
+    expect(logs.at(-1)).toContain("WARN New documents go without retry.preview, onDeadLetter:")
   })
 
   test("reuses an earlier attempt's artifact, and makes another for the next input", function* ({ keys, open }) {

@@ -14,7 +14,7 @@ import { pair } from "../documents/internal/pairing.js"
 import { DOCUMENT } from "../documents/internal/stored.js"
 import * as Transforms from "../documents/internal/transforms.js"
 import { forgetWebhook, rememberWebhook, webhookEvents } from "../documents/internal/webhook.js"
-import { makeWorkflow, type Options as WorkflowOptions } from "../documents/internal/workflow.js"
+import { makeWorkflow, missingFrom, type Options as WorkflowOptions } from "../documents/internal/workflow.js"
 import { Notifier } from "../documents/Notifier.js"
 import * as Previews from "../documents/Previews.js"
 import type * as Stages from "../documents/Stages.js"
@@ -239,11 +239,9 @@ const WEBHOOK_MISSING =
   'Set DOCFLOW_WEBHOOK_URL, or run "docflow webhook forget" if the webhook is gone for good.'
 
 /** The engine warns of a plan that has more than this code; this is one that has less. */
-const warnOfDropped = (own: Plan.Plan, current: Plan.Plan): Effect.Effect<void> => {
-  const dropped = own.stages
-    .map(({ name }) => name)
-    .filter((name) => !current.stages.some((stage) => stage.name === name))
-  const message = `New documents skip ${dropped.join(", ")}: the installation's plan, at version ${current.version}, has no such stage. To put this code's stages in its place, give them a higher version.`
+const warnOfDropped = (own: Plan.Plan, current: Plan.Plan, retry: Options["retry"]): Effect.Effect<void> => {
+  const dropped = missingFrom(current, own, retry)
+  const message = `New documents go without ${dropped.join(", ")}: they follow the installation's plan, at version ${current.version}. To put this code's in its place, give it \`stages\` at a higher version.`
   return dropped.length > 0 ? Effect.logWarning(message) : Effect.void
 }
 
@@ -270,7 +268,7 @@ export const make = Effect.fnUntraced(function* <R = never>(
 
   yield* pair(engine, reader, blobs)
   if (notifier.external) yield* rememberWebhook(engine, reader, name, events)
-  yield* warnOfDropped(workflow.plan, yield* engine.register(workflow))
+  yield* warnOfDropped(workflow.plan, yield* engine.register(workflow), retry)
 
   const intake: Intake.Dependencies = { engine, store, reader, blobs, workflow, maxInputBytes, settings }
   const warnOfWebhook = notifier.external

@@ -2,7 +2,7 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Model, type RetryPolicy, Workflow } from "../../engine/index.js"
+import { Model, type Plan, RetryPolicy, Workflow } from "../../engine/index.js"
 import type { Hook } from "../DeadLetterHook.js"
 import { Notification } from "../Notifier.js"
 import { Manifest } from "../Previews.js"
@@ -50,6 +50,8 @@ const CUSTOM_CONCURRENCY = 4
 const CONVERTING: RetryPolicy.Options = { deadline: "1 hour" }
 /** Rides out a receiver or a database that is down for about half an hour. */
 const NOTIFYING: RetryPolicy.Options = { maxAttempts: 12 }
+
+const samePolicy = Schema.equivalence(RetryPolicy.RetryPolicy)
 
 const concurrencyOf = (stages: ReadonlyArray<Stages.Stage<unknown>>): Record<string, number> => ({
   ...Object.fromEntries(stages.map(({ queue }) => [queue, CUSTOM_CONCURRENCY])),
@@ -154,8 +156,8 @@ export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWork
   const preparing = { queue: NOTIFICATION_QUEUE, retry: { ...NOTIFYING, ...retry?.finalize } }
   const unless = ports.notifier.external ? undefined : webhookRef(name)
   const sending = { queue: NOTIFICATION_QUEUE, retry: { ...NOTIFYING, ...retry?.notify }, unless }
-  // The stock plan is below any that an application defines, and one with only `retry` is above none that has stages.
-  const version = stages?.version ?? (retry ? 1 : 0)
+  // The stock plan is below any that an application defines, and one without `stages` is above none that has them.
+  const version = stages?.version ?? (retry || options.onDeadLetter ? 1 : 0)
 
   const onStop = Workflow.make(`${name}-stopped`, { input: Model.Stopped, version, retain: "forever" })
     .stage("describe", {
@@ -211,6 +213,16 @@ export const makeWorkflow = <R>(ports: Ports, options: Options<R>): DocumentWork
   const own = Object.fromEntries(custom.map(({ name, transform }) => [name, transform]))
   return { ...workflow, transforms: { ...ports.converter.transforms, ...own } }
 }
+
+/** What an application's code asks for, and the installation's `current` plan lacks. */
+export const missingFrom = (current: Plan.Plan, own: Plan.Plan, retry: Options<never>["retry"]): Array<string> => [
+  ...own.stages.flatMap(({ name, retry: policy }) => {
+    const recorded = current.stages.find((stage) => stage.name === name)
+    if (recorded === undefined) return [name]
+    return Object.hasOwn(retry ?? {}, name) && !samePolicy(policy, recorded.retry) ? [`retry.${name}`] : []
+  }),
+  ...(own.onDeadLetter && !current.onDeadLetter ? ["onDeadLetter"] : [])
+]
 
 /** Those of a plan's or a run's stages that stand before validate. */
 export const gatesIn = <Stage extends { readonly name: string }>(stages: ReadonlyArray<Stage>): Array<Stage> =>
