@@ -36,8 +36,6 @@ export default defineConfig({
     setupFiles: "test/support/setup.ts",
     reporters: ["default", postgresReporter],
     maxWorkers: workers,
-    // Retiring an idle worker that is not isolated ends the whole run with "Terminating worker thread".
-    minWorkers: workers,
     sequence: { sequencer: LongFirst },
     testTimeout: 120_000,
     hookTimeout: 120_000

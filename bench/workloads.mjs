@@ -17,15 +17,6 @@ const CALLERS = 32
 const BULK_SIZE = 5000
 const SETTLE_MS = 500 // Lets a new worker connect and start listening.
 
-/** Promise.withResolvers, which Node 20 lacks. */
-function deferred() {
-  let resolve
-  const promise = new Promise((settle) => {
-    resolve = settle
-  })
-  return { promise, resolve }
-}
-
 async function enqueueInBulk(peer, n) {
   for (let first = 0; first < n; first += BULK_SIZE) {
     await peer.enqueueMany(Array.from({ length: Math.min(BULK_SIZE, n - first) }, (_, i) => first + i))
@@ -42,7 +33,7 @@ async function jobs({ peer, db, n }) {
   await enqueueInBulk(peer, n)
   await db.query("analyze")
   const runs = new Uint32Array(n)
-  const allStarted = deferred()
+  const allStarted = Promise.withResolvers()
   let started = 0
   const result = await throughput(db, n, async () => {
     await peer.workJobs((id) => {
@@ -64,7 +55,7 @@ async function jobLatency({ peer, n }) {
   await peer.workJobs(() => started.resolve(performance.now()))
   await sleep(SETTLE_MS)
   return latency(n, peer.pollMs, async (id) => {
-    started = deferred()
+    started = Promise.withResolvers()
     const start = performance.now()
     await peer.enqueue(id)
     return (await started.promise) - start

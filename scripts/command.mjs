@@ -1,4 +1,4 @@
-// Writes the `docflow` command as one script with its bytecode. Node.js 20 can cache that for a script, but not for modules.
+// Writes the `docflow` command as one script with its bytecode. Node's own compile cache would be cold at the first start.
 import { writeFileSync } from "node:fs"
 import { setFlagsFromString } from "node:v8"
 import { build } from "esbuild"

@@ -25,7 +25,7 @@ const bundling = {
   minifySyntax: true,
   minifyWhitespace: true,
   platform: "node",
-  target: "node20",
+  target: "node26",
   // These load native code or data files from their own folders, are optional to install, or are under the LGPL.
   external: [
     "@aws-sdk/*",

@@ -67,7 +67,7 @@ function print(checker, statement, nameOf) {
 export function readPublicTypes() {
   const api = new API({ cwd: root })
   try {
-    const options = { strict: true, module: ModuleKind.NodeNext, target: ScriptTarget.ES2023, types: ["node"] }
+    const options = { strict: true, module: ModuleKind.NodeNext, target: ScriptTarget.ES2025, types: ["node"] }
     const program = api.createProgram(
       entryPoints.map(([, file]) => file),
       options
@@ -110,7 +110,7 @@ export function readPublicTypes() {
   }
 }
 
-if (process.argv[1] === fileURLToPath(import.meta.url)) {
+if (import.meta.main) {
   const { faults, text } = readPublicTypes()
   writeFileSync(SNAPSHOT, text)
   for (const fault of faults) console.error(fault)

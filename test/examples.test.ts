@@ -1,13 +1,13 @@
 /** Every example is type-checked against the build, and run as examples/README.md says. */
 import { spawn } from "node:child_process"
 import { once } from "node:events"
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
 import { Embedded } from "docflow/store-pg"
 import { Effect } from "effect"
 import sharp from "sharp"
-import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
+import { expect, it, onTestFinished, vi } from "vitest"
 import { cleanEnv, makeSite } from "./support/cli.js"
 import { hasPoppler } from "./support/poppler.js"
 import { outputOf } from "./support/processes.js"
@@ -26,13 +26,9 @@ const PRINTS = {
   ]
 }
 
-// Inside the package, so that "docflow" resolves as it does for a user.
-let compiled: string
-beforeAll(async () => {
-  compiled = mkdtempSync(join(root, ".samples-"))
-  await node(["node_modules/typescript/bin/tsc", "-p", "examples", "--outDir", compiled])
+it("the examples have no type errors", async () => {
+  expect(await node(["node_modules/typescript/bin/tsc", "-p", "examples"])).toBe("")
 })
-afterAll(() => rmSync(compiled, { recursive: true, force: true }))
 
 const workingFolder = async (name: string) => {
   const site = await makeSite()
@@ -49,7 +45,7 @@ const canRun = (name: string) => name !== "pdftoppm" || hasPoppler
 it.each(names.filter((name) => name !== SERVER && !name.endsWith(".test") && canRun(name)))(
   "%s runs to its end",
   async (name) => {
-    const stdout = await node([join(compiled, `${name}.js`)], await workingFolder(name))
+    const stdout = await node([join(root, "examples", `${name}.ts`)], await workingFolder(name))
     // A worker's log lines may come between any two of the program's.
     const printed = stdout.replace(/^timestamp=.*\n/gm, "")
     for (const pattern of PRINTS[name] ?? [/\S/]) expect(printed).toMatch(pattern)
@@ -66,7 +62,7 @@ for (const name of names.filter((name) => name.endsWith(".test"))) {
 it(`${SERVER} takes an upload, serves its preview, and stops`, async () => {
   const env = { ...cleanEnv, PORT: "0", DOCFLOW_MAX_INPUT_BYTES: "100000" }
   const options = { cwd: await workingFolder(SERVER), env }
-  const child = spawn(process.execPath, [join(compiled, `${SERVER}.js`)], {
+  const child = spawn(process.execPath, [join(root, "examples", `${SERVER}.ts`)], {
     ...options,
     stdio: ["ignore", "pipe", "inherit"]
   })

@@ -28,7 +28,7 @@ const samples = pages
 let folder: string
 beforeAll(async () => {
   folder = mkdtempSync(join(root, ".samples-"))
-  const compilerOptions = { strict: true, module: "NodeNext", target: "ES2023", types: ["node"], skipLibCheck: true }
+  const compilerOptions = { strict: true, module: "NodeNext", target: "ES2025", types: ["node"], skipLibCheck: true }
   writeFileSync(join(folder, "tsconfig.json"), JSON.stringify({ compilerOptions }))
   for (const { code, name } of samples) writeFileSync(join(folder, `${name}.ts`), code)
   await node([join(root, "node_modules/typescript/bin/tsc"), "-p", folder])

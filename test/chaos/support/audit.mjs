@@ -8,14 +8,8 @@ import { until } from "./waiting.mjs"
 const STAGES = ["validate", "preview", "metadata", "finalize", "notify"]
 const WITH_ARTIFACT = ["preview", "metadata"]
 
-const groupBy = (items, keyOf) => {
-  const groups = new Map()
-  for (const item of items) groups.get(keyOf(item))?.push(item) ?? groups.set(keyOf(item), [item])
-  return groups
-}
-
 export const countBy = (items, keyOf) =>
-  Object.fromEntries([...groupBy(items, keyOf)].map(([key, { length }]) => [key, length]).sort())
+  Object.fromEntries([...Map.groupBy(items, keyOf)].map(([key, { length }]) => [key, length]).sort())
 
 /** The digest of each file under `root`, by its relative path. */
 async function filesIn(root) {
@@ -34,8 +28,8 @@ async function documentsOf({ docflow, read, reader }) {
   do {
     const { documents, next } = await read(docflow.list({ cursor, limit: 1000 }))
     const ids = documents.map(({ run }) => run)
-    const views = groupBy(await read(reader.runs({ ids })), ({ run }) => run.id)
-    const ledger = groupBy(await read(reader.ledger(ids)), ({ run }) => run)
+    const views = Map.groupBy(await read(reader.runs({ ids })), ({ run }) => run.id)
+    const ledger = Map.groupBy(await read(reader.ledger(ids)), ({ run }) => run)
     for (const document of documents) {
       const attempts = ledger.get(document.run).flatMap(({ entry }) => (entry.event === "attempt" ? [entry] : []))
       all.push({ ...document, view: views.get(document.run)[0], attempts })
@@ -46,7 +40,7 @@ async function documentsOf({ docflow, read, reader }) {
 }
 
 function* checkAccepted(accepted, documents, files) {
-  const byKey = groupBy(documents, ({ key }) => key)
+  const byKey = Map.groupBy(documents, ({ key }) => key)
   for (const [key, { digest, ends, id }] of accepted) {
     const [found] = byKey.get(key) ?? []
     if (found?.document !== id) yield ["lost", `${key} was accepted as ${id}, and is now ${found?.document ?? "gone"}`]
@@ -80,7 +74,7 @@ function* checkArtifacts({ artifacts, document, key, state }, files, byFolder) {
     const whole = named.every((artifact) => files.get(artifact.key) === artifact.digest)
     // Beside its own artifact, the metadata stage keeps the text of a document that has any.
     const isText = (path) => stage === "metadata" && path.endsWith(".txt")
-    const doubled = [...groupBy(stored, isText).values()].some(({ length }) => length > 1)
+    const doubled = [...Map.groupBy(stored, isText).values()].some(({ length }) => length > 1)
     const complete = named.length === stored.length && named.some(({ key }) => !isText(key))
     if (doubled || !whole || (state === "completed" && !complete)) {
       yield ["artifact", `${key} names [${named.map(({ key }) => key)}] for ${stage}, and the blobs hold [${stored}]`]
@@ -115,8 +109,8 @@ export async function audit(site) {
   await site.stopAll()
   const [documents, files] = [await documentsOf(site), await filesIn(site.options.blobs)]
   const received = site.calls.all({ type: "document.completed" })
-  const byName = groupBy(received, ({ name }) => name)
-  const byFolder = groupBy(files.keys(), (path) => path.split("/", 2).join("/"))
+  const byName = Map.groupBy(received, ({ name }) => name)
+  const byFolder = Map.groupBy(files.keys(), (path) => path.split("/", 2).join("/"))
   const deadlocks = site.database?.deadlocks() ?? 0
 
   const found = [...checkAccepted(site.accepted, documents, files)]

@@ -83,7 +83,7 @@ async function* entriesOf(folder: string, exclusions: Exclusions): AsyncGenerato
 
 async function* visit(path: string, exclusions: Exclusions, isRoot: boolean): AsyncGenerator<string | Skipped> {
   try {
-    const stats = await (isRoot ? stat : lstat)(path, { bigint: true })
+    const stats = isRoot ? await stat(path, { bigint: true }) : await lstat(path, { bigint: true })
     if (!stats.isDirectory()) {
       if (!stats.isSymbolicLink() || !(await stat(path)).isDirectory()) yield path
     } else if (isRoot || !exclusions.own.has(identityOf(stats))) {

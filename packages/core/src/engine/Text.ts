@@ -2,14 +2,11 @@
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: Postgres cannot store NUL
 const NUL = /\u0000/g
-const LONE_SURROGATE = /\p{Surrogate}/gu
 
 /** Cuts `text` to `maxLength`, drops NUL and replaces lone surrogates. Plain JavaScript may give a number or an Error. */
 export const clean = (given: string, maxLength: number): string => {
   const text = String(given)
-  return (text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text)
-    .replace(NUL, "")
-    .replace(LONE_SURROGATE, "\uFFFD")
+  return (text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text).replace(NUL, "").toWellFormed()
 }
 
 /** True if `text` is not empty and `clean` would leave it as it is. */

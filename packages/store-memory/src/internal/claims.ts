@@ -1,6 +1,5 @@
 /** Which jobs a worker gets: the claim order, and what holds, limits and fairness leave of it. */
 import { QueueSettings, type Store } from "docflow"
-import * as Arr from "effect/Array"
 import * as Schema from "effect/Schema"
 import { compare, type Database, type JobRow, recordId, scopeId } from "./tables.js"
 
@@ -86,11 +85,11 @@ const takeInTurns = (
   const ready = due(db, request, demand, false, now)
   const names = [...new Set(["", ...ready.map(({ tenant }) => tenant)])].sort(compare)
   const ring = [...names.filter((name) => name > last), ...names.filter((name) => name <= last)]
-  const jobs = Arr.groupBy(ready, ({ tenant }) => `/${tenant}`)
+  const jobs = Map.groupBy(ready, ({ tenant }) => tenant)
   const visited = new Set<string>()
   for (let left = slots, tenant = ring.shift(); left > 0 && tenant !== undefined; tenant = ring.shift()) {
     visited.add(tenant)
-    const job = roomOf(db, queue, tenant, now).slots > 0 ? jobs[`/${tenant}`]?.shift() : undefined
+    const job = roomOf(db, queue, tenant, now).slots > 0 ? jobs.get(tenant)?.shift() : undefined
     if (job === undefined) continue
     take(db, request, job, now)
     db.turns.set(queue, tenant)

@@ -14,5 +14,5 @@ const report: Report = await own(process.argv[2] ?? "", {
 // The callback also runs, with an error, when the client has gone; the owner serves others all the same.
 process.send?.(report, () => {
   if (report.failure !== undefined) process.exit(1)
-  if (process.connected) process.disconnect()
+  if (process.connected) process.disconnect?.()
 })

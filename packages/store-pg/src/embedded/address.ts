@@ -9,7 +9,7 @@ export const files = { data: "data", unfinishedData: "data.new", lock: "lock", l
 
 export const isWindows: boolean = process.platform === "win32"
 
-/** The limit on macOS; Linux allows 107 bytes. Node 20 silently cuts a longer path short. */
+/** The limit on macOS; Linux allows 107 bytes. */
 const fitsSocketAddress = (path: string): boolean => Buffer.byteLength(path) <= 103
 
 const pipeName = (directory: string): string =>

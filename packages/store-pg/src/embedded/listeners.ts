@@ -15,8 +15,7 @@ export class Listeners {
 
   /** Notes the LISTEN and UNLISTEN commands in SQL that has run. */
   record(connection: Connection, sql: string): void {
-    const channels = this.#channels.get(connection) ?? new Set()
-    this.#channels.set(connection, channels)
+    const channels = this.#channels.getOrInsert(connection, new Set())
     for (const [, un, quoted, bare = ""] of sql.matchAll(command)) {
       const channel = truncate(quoted?.replaceAll('""', '"') ?? bare.replace(/[A-Z]/g, (c) => c.toLowerCase()))
       if (un === undefined) channels.add(channel)

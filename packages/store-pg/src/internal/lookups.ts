@@ -38,9 +38,8 @@ const answer = <A>({ keyOf, read }: Lookup<A>, callers: ReadonlyArray<Caller<A>>
 const makeShare = <A>(): ((lookup: Lookup<A>) => Rows<A>) => {
   const gathering = new Map<string, Array<Caller<A>>>()
   const join = (lookup: Lookup<A>, caller: Caller<A>): void => {
-    const callers = gathering.get(lookup.shape) ?? []
+    const callers = gathering.getOrInsert(lookup.shape, [])
     if (callers.push(caller) > 1) return
-    gathering.set(lookup.shape, callers)
     setImmediate(() => {
       gathering.delete(lookup.shape)
       answer(lookup, callers)

@@ -17,9 +17,8 @@ const propertiesOf = (xml: string): Map<string, Array<string>> => {
   const expand = (name: string): string =>
     name.replace(/^([^:]*):/, (_, prefix: string) => namespaces.get(prefix) ?? "")
   const add = (name: string, value: string, isDefault: boolean): void => {
-    const values = properties.get(name) ?? []
+    const values = properties.getOrInsert(name, [])
     if (value.trim() !== "") values.splice(isDefault ? 0 : values.length, 0, value.trim())
-    properties.set(name, values)
   }
 
   const handler: ConstructorParameters<typeof Parser>[0] = {
