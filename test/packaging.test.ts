@@ -69,7 +69,7 @@ const checkInstalled = async (site: Site) => {
   expect([refused.code, refused.stderr]).toEqual([1, expect.stringContaining("npm install @aws-sdk/client-s3")])
 
   const types = ["--typeRoots", join(root, "node_modules/@types"), "--types", "node"]
-  const flags = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2025", ...types]
+  const flags = ["--ignoreConfig", "--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2025", ...types]
   await run(site.folder, process.execPath, join(root, "node_modules/typescript/bin/tsc"), ...flags, "consumer.ts")
   expect(await run(site.folder, process.execPath, "consumer.js")).toBe("completed\n")
   return docflow

@@ -27,7 +27,7 @@ const watch = (timeZone: string, from: string, to: string) => {
   let highest = wallAt(Date.parse(from) - HALF_HOUR)
   for (let time = Date.parse(from); time < Date.parse(to); time += HALF_HOUR) {
     const reached: Array<string> = []
-    for (const wall = wallAt(time); highest < wall; ) {
+    for (const wall = wallAt(time); highest < wall;) {
       highest += HALF_HOUR
       reached.push(new Date(highest).toISOString().slice(11, 16))
     }

@@ -38,7 +38,7 @@ export class Timeline {
       onTime()
     }
     event.run?.()
-    for (let done = 0; this.tasks.length > 0; ) {
+    for (let done = 0; this.tasks.length > 0;) {
       const batch = this.tasks
       this.tasks = []
       for (const task of batch) task()

@@ -30,7 +30,7 @@ export const serviceOf = (call: Call<Request>): Required<Omit<Converter.Service,
 
   const text = Effect.fnUntraced(function* (source: Converter.Source, limit: number) {
     const stretches: Array<Stretch> = []
-    for (let page: number | undefined = 1, maxBytes = limit; page !== undefined; ) {
+    for (let page: number | undefined = 1, maxBytes = limit; page !== undefined;) {
       const stretch: Stretch = yield* ask(source, { operation: "text", page, maxBytes }, Stretch)
       stretches.push(stretch)
       maxBytes -= stretch.utf8.length

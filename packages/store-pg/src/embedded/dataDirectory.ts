@@ -24,7 +24,7 @@ const unpack = async (tar: Buffer, target: string): Promise<void> => {
   const block = 512
   const folders = [target]
   const contents = new Map<string, Buffer>()
-  for (let header = 0; tar[header]; ) {
+  for (let header = 0; tar[header];) {
     const path = join(target, stringAt(tar, header))
     const isFolder = tar.toString("ascii", header + 156, header + 157) === "5"
     const size = Number.parseInt(tar.toString("ascii", header + 124, header + 136), 8)

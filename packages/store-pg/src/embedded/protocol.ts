@@ -26,7 +26,7 @@ export const fatalError = (code: string, text: string): Buffer => encode("E", `S
 /** Splits bytes that are known to hold whole messages. */
 export const split = (bytes: Buffer): Array<Buffer> => {
   const messages: Array<Buffer> = []
-  for (let start = 0; start < bytes.length; ) {
+  for (let start = 0; start < bytes.length;) {
     const end = start + 1 + bytes.readInt32BE(start + 1)
     messages.push(bytes.subarray(start, end))
     start = end

@@ -49,7 +49,7 @@ export const fileInput = (path: string, expected?: number): OpenInput => {
   const close = (): void => closeSync(descriptor)
   const readInto = (target: Uint8Array, position: number): void =>
     io(() => {
-      for (let filled = 0; filled < target.length; ) {
+      for (let filled = 0; filled < target.length;) {
         const count = readSync(descriptor, target, filled, target.length - filled, position + filled)
         if (count === 0) throw new Error("it ended early")
         filled += count

@@ -33,7 +33,7 @@ const chainOf = (space: Space, first: number): ((position: number, length: numbe
   }
   return (position, length) => {
     const pieces: Array<Buffer> = []
-    for (let at = position, end = position + length; at < end; ) {
+    for (let at = position, end = position + length; at < end;) {
       const offset = at % space.sectorBytes
       const count = Math.min(space.sectorBytes - offset, end - at)
       pieces.push(space.read(sectorAt(Math.floor(at / space.sectorBytes)), offset, count))

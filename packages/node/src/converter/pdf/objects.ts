@@ -45,7 +45,7 @@ const objectAt = (source: Bytes, offset: number): Stored =>
 /** Undoes PNG prediction, of which cross-reference streams use the filters None and Up. */
 const unpredict = (data: Buffer, columns: number): Buffer => {
   const rows = Buffer.alloc(Math.floor(data.length / (columns + 1)) * columns)
-  for (let from = 0, to = 0; to < rows.length; ) {
+  for (let from = 0, to = 0; to < rows.length;) {
     const filter = data[from++]
     if (filter !== 0 && filter !== 2) throw new SyntaxError("unusual predictor")
     for (const end = to + columns; to < end; to++) {

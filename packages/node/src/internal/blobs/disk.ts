@@ -111,7 +111,7 @@ const measureFile = async (path: string): Promise<Blobs.BlobInfo> => {
   try {
     const hash = createHash("sha256")
     const buffer = Buffer.allocUnsafe(chunkBytes)
-    for (let bytes = 0; ; ) {
+    for (let bytes = 0; ;) {
       const { bytesRead } = await file.read(buffer, 0, chunkBytes, null)
       if (bytesRead === 0) return { digest: digestOf(hash), bytes }
       hash.update(buffer.subarray(0, bytesRead))

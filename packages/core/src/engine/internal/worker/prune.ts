@@ -9,7 +9,7 @@ const BUSY_MS = 20
 
 export const prune = (store: Store.Service): Effect.Effect<never> =>
   Effect.gen(function* () {
-    for (let pruned = 0; ; ) {
+    for (let pruned = 0; ;) {
       yield* Effect.sleep(pruned === BATCH ? BUSY_MS : IDLE_MS)
       // An outage is the other loops' to report.
       pruned = yield* Effect.orElseSucceed(store.prune(BATCH), () => 0)

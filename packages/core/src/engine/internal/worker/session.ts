@@ -25,7 +25,7 @@ const rescueAll = Effect.fnUntraced(function* <R>(
   { outage, store }: Dependencies<R>,
   dispatcher: Dispatcher
 ): Effect.fn.Return<void> {
-  for (let afterJob: number | undefined = 0; afterJob !== undefined; ) {
+  for (let afterJob: number | undefined = 0; afterJob !== undefined;) {
     const page = { afterJob, limit: RESCUE_PAGE }
     // One try only: the heartbeat must go on, and its next beat asks again.
     const orphans: ReadonlyArray<Claim> = yield* Effect.catchAll(store.rescue(page), (error) =>
