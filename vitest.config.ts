@@ -33,7 +33,6 @@ export default defineConfig({
     // Loading Effect and the sources afresh would cost each file two seconds. So a test must undo what it changes.
     isolate: false,
     globalSetup: "test/support/global-setup.ts",
-    setupFiles: "test/support/setup.ts",
     reporters: ["default", postgresReporter],
     maxWorkers: workers,
     sequence: { sequencer: LongFirst },
