@@ -27,9 +27,9 @@ export interface Options {
   readonly timeout?: Duration.DurationInput | undefined
 }
 
-/** The URL, the secret, the timeout or HTTPS_PROXY is malformed. */
+/** The URL, the secret or the timeout is malformed. */
 export class WebhookConfigError extends Schema.TaggedError<WebhookConfigError>()("WebhookConfigError", {
-  setting: Schema.Literal("url", "secret", "timeout", "proxy"),
+  setting: Schema.Literal("url", "secret", "timeout"),
   /** Never the setting's value. */
   message: Schema.String
 }) {}
@@ -93,10 +93,7 @@ export const make: (options: Options) => Effect.Effect<Notifier.Service, Webhook
     const secrets = options.secret === undefined ? [] : reveal(options.secret).trim().split(/\s+/)
     const signers = yield* Effect.forEach(secrets, parseSecret)
     const timeout = yield* parseTimeout(options.timeout ?? "15 seconds")
-    const post = yield* makePost(
-      new URL(url.origin + url.pathname + url.search),
-      (message) => new WebhookConfigError({ setting: "proxy", message })
-    )
+    const post = yield* makePost(new URL(url.origin + url.pathname + url.search))
     const authorization = basicCredentials(url)
     const fixedHeaders = {
       "content-type": "application/json",
@@ -115,13 +112,10 @@ export const make: (options: Options) => Effect.Effect<Notifier.Service, Webhook
         "webhook-signature": signers.map((signer) => signer.sign(key, new Date(now), body)).join(" ")
       })
     })
-    const unreachable = ({
-      code,
-      statusCode
-    }: NodeJS.ErrnoException & { readonly statusCode?: number }): Notifier.NotifierError =>
+    const unreachable = ({ code }: NodeJS.ErrnoException): Notifier.NotifierError =>
       new Notifier.NotifierError({
         reason: "receiver_unavailable",
-        message: `${receiver} gave no answer: the connection failed with ${statusCode ? `HTTP ${statusCode} from the proxy` : (code ?? "an unknown error")}`
+        message: `${receiver} gave no answer: the connection failed with ${code ?? "an unknown error"}`
       })
     const onTimeout = (): Notifier.NotifierError =>
       new Notifier.NotifierError({

@@ -53,49 +53,50 @@ it.scoped("tunnels requests to S3 too", () =>
     const { greetings, port, proxy } = yield* setUp(403)
     const credentials = { accessKeyId: "id", secretAccessKey: Redacted.make("key") }
     const options = { url: "s3://bucket", endpoint: `https://127.0.0.1:${port}`, region: "eu-west-1", credentials }
-    const { message } = yield* Effect.flip(S3Blobs.make(options)).pipe(
-      under({ https_proxy: `http://me:hush@${proxy}` })
-    )
-    expect([message, greetings]).toEqual([expect.stringMatching(/tunnel.* 403 /), []])
-    expect(message).not.toContain("hush")
+    const { message } = yield* Effect.flip(S3Blobs.make(options)).pipe(under({ https_proxy: proxy }))
+    expect([message, greetings]).toEqual([expect.stringContaining("HTTP 403 from the proxy"), []])
   })
 )
 
-it.scoped.each([204, 407])("takes a proxy's %i for an outage", (status) =>
+it.scoped.each([
+  ["http", 204, "HTTP 204 from the proxy"],
+  ["http", 407, "HTTP 407 from the proxy"],
+  ["socks5", 200, "an HTTPS_PROXY that is no http or https URL"]
+])("takes trouble with the proxy for an outage: %s", ([scheme, status, words]) =>
   Effect.gen(function* () {
     const { greetings, port, proxy } = yield* setUp(status)
-    const { message, reason } = yield* notify(`https://127.0.0.1:${port}`, { HTTPS_PROXY: `http://${proxy}` })
-    const words = expect.stringContaining(`HTTP ${status} from the proxy`)
-    expect([reason, message, greetings]).toEqual(["receiver_unavailable", words, []])
+    const { message, reason } = yield* notify(`https://127.0.0.1:${port}`, { HTTPS_PROXY: `${scheme}://${proxy}` })
+    expect([reason, message, greetings]).toEqual(["receiver_unavailable", expect.stringContaining(words), []])
   })
 )
 
-it.scoped.each(["socks5://me:hush@127.0.0.1", "localhost:3128", "http://me:hush%@127.0.0.1", "http://"])(
-  "refuses the proxy %s, rather than connect directly",
-  (proxy) =>
-    Effect.gen(function* () {
-      const url = `https://127.0.0.1:${(yield* setUp()).port}`
-      const errors = yield* Effect.all([
-        Effect.flip(WebhookNotifier.make({ url })),
-        Effect.flip(S3Blobs.make({ url: "s3://bucket", endpoint: url, region: "eu-west-1" }))
-      ]).pipe(under({ HTTPS_PROXY: proxy }))
-      for (const { message } of errors) expect(message).toMatch(/^HTTPS_PROXY is not a valid(?!.*hush)/)
-    })
+it.scoped("closes a tunnel that the proxy refuses and keeps open", () =>
+  Effect.gen(function* () {
+    const hungUp = Promise.withResolvers()
+    const refuse = (_, socket) => {
+      socket.on("end", () => hungUp.resolve(socket.destroy())).resume()
+      socket.write("HTTP/1.1 407 Whatever\r\ncontent-length: 0\r\n\r\n")
+    }
+    const port = yield* listening(createProxy().on("connect", refuse))
+    const { reason } = yield* notify(`https://127.0.0.1:${port}`, { HTTPS_PROXY: `http://127.0.0.1:${port}` })
+    yield* Effect.promise(() => hungUp.promise)
+    expect(reason).toBe("receiver_unavailable")
+  })
 )
 
 it.scoped.each([
   ["https://127.0.0.1", "*", 0],
   ["https://127.0.0.1", "example.com, 127.0.0.1", 0],
-  ["https://127.0.0.1", "127.0.0.0-127.0.0.9", 0],
+  ["https://127.0.0.1", "127.0.0.0/8", 0],
   ["https://127.0.0.1", "127.0.0.1:PORT", 0],
   ["https://localhost", ".LOCALHOST", 0],
   ["http://127.0.0.1", "", 0],
-  ["https://127.0.0.1", "127.0.1.0-127.0.1.9,127.0.0.1:1,::1", 1],
+  ["https://127.0.0.1", "127.0.1.0/24,127.0.0.1:1,127.0.0.0/99,::1", 1],
   ["https://localhost", "host,", 1]
 ])("follows NO_PROXY, and sends plain HTTP directly: %s", ([origin, list, count]) =>
   Effect.gen(function* () {
     const { greetings, port, proxy, tunnels } = yield* setUp()
-    yield* notify(`${origin}:${port}`, { HTTPS_PROXY: `http://${proxy}`, NO_PROXY: list.replace("PORT", port) })
+    yield* notify(`${origin}:${port}`, { HTTPS_PROXY: proxy, NO_PROXY: list.replace("PORT", port) })
     expect([tunnels.length, greetings.length]).toEqual([count, 1])
   })
 )

@@ -88,14 +88,11 @@ const usesPathStyle = Effect.fnUntraced(function* ({ endpoint, forcePathStyle }:
 export const openBucket = Effect.fnUntraced(function* (
   location: Location,
   options: Options
-): Effect.fn.Return<Bucket, Blobs.BlobError, Scope.Scope> {
+): Effect.fn.Return<Bucket, never, Scope.Scope> {
   const { credentials, endpoint, region } = options
   // With the default of 50 sockets, slow downloads would keep every other request waiting.
   const httpAgent = { keepAlive: true, maxSockets: Number.POSITIVE_INFINITY }
-  const httpsAgent = yield* makeHttpsAgent(
-    httpAgent,
-    (message) => new Blobs.BlobError({ reason: "blobs_unavailable", message })
-  )
+  const httpsAgent = yield* makeHttpsAgent(httpAgent)
   const client = new S3Client({
     ...(endpoint && { endpoint }),
     ...(region && { region }),

@@ -29,11 +29,11 @@ const discardBody = (response: Http.IncomingMessage): void => {
 }
 
 /** Posts to `url` over connections that stay open until the scope closes. */
-export const makePost = <E>(url: URL, badProxy: (message: string) => E): Effect.Effect<Post, E, Scope.Scope> => {
+export const makePost = (url: URL): Effect.Effect<Post, never, Scope.Scope> => {
   const transport = url.protocol === "https:" ? Https : Http
   const settings = { keepAlive: true, timeout: idleMs }
   const connections = Effect.acquireRelease(
-    transport === Https ? makeHttpsAgent(settings, badProxy) : Effect.sync(() => new Http.Agent(settings)),
+    transport === Https ? makeHttpsAgent(settings) : Effect.sync(() => new Http.Agent(settings)),
     (agent) => Effect.sync(() => agent.destroy())
   )
   return Effect.map(
