@@ -216,6 +216,18 @@ describe("a handler's faults", () => {
     })
   }
 
+  test("a defect's first line names its causes", function* ({ attempts, start, work }) {
+    const refused = Object.assign(new Error("no route"), { code: "EHOSTUNREACH" })
+    const thrown = new TypeError("fetch failed", { cause: new Error("cannot connect", { cause: refused }) })
+    const workflow = single(() => Effect.die(thrown))
+    const id = yield* start(workflow)
+    yield* work(workflow)
+    const [{ message }] = yield* until(attempts(id), ({ length }) => length === 1)
+    expect(message).toMatch(
+      /^TypeError: fetch failed, caused by cannot connect, caused by no route \(EHOSTUNREACH\)\n +at /
+    )
+  })
+
   const outputs = {
     "does not fit its schema at pages": { pages: "secret" },
     "is over the limit of 256 KiB": { pages: 1, rest: "secret".repeat(50_000) },

@@ -10,12 +10,24 @@ import { millisOf } from "../millis.js"
 const MALFORMED =
   'An outcome needs a reason, as in new Retry({ reason: "busy" }), and a Snooze a delay such as "5 minutes".\n'
 
+/** A refused connection to a host with several addresses has a code, and no message. */
+const causesOf = ({ cause }: Error): string =>
+  cause instanceof Error
+    ? `, caused by ${cause.message}${"code" in cause ? ` (${cause.code})` : ""}${causesOf(cause)}`
+    : ""
+
+/** The causes go on the first line, which is all that lists show, and which a long stack cannot push out. */
+const describe = (cause: Cause.Cause<unknown>): string => {
+  const causes = Cause.prettyErrors(cause).map(causesOf).join("")
+  return Cause.pretty(cause).replace(/$/m, () => causes)
+}
+
 /** Anything can be thrown, including values that cannot be printed. */
 const defect = (cause: Cause.Cause<unknown>): Ending => ({
   _tag: "Retry",
   reason: "defect",
   message: Either.getOrElse(
-    Either.try(() => (Cause.isFailure(cause) ? MALFORMED : "") + Cause.pretty(cause)),
+    Either.try(() => (Cause.isFailure(cause) ? MALFORMED : "") + describe(cause)),
     () => "The handler threw something that cannot be printed."
   )
 })
