@@ -12,6 +12,7 @@ import { Request, requestPacket } from "./protocol.js"
 /** Long enough for crash recovery on a slow disk. */
 const patienceMs = 120_000
 
+const crashes = new Set(["SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGTRAP"])
 const noOwnerCodes = new Set(["ENOENT", "ENOTDIR", "ECONNREFUSED", "ECONNRESET", "EPIPE"])
 
 /** Sends a request and waits for the owner to hang up. False when there is no owner, or it went without answering. */
@@ -49,8 +50,10 @@ const launch = (directory: string): Promise<void> =>
       if (failure === undefined) resolve()
       else reject(new Error(failure))
     })
-    child.on("close", (code) => {
+    child.on("close", (code, signal) => {
       if (code) reject(new Error(`its process exited with code ${code}; see ${logPath}`))
+      // One that was killed is launched again, but one that crashed would only crash again.
+      else if (signal && crashes.has(signal)) reject(new Error(`its process crashed with ${signal}; see ${logPath}`))
       else resolve()
     })
   })

@@ -19,6 +19,16 @@ import {
 const failure = async (directory: string) => Effect.runPromise(Effect.flip(Embedded.connection(directory)))
 
 describe("starting and stopping", () => {
+  it.skipIf(process.platform === "win32")("names the signal of an owner that crashes as it starts", async () => {
+    const directory = scratchDirectory()
+    const [node, crashing] = [process.execPath, join(directory, "crashing")]
+    fs.mkdirSync(directory, { recursive: true })
+    fs.writeFileSync(crashing, "#!/bin/sh\nulimit -c 0\nkill -SEGV $$\n", { mode: 0o755 })
+    process.execPath = crashing
+    const { message } = await failure(directory).finally(() => Object.assign(process, { execPath: node }))
+    expect(message).toContain("crashed with SIGSEGV")
+  })
+
   it("gives processes that start together one owner, despite a half-built directory", async () => {
     const directory = scratchDirectory()
     fs.mkdirSync(join(directory, "data.new/base"), { recursive: true })
