@@ -59,13 +59,6 @@ const failure = (promise: Promise<unknown>) =>
     () => expect.unreachable("It succeeded"),
     (error) => error
   )
-const deferred = () => {
-  let resolve = (_?: unknown) => {}
-  const promise = new Promise((done) => {
-    resolve = done
-  })
-  return { promise, resolve }
-}
 const soon = (check: () => unknown) => vi.waitFor(check, { timeout: 20_000, interval: 10 })
 const outcomes = async (docflow: Client, id: string) =>
   (await docflow.jobs.history(id)).filter(({ event }) => event === "attempt").map((e) => e.reason ?? e.outcome)
@@ -252,7 +245,7 @@ describe("jobs", () => {
 
   it("are not retried until the aborted attempt's promise has settled", async () => {
     const docflow = await install()
-    const [aborted, release] = [deferred(), deferred()]
+    const [aborted, release] = [Promise.withResolvers(), Promise.withResolvers()]
     const log: Array<string> = []
     const slow = defineJob("slow", {
       retry: { deadline: 20, delay: 0 },
@@ -321,7 +314,7 @@ describe("jobs", () => {
 
   it("join in workflows, with hooks and events", async () => {
     const docflow = await install()
-    const [failed, stopped] = [deferred(), deferred()]
+    const [failed, stopped] = [Promise.withResolvers(), Promise.withResolvers()]
     const sum = defineWorkflow<{ upTo: number }>("sum", {
       onFailure: { run: failed.resolve },
       onStop: defineJob("sum-stopped", { run: stopped.resolve })
@@ -457,7 +450,7 @@ describe("a client", () => {
 
   it("lets handlers finish when it closes, and then rejects waits, stalled uploads and later calls", async () => {
     const docflow = await install()
-    const [begun, closing] = [deferred(), deferred()]
+    const [begun, closing] = [Promise.withResolvers(), Promise.withResolvers()]
     let seen: unknown
     const job = defineJob("last", {
       run: async () => {
